@@ -1,0 +1,11 @@
+"""Exact, fast nonparametric regression on large data."""
+
+from fastsmooth._core.fit import Fit
+from fastsmooth._core.threads import threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Fit",
+    "threads",
+]

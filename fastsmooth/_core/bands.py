@@ -1,0 +1,145 @@
+"""Standard errors and bands for any linear smoother of one curve. See docs/methods/bands.md."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.model import Model
+from fastsmooth._core.sorting import Sorted, sort_sample, take_rows
+
+_FEWEST_ROWS_FOR_NOISE = 31
+_PROBES = 6
+
+
+class Uncertainty:
+    """The noise about one fitted curve, and what follows from it."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._residual_df = float(model.residual_df()[0])
+        if self._residual_df < 1e-6:
+            raise ValueError(
+                "this fit interpolates, so no residuals are left to measure the noise; smooth more"
+            )
+
+    @cached_property
+    def _rougher(self) -> Model:
+        return self._model.less_biased()
+
+    @cached_property
+    def _sigma2(self) -> float:
+        return float(self._model.rss()[0]) / self._residual_df
+
+    @cached_property
+    def _sorted(self) -> Sorted:
+        return sort_sample(self._model.sample)
+
+    @cached_property
+    def _window(self) -> int:
+        """How many neighbours measure the noise at a row: about as many as the fit averages."""
+        n = self._model.sample.x.size
+        return min(n, max(_FEWEST_ROWS_FOR_NOISE, int(n / self._model.df[0] / 2)))
+
+    @cached_property
+    def _local_sigma2(self) -> Floats:
+        """σ² at each sorted row: its neighbours' Σ wr² over their Σ (1 − leverage)."""
+        sample, order = self._sorted
+        squares = (sample.y - take_rows(self._model.fitted(), order))[:, 0] ** 2
+        if sample.w.size:
+            squares *= sample.w
+        slack = np.maximum(1 - take_rows(self._model.leverage(), order)[:, 0], 1e-12)
+        squares, slack = (_window_sums(_share_among_ties(sample.x, v), self._window)
+                          for v in (squares, slack))  # fmt: skip
+        return _share_among_ties(sample.x, squares / slack)
+
+    @cached_property
+    def _row_variance(self) -> Floats:
+        w = self._model.sample.w
+        sigma2 = self._sorted.unsort(self._local_sigma2)
+        return sigma2 / w if w.size else sigma2
+
+    def _variance(self, model: Model, x: Floats, deriv: int, noise: str) -> Floats:
+        if noise == "constant":
+            variance = self._sigma2 * model.classical_variance(x, deriv)
+        else:
+            variance = model.variance(x, deriv, self._row_variance)
+        return np.maximum(variance, 0)
+
+    def se(self, x: Floats, deriv: int, noise: str) -> Floats:
+        """The standard error of the curve."""
+        return np.sqrt(self._variance(self._model, x, deriv, noise))
+
+    def band(self, x: Floats, deriv: int, noise: str, level: float, kind: str) -> Floats:
+        """Lower and upper limits, as two columns, about a less biased fit."""
+        from scipy.special import stdtrit
+
+        variance = self._variance(self._rougher, x, deriv, noise)
+        freedom = self._residual_df
+        if noise == "varying":
+            freedom *= min(1, 1.5 * self._window / self._model.sample.x.size)
+        if kind == "prediction":
+            sample = self._sorted.sample
+            sigma2 = self._sigma2
+            if noise == "varying":
+                sigma2 = np.interp(x, sample.x, self._local_sigma2)  # type: ignore[assignment]
+            variance = variance + sigma2 * sample.x.size / sample.total_weight
+        if kind == "simultaneous":
+            multiple = _tube_quantile(self._tube_length(deriv), freedom, level)
+        else:
+            multiple = stdtrit(freedom, (1 + level) / 2)
+        half_width = multiple * np.sqrt(variance)[:, None]
+        return self._rougher.evaluate(x, deriv) + half_width * [-1, 1]
+
+    def _tube_length(self, deriv: int) -> float:
+        """The length of the path of the smoother's unit weight vector, over the data's range.
+
+        Smoothed noise in units of its standard error travels √(2/π) times that length on average.
+        Its logarithm is what matters, so a few seeded probes measure it well enough.
+        """
+        model, x = self._rougher, self._sorted.sample.x
+        count = int(min(20 * model.df[0], 4 * x.size)) + 100
+        ranks = np.linspace(0, x.size - 1, count).astype(np.int64)
+        grid = np.union1d(x[ranks], np.linspace(x[0], x[-1], count))
+        w = model.sample.w
+        noise = 1 / w if w.size else np.ones(x.size)
+        se = np.sqrt(np.maximum(model.variance(grid, deriv, noise), 0))
+        probes = self._sorted.unsort(np.random.default_rng(0).standard_normal((x.size, _PROBES)))
+        probes *= np.sqrt(noise)[:, None]
+        paths = model.refit(probes).evaluate(grid, deriv)[se > 0] / se[se > 0, None]
+        return float(np.abs(np.diff(paths, axis=0)).sum() / _PROBES * np.sqrt(np.pi / 2))
+
+
+def _share_among_ties(x: Floats, values: Floats) -> Floats:
+    """Give tied rows their mean, so that their order does not matter."""
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    if starts.size == x.size:
+        return values
+    counts = np.diff(starts, append=x.size)
+    return np.repeat(np.add.reduceat(values, starts) / counts, counts)
+
+
+def _window_sums(values: Floats, width: int) -> Floats:
+    """The sum of the `width` values about each, the window stopping at the ends.
+
+    Each is a block's suffix plus the next one's prefix: a running sum would have to subtract, and
+    one huge value would then spoil all that follow.
+    """
+    n = values.size
+    blocks = np.zeros((n // width + 1, width))
+    blocks.ravel()[:n] = values
+    sums = np.cumsum(blocks[:-1, ::-1], axis=1)[:, ::-1].copy()
+    sums[:, 1:] += np.cumsum(blocks[1:, :-1], axis=1)
+    return np.pad(sums.ravel()[: n - width + 1], (width // 2, (width - 1) // 2), mode="edge")
+
+
+def _tube_quantile(length: float, freedom: float, level: float) -> float:
+    """The multiple of the standard error that Hotelling's tube formula gives."""
+    from scipy.optimize import brentq
+    from scipy.special import stdtr
+
+    def excess(c: float) -> float:
+        crossings = length / np.pi * (1 + c * c / freedom) ** (-freedom / 2)
+        return float(crossings + 2 * stdtr(freedom, -c) - (1 - level))
+
+    return float(brentq(excess, 0, 1e150, maxiter=2000)) if excess(1e150) < 0 else np.inf

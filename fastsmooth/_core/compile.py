@@ -1,0 +1,86 @@
+"""How loops are compiled: the options, the cache, and one signature for each loop."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import typeof_impl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+# The C-contiguous arrays that a loop reads (In) and writes (Out), by number of dimensions.
+In = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
+In2 = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
+In3 = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
+Out = Annotated[Floats, types.float64[::1]]
+Out2 = Annotated[Floats, types.float64[:, ::1]]
+Out3 = Annotated[Floats, types.float64[:, :, ::1]]
+IntsIn = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
+IntsOut = Annotated[Ints, types.int64[::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _options(reassociate: bool) -> dict[str, Any]:
+    # The other fastmath flags would break our handling of NaN and infinity.
+    flags = {"contract", "reassoc"} if reassociate else {"contract"}
+    return {"nogil": True, "error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
+
+
+class Loop(Generic[P, R]):
+    """A function compiled on first use, for the one signature that its annotations give.
+
+    Left to itself Numba compiles again for each mix of writable and read-only arrays.
+    """
+
+    def __init__(self, function: Callable[P, R], reassociate: bool) -> None:
+        self._function = function
+        self._reassociate = reassociate
+        update_wrapper(self, function)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        """The compiled function."""
+        dispatcher = numba.njit(**_options(self._reassociate))(self._function)
+        with contextlib.suppress(RuntimeError):  # nowhere to write: run uncached
+            dispatcher.enable_caching()
+        hints = (p.annotation for p in inspect.signature(self._function).parameters.values())
+        dispatcher.compile(tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints))
+        dispatcher.disable_compile()
+        return dispatcher
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.dispatcher(*args, **kwargs)
+
+
+@typeof_impl.register(Loop)
+def _typeof_loop(value: Loop[..., Any], _context: object) -> Any:
+    """Let compiled code call a loop."""
+    return types.Dispatcher(value.dispatcher)
+
+
+def loop(function: Callable[P, R]) -> Loop[P, R]:
+    """Compile a serial loop that Python calls. It releases the GIL and is cached on disk."""
+    return Loop(function, reassociate=False)
+
+
+def reduction(function: Callable[P, R]) -> Loop[P, R]:
+    """As `loop`, but sums may be reordered, which lets LLVM vectorise them."""
+    return Loop(function, reassociate=True)
+
+
+def inline(function: F) -> F:
+    """Compile a helper into the loops that call it. Python cannot call the result."""
+    options = _options(reassociate=False)
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function))

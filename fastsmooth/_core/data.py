@@ -1,0 +1,200 @@
+"""The door for fits of one variable: x, y and weights are checked, copied and cleaned here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._core.arrays import frozen, label, numbers
+from fastsmooth._core.axis import Axis
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.options import one_of
+from fastsmooth._core.threads import run_ranges
+
+UNIT_WEIGHTS: Floats = frozen(np.empty(0))
+"""Stands for weights that are all 1. A loop reads ``w[i] if w.size else 1.0``."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Clean rows, in the input's order, for curves that share x and weights.
+
+    All is finite, C-contiguous float64. `y` has shape (n, m); `w` is positive, or `UNIT_WEIGHTS`.
+    """
+
+    x: Floats
+    y: Floats
+    w: Floats
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The smallest and the largest x."""
+        return float(self.x.min()), float(self.x.max())
+
+    @cached_property
+    def total_weight(self) -> float:
+        """The sum of the weights."""
+        return float(self.w.sum()) if self.w.size else float(self.x.size)
+
+    def with_y(self, y: Floats) -> "Sample":
+        """The same rows with other curves."""
+        return self if y is self.y else Sample(self.x, np.ascontiguousarray(y), self.w)
+
+    def sum_of_squares(self, errors: Floats) -> Floats:
+        """Σ wᵢeᵢ² for each column of errors."""
+        weighted = errors * self.w[:, None] if self.w.size else errors
+        return np.einsum("ij,ij->j", weighted, errors)
+
+
+def take_columns(array: Floats, columns: Ints) -> Floats:
+    """Some columns, given in increasing order, C-contiguous; no copy if they are all."""
+    return array if columns.size == array.shape[1] else array.take(columns, axis=1)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Our own copy of every input row, with NaN where a value is missing.
+
+    `y` has shape (n, m), and `w` (n, 1) or (n, m). `complete` says that every row is usable.
+    """
+
+    x: Floats
+    y: Floats
+    w: Floats | None
+    axis: Axis
+    many: bool
+    complete: bool
+    x_name: str
+    y_name: str
+
+    def usable(self, column: int) -> NDArray[np.bool_] | None:
+        """Which rows count for a curve; None if they all do."""
+        if self.complete:
+            return None
+        rows = ~(np.isnan(self.x) | np.isnan(self.y[:, column]))
+        return rows if self.w is None else rows & (self._weights(column) > 0)
+
+    def _weights(self, column: int) -> Floats:
+        return UNIT_WEIGHTS if self.w is None else self.w[:, min(column, self.w.shape[1] - 1)]
+
+    def groups(self) -> list[Ints]:
+        """The columns of y, gathered by the rows and weights that they share."""
+        m = self.y.shape[1]
+        own_weights = self.w is not None and self.w.shape[1] > 1
+        if m == 1 or (self.complete and not own_weights):
+            return [np.arange(m)]
+
+        def pattern(column: int) -> bytes:
+            rows = self.usable(column)
+            weights = self._weights(column).tobytes() if own_weights else b""
+            return weights + (b"" if rows is None else np.packbits(rows).tobytes())
+
+        found: dict[bytes, list[int]] = {}
+        for column in range(m):
+            found.setdefault(pattern(column), []).append(column)
+        return [np.array(columns) for columns in found.values()]
+
+    def sample(self, columns: Ints) -> Sample:
+        """The clean rows of curves from one group."""
+        x, y, w = self.x, take_columns(self.y, columns), self._weights(columns[0])
+        rows = self.usable(columns[0])
+        if rows is not None:
+            x, y, w = x[rows], y.compress(rows, axis=0), w[rows] if w.size else w
+            if not x.size:
+                curve = f"column {columns[0]} of y" if self.many else "y"
+                raise ValueError(
+                    f"no rows are left to fit for {curve}: each is missing or has weights of 0"
+                )
+        return Sample(x, y, np.ascontiguousarray(w))
+
+
+class Scanned(NamedTuple):
+    """A float64 copy of an array, its count of missing values and its smallest other value."""
+
+    values: Floats
+    missing: int
+    low: float
+
+
+def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
+    """Copy an array and refuse what cannot be fitted, checking each block while it is in cache."""
+    copy = np.empty(array.shape)
+
+    def block(start: int, stop: int) -> tuple[float, float]:
+        part = copy[start:stop]
+        part[...] = array[start:stop]
+        return part.min(), part.max()
+
+    ends = run_ranges(block, len(array), max(1, (1 << 17) * len(array) // array.size))
+    if all(-np.inf < low and high < np.inf for low, high in ends):
+        return Scanned(frozen(copy), 0, min(ends)[0])
+    missing = np.count_nonzero(np.isnan(copy))
+    refuse_bad_values(name, np.count_nonzero(np.isinf(copy)), missing, nan_policy)
+    return Scanned(frozen(copy), int(missing), np.fmin.reduce(copy, axis=None))
+
+
+def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -> None:
+    """Raise the usual error, given the counts of infinite and of missing values."""
+    if infinite:
+        raise ValueError(f"{name} has {infinite} infinite value(s); remove or replace them")
+    if missing and nan_policy == "raise":
+        raise ValueError(
+            f"{name} has {missing} missing value(s) (NaN, NaT or masked); "
+            'pass nan_policy="omit" to leave those rows out'
+        )
+
+
+def check_nan_policy(nan_policy: str) -> str:
+    """Check the `nan_policy` option."""
+    return one_of(nan_policy, "nan_policy", ("raise", "omit"))
+
+
+def read_x(x: Any, nan_policy: str) -> tuple[Axis, Scanned]:
+    """Check and copy one variable."""
+    check_nan_policy(nan_policy)
+    axis, array = Axis.learn(x)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"x must be one variable, of shape (n,) or (n, 1); got {array.shape}")
+    if not array.size:
+        raise ValueError("x is empty: there are no rows to fit")
+    return axis, scan(array, "x", nan_policy)
+
+
+def read_weights(weights: Any, n: int, nan_policy: str, m: int = 1) -> Scanned:
+    """Check and copy weights, to shape (n, 1) or (n, m)."""
+    array = numbers(weights, "weights")
+    if array.shape not in ((n,), (n, 1), (n, m)):
+        raise ValueError(
+            f"weights must have the data's length, as shape ({n},)"
+            f"{f' or ({n}, {m})' if m > 1 else ''}; got {array.shape}"
+        )
+    scanned = scan(array.reshape(n, -1), "weights", nan_policy)
+    if scanned.low < 0:
+        count = np.count_nonzero(scanned.values < 0)
+        raise ValueError(f"weights has {count} negative value(s); weights must be 0 or more")
+    if not scanned.low > 0 and not (scanned.values > 0).any():
+        raise ValueError("weights are all zero; at least one must be positive")
+    return scanned
+
+
+def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
+    """Check and copy the arguments of a fit of one variable."""
+    axis, xs = read_x(x, nan_policy)
+    n = xs.values.size
+    array = numbers(y, "y")
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(f"y must have shape (n,), or (n, m) for m curves; got {array.shape}")
+    if len(array) != n:
+        raise ValueError(f"x and y must have the same length; got {n} and {len(array)} rows")
+    ys = scan(array.reshape(n, -1), "y", nan_policy)
+    complete = not (xs.missing or ys.missing)
+    w = None
+    if weights is not None:
+        w, missing, low = read_weights(weights, n, nan_policy, ys.values.shape[1])
+        complete = complete and not missing and bool(low > 0)
+    many = array.ndim == 2
+    return Data(xs.values, ys.values, w, axis, many, complete, label(x, "x"), label(y, "y"))

@@ -1,0 +1,359 @@
+"""The fit of one variable: models underneath, the user's rows, order and units on top."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastsmooth._core.arrays import frozen
+from fastsmooth._core.axis import Axis
+from fastsmooth._core.bands import Uncertainty
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Data
+from fastsmooth._core.model import Model, Piece
+from fastsmooth._core.options import one_of, real_number, whole_number
+from fastsmooth._core.search import PATH
+from fastsmooth._pickle import State, Stored
+
+
+@dataclass
+class _Part:
+    """Some columns of y. The model can be dropped, since its settings make it again."""
+
+    columns: Ints
+    settings: State
+    path: NDArray[Any] | None
+    model: Model | None = None
+
+
+class Fit(Stored):
+    """A smooth curve fitted to one variable, or m curves fitted to the columns of y.
+
+    Every smoother returns one. It is immutable, owns its data, and can be pickled. With m curves,
+    each result gains a last axis of length m.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 6, 200)
+    >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 200)
+    >>> fit = fs.smoothing_spline(x, y)
+    >>> round(fit(1.5), 1), round(fit(0.5, deriv=1))
+    (1.0, 1)
+    >>> lower, upper = fit.band([1.0, 2.0])
+    """
+
+    _model_type: ClassVar[type[Model]]
+    _amount_name: ClassVar[str]
+    """The attribute that says how smooth the fit is."""
+
+    def __init__(self, data: Data, pieces: Iterable[Piece]) -> None:
+        self._data = data
+        self._parts: list[_Part] = []
+        m = data.y.shape[1]
+        fitted = None
+        for columns, model, path in pieces:
+            self._parts.append(_Part(columns, model.settings(), path))
+            if columns.size == m:
+                self._parts[0].model = model
+            else:
+                # Thousands of models, each with its own rows, would outweigh y many times.
+                fitted = np.empty(data.y.shape) if fitted is None else fitted
+                fitted[:, columns] = self._fitted_of(columns, model)
+        if fitted is not None:
+            self.__dict__["fitted"] = frozen(fitted)
+
+    def __call__(self, x_new: ArrayLike, deriv: int = 0) -> Any:
+        """Evaluate the curve or a derivative.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Points of any shape and order, of the same kind as x. NaN gives NaN.
+        deriv : int
+            The order of the derivative; per second where x held times.
+
+        Returns
+        -------
+        float or ndarray
+            The shape of `x_new`, with a last axis for many curves.
+        """
+        deriv = whole_number(deriv, "deriv")
+        return self._at(x_new, lambda x: self._gather(lambda _, model: model.evaluate(x, deriv)))
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The curve at each input row; NaN where x is missing."""
+        return self._shaped(self._gather(self._fitted_of))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Each row's y minus `fitted`."""
+        return frozen(self._shaped(self._data.y) - self.fitted)
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
+
+        def of(columns: Ints, model: Model) -> Floats:
+            return self._every_row(columns, model.leverage(), lambda _: 0.0)
+
+        return self._shaped(self._gather(of))
+
+    @cached_property
+    def df(self) -> Any:
+        """The degrees of freedom: the trace of the smoother matrix."""
+        return self._per_curve(lambda model: model.df)
+
+    @cached_property
+    def sigma(self) -> Any:
+        """The noise's standard deviation at weight 1; 0 for a fit that interpolates."""
+
+        def of(model: Model) -> Floats:
+            freedom = model.residual_df()
+            return np.sqrt(model.rss() / np.where(freedom > 0, freedom, np.inf))
+
+        return self._per_curve(of)
+
+    @cached_property
+    def loocv(self) -> Any:
+        """The weighted mean squared leave-one-out error; ``inf`` if a leverage is 1."""
+        return self._per_curve(lambda model: model.loocv())
+
+    @cached_property
+    def gcv(self) -> Any:
+        """The weighted mean squared residual over (1 − df/n)²."""
+        return self._per_curve(lambda model: model.gcv())
+
+    @cached_property
+    def path(self) -> NDArray[Any]:
+        """The candidates that were tried, with fields ``value``, ``df`` and ``score``.
+
+        Empty if the amount of smoothing was given. Shorter paths of many curves end in NaN.
+        """
+        tried = [(part.columns, part.path) for part in self._parts if part.path is not None]
+        longest = max((len(path) for _, path in tried), default=0)
+        paths = np.full((longest, self._data.y.shape[1]), np.nan, PATH)
+        for columns, path in tried:
+            paths[: len(path), columns] = path
+        return self._shaped(paths[~np.isnan(paths["value"]).all(axis=1)])
+
+    @property
+    def origin(self) -> Any:
+        """What was subtracted from dates or huge integers to make floats of them; else 0."""
+        return self._data.axis.restore(np.zeros(1))[0]
+
+    def se(self, x_new: ArrayLike, deriv: int = 0, noise: str = "varying") -> Any:
+        """The standard error of the curve or a derivative.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Where to evaluate it.
+        deriv : int
+            The order of the derivative.
+        noise : {"varying", "constant"}
+            The default allows for noise that varies along x. "constant" is the classical error:
+            Bayesian for smoothing and penalized splines, else frequentist.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped as ``fit(x_new)``.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
+        >>> round(fit.se(1.5, noise="constant"), 2)
+        0.42
+        """
+        deriv = whole_number(deriv, "deriv")
+        one_of(noise, "noise", ("varying", "constant"))
+        return self._at(
+            x_new, lambda x: np.stack([u.se(x, deriv, noise) for u in self._uncertainties()], -1)
+        )
+
+    def band(
+        self,
+        x_new: ArrayLike,
+        level: float = 0.95,
+        kind: str = "pointwise",
+        *,
+        deriv: int = 0,
+        noise: str = "varying",
+    ) -> tuple[Any, Any]:
+        """A confidence or prediction band.
+
+        To allow for the smoother's bias it is centred on a slightly rougher fit, so it is not
+        symmetric about the curve.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Where to evaluate it.
+        level : float
+            The coverage, between 0 and 1.
+        kind : {"pointwise", "simultaneous", "prediction"}
+            Cover the true curve at each point, the whole curve over the data's range at once, or a
+            new observation of average weight.
+        deriv, noise
+            As in `se`.
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+            Each shaped as ``fit(x_new)``.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 6, 500)
+        >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 500)
+        >>> lower, upper = fs.smoothing_spline(x, y).band(x, kind="simultaneous")
+        >>> bool(np.all((lower < np.sin(x)) & (np.sin(x) < upper)))
+        True
+        """
+        deriv = whole_number(deriv, "deriv")
+        one_of(noise, "noise", ("varying", "constant"))
+        one_of(kind, "kind", ("pointwise", "simultaneous", "prediction"))
+        if not 0 < real_number(level, "level", high=1) < 1:
+            raise ValueError(f"level must lie strictly between 0 and 1; got {level}")
+        if kind == "prediction" and deriv:
+            raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
+        x, present, shape = self._points(x_new)
+        limits = np.stack([u.band(x, deriv, noise, level, kind) for u in self._uncertainties()], -1)
+        return self._placed(limits[:, 0], present, shape), self._placed(
+            limits[:, 1], present, shape
+        )
+
+    def __repr__(self) -> str:
+        def show(values: Any) -> str:
+            low, high = f"{np.min(values):.4g}", f"{np.max(values):.4g}"
+            return low if low == high else f"{low}..{high}"
+
+        n, m = self._data.y.shape
+        curves = f", curves={m}" if self._data.many else ""
+        amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
+        summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
+        return f"{type(self).__name__}(n={n}{curves}, {summary})"
+
+    def _models(self) -> Iterator[tuple[Ints, Model]]:
+        """Each model with its columns, made again if it was dropped or unpickled."""
+        for part in self._parts:
+            model = part.model
+            if model is None:
+                model = self._model_type.restore(self._data.sample(part.columns), part.settings)
+                if len(self._parts) == 1:
+                    part.model = model
+            yield part.columns, model
+
+    def _curve_models(self) -> Iterator[Model]:
+        """A model of each curve alone, in the order of y's columns."""
+        if self._data.y.shape[1] == 1:
+            yield next(self._models())[1]
+            return
+        where = {c: (part, k) for part in self._parts for k, c in enumerate(part.columns.tolist())}
+        for column in sorted(where):
+            part, k = where[column]
+            settings = self._model_type.settings_of_curve(part.settings, k)
+            yield self._model_type.restore(self._data.sample(np.array([column])), settings)
+
+    @cached_property
+    def _only_uncertainty(self) -> Uncertainty:
+        return Uncertainty(next(self._curve_models()))
+
+    def _uncertainties(self) -> Iterable[Uncertainty]:
+        if self._data.y.shape[1] == 1:
+            return [self._only_uncertainty]
+        return map(Uncertainty, self._curve_models())
+
+    def _gather(self, result: Callable[[Ints, Model], Floats]) -> Floats:
+        """Join each model's result along the last axis, to one entry per curve."""
+        m = self._data.y.shape[1]
+        joined = None
+        for columns, model in self._models():
+            values = result(columns, model)
+            if values.shape[-1] == m:
+                return values
+            if joined is None:
+                joined = np.empty((*values.shape[:-1], m))
+            joined[..., columns] = values
+        assert joined is not None
+        return joined
+
+    def _per_curve(self, result: Callable[[Model], Any]) -> Any:
+        """A number from each model: a float for one curve, else an array."""
+        return self._shaped(self._gather(lambda _, model: np.atleast_1d(result(model))))
+
+    def _setting(self, name: str) -> Any:
+        """A number among the settings: a float for one curve, else an array."""
+        values = np.empty(self._data.y.shape[1])
+        for part in self._parts:
+            values[part.columns] = part.settings[name]
+        return self._shaped(values)
+
+    def _shaped(self, values: NDArray[Any]) -> Any:
+        """Read-only, and without the last axis if y had none."""
+        if self._data.many:
+            return frozen(values)
+        return frozen(values)[..., 0] if values.ndim > 1 else values.item()
+
+    def _fitted_of(self, columns: Ints, model: Model) -> Floats:
+        return self._every_row(columns, model.fitted(), lambda x: model.evaluate(x, 0))
+
+    def _every_row(
+        self, columns: Ints, values: Floats, elsewhere: Callable[[Floats], Any]
+    ) -> Floats:
+        """Extend a result on the sample's rows to the rows that were left out."""
+        rows, x = self._data.usable(columns[0]), self._data.x
+        if rows is None:
+            return values
+        full = np.full((x.size, values.shape[1]), np.nan)
+        full[rows] = values
+        others = ~(rows | np.isnan(x))
+        if others.any():
+            full[others] = elsewhere(x[others])
+        return full
+
+    def _points(self, x_new: ArrayLike) -> tuple[Floats, NDArray[np.bool_] | None, tuple[int, ...]]:
+        """The points that are not missing, flat; which those are (None for all); and the shape."""
+        positions = self._data.axis.positions(x_new, "x_new")
+        x = positions.reshape(-1)
+        present = np.isfinite(x)
+        if present.all():
+            return x, None, positions.shape
+        if np.isinf(x).any():
+            raise ValueError("x_new has infinite values; evaluate at finite points")
+        return x[present], present, positions.shape
+
+    def _placed(
+        self, values: Floats, present: NDArray[np.bool_] | None, shape: tuple[int, ...]
+    ) -> Any:
+        """The reverse of `_points`, for values with a column per curve."""
+        if present is not None:
+            found, values = values, np.full((present.size, values.shape[1]), np.nan)
+            values[present] = found
+        if self._data.many:
+            return values.reshape(*shape, values.shape[1])
+        return values.reshape(shape) if shape else values.item()
+
+    def _at(self, x_new: ArrayLike, result: Callable[[Floats], Floats]) -> Any:
+        x, present, shape = self._points(x_new)
+        values = result(x) if x.size else np.empty((0, self._data.y.shape[1]))
+        return self._placed(values, present, shape)
+
+    def _state(self) -> State:
+        data = {field.name: getattr(self._data, field.name) for field in fields(Data)}
+        parts = [(part.columns, part.settings, part.path) for part in self._parts]
+        return {**data, "axis": tuple(self._data.axis), "parts": parts}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        data = {field.name: state[field.name] for field in fields(Data)}
+        fit = cls(Data(**{**data, "axis": Axis(*state["axis"])}), ())
+        fit._parts = [_Part(*part) for part in state["parts"]]
+        return fit

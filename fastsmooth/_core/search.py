@@ -1,0 +1,140 @@
+"""The one search for the amount of smoothing.
+
+Criteria have several local minima and flat ends, so the whole range is scanned first. Then every
+dip that might hold the lowest score is refined, on a log scale. All curves advance together.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._core.compile import Floats, In2, Out2, loop
+
+PATH = np.dtype([("value", np.float64), ("df", np.float64), ("score", np.float64)])
+_MAX_ROUNDS = 60
+_GOLDEN = 0.381966
+
+
+class Scores(NamedTuple):
+    """A criterion and the degrees of freedom, with a row per value and a column per curve."""
+
+    score: Floats
+    df: Floats
+
+
+Scorer = Callable[[Floats], Scores]
+
+
+def _evaluate(score: Scorer, values: Floats) -> NDArray[Any]:
+    scores, df = score(values)
+    path = np.empty(scores.shape, PATH)
+    path["value"], path["df"], path["score"] = values, df, scores
+    return path
+
+
+def _lowest(path: NDArray[Any]) -> Floats:
+    """Each curve's best value; among equal scores, that with the fewest degrees of freedom."""
+    best = np.lexsort((path["df"], path["score"]), axis=0)[0]
+    return path["value"][best, np.arange(path.shape[1])]
+
+
+def best_of(score: Scorer, values: Floats) -> tuple[Floats, NDArray[Any]]:
+    """Each curve's best among values of shape (k, 1), and the path."""
+    path = _evaluate(score, values)
+    return _lowest(path), path
+
+
+def minimize(
+    score: Scorer, scan: Floats, batch: int, tolerance: float
+) -> tuple[Floats, NDArray[Any]]:
+    """Each curve's best value, and the path in increasing value, padded with NaN."""
+    path = _evaluate(score, np.sort(scan)[:, None])
+    columns = np.arange(path.shape[1])
+    for _ in range(_MAX_ROUNDS if tolerance < np.inf else 0):
+        values = np.empty((batch, columns.size))
+        if not _propose(path.view(np.float64), tolerance, values):
+            break
+        tried = _evaluate(score, values)
+        tried[np.isnan(values)] = np.nan
+        path = np.concatenate((path, tried), dtype=PATH)
+        path = path[path["value"].argsort(axis=0), columns]
+    return _lowest(path), path
+
+
+@loop
+def _propose(path: In2, tolerance: float, values: Out2) -> bool:
+    """Fill each curve's next values, or NaN if it is done. Return whether any curve goes on."""
+    batch, m = values.shape
+    going = False
+    for j in range(m):
+        value, score = 3 * j, 3 * j + 2
+        best = np.inf
+        for i in range(len(path)):
+            if path[i, score] < best:
+                best = path[i, score]
+        # Of the dips that are not yet pinned down, take the one that could reach lowest.
+        reach, left, middle, right, vertex = best, 0.0, 0.0, 0.0, 0.0
+        for i in range(1, len(path) - 1):
+            here = path[i, score]
+            rise_left, rise_right = path[i - 1, score] - here, path[i + 1, score] - here
+            # Rises at the level of rounding are a flat end, not a dip.
+            if not (rise_left >= 0 and rise_right >= 0) or here == np.inf:
+                continue
+            if rise_left + rise_right <= 1e-13 * abs(here):
+                continue
+            a = np.log(path[i, value] / path[i - 1, value])
+            b = np.log(path[i + 1, value] / path[i, value])
+            if not 2 * tolerance < a + b < np.inf:
+                continue
+            # A convex dip falls no lower than either side's slope, carried across the other side.
+            low = here - max(rise_left * b / a, rise_right * a / b)
+            shift = (
+                0.5 * (rise_left * b * b - rise_right * a * a) / (rise_left * b + rise_right * a)
+            )
+            settled = abs(shift) < tolerance and a + b < 8 * np.sqrt(tolerance) and batch > 1
+            if low < reach and not settled:
+                reach, left, middle, right, vertex = low, -a, path[i, value], b, shift
+        going |= reach < best
+        width = right - left
+        for k in range(batch):
+            if batch == 1:
+                # The parabola's vertex, unless it would leave the bracket much as it is.
+                step = vertex
+                if not abs(vertex) > max(0.5 * tolerance, 0.05 * width):
+                    step = _GOLDEN * (right if right > -left else left)
+            elif width < 2 and abs(vertex) < width:
+                # Close in, a parabola is good: crowd about its vertex.
+                room = min(vertex - left, right - vertex, width / 8)
+                step = vertex + (k - batch // 2) * room / (batch // 2 + 0.5)
+            else:
+                half = batch // 2
+                step = left * (k + 1) / (half + 1)
+                if k >= half:
+                    step = right * (k - half + 1) / (batch - half + 1)
+            values[k, j] = middle * np.exp(step) if reach < best else np.nan
+    return going
+
+
+def invert_df(df_at: Callable[[Floats], Floats], scan: Floats, targets: Floats) -> Floats:
+    """The λ that gives each target, where df falls as λ grows and `scan` brackets the targets."""
+    logs = np.log(np.sort(scan[np.isfinite(scan)]))
+    dfs = df_at(np.exp(logs))
+    upper = np.clip(np.searchsorted(-dfs, -targets), 1, logs.size - 1)
+    a, b = logs[upper - 1], logs[upper]
+    miss_a, miss_b = np.log(dfs[upper - 1] / targets), np.log(dfs[upper] / targets)
+    # Regula falsi on log df, which is nearly straight in log λ, with Anderson and Björck's damping.
+    for _ in range(_MAX_ROUNDS):
+        going = (miss_a * miss_b < 0) & (np.abs(miss_b) > 1e-12) & (np.abs(a - b) > 1e-13)
+        if not going.any():
+            break
+        (i,) = np.nonzero(going)
+        c = b[i] - miss_b[i] * (b[i] - a[i]) / (miss_b[i] - miss_a[i])
+        miss_c = np.log(df_at(np.exp(c)) / targets[i])
+        crossed = miss_c * miss_b[i] < 0
+        damping = 1 - miss_c / miss_b[i]
+        a[i] = np.where(crossed, b[i], a[i])
+        miss_a[i] = np.where(crossed, miss_b[i], miss_a[i] * np.where(damping > 0, damping, 0.5))
+        b[i], miss_b[i] = c, miss_c
+    return np.exp(np.where((miss_a * miss_b > 0) & (np.abs(miss_a) < np.abs(miss_b)), a, b))
