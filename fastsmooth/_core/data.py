@@ -103,11 +103,14 @@ class Data:
         if rows is not None:
             x, y, w = x[rows], y.compress(rows, axis=0), w[rows] if w.size else w
             if not x.size:
-                curve = f"column {columns[0]} of y" if self.many else "y"
-                raise ValueError(
-                    f"no rows are left to fit for {curve}: each is missing or has weights of 0"
-                )
+                raise self._nothing_left(columns[0])
         return Sample(x, y, np.ascontiguousarray(w))
+
+    def _nothing_left(self, column: int) -> ValueError:
+        curve = f"column {column} of y" if self.many else "y"
+        return ValueError(
+            f"no rows are left to fit for {curve}: each is missing or has weights of 0"
+        )
 
 
 class Scanned(NamedTuple):
@@ -146,6 +149,14 @@ def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -
         )
 
 
+def refuse_bad_weights(negative: Any, positive: Any) -> None:
+    """Raise the usual error, given the counts of negative and of positive weights."""
+    if negative:
+        raise ValueError(f"weights has {negative} negative value(s); weights must be 0 or more")
+    if not positive:
+        raise ValueError("weights are all zero; at least one must be positive")
+
+
 def check_nan_policy(nan_policy: str) -> str:
     """Check the `nan_policy` option."""
     return one_of(nan_policy, "nan_policy", ("raise", "omit"))
@@ -173,11 +184,8 @@ def read_weights(weights: Any, n: int, nan_policy: str, m: int = 1) -> Scanned:
             f"{f' or ({n}, {m})' if m > 1 else ''}; got {array.shape}"
         )
     scanned = scan(array.reshape(n, -1), "weights", nan_policy)
-    if scanned.low < 0:
-        count = np.count_nonzero(scanned.values < 0)
-        raise ValueError(f"weights has {count} negative value(s); weights must be 0 or more")
-    if not scanned.low > 0 and not (scanned.values > 0).any():
-        raise ValueError("weights are all zero; at least one must be positive")
+    if not scanned.low > 0:
+        refuse_bad_weights(np.count_nonzero(scanned.values < 0), (scanned.values > 0).any())
     return scanned
 
 
