@@ -32,6 +32,15 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _numba_type(hint: Any) -> Any:
+    return _SCALARS.get(hint) or hint.__metadata__[0]
+
+
+def tuple_of(*hints: Any) -> Any:
+    """For ``Annotated[tuple[...], tuple_of(...)]``: arguments that travel together."""
+    return types.Tuple(list(map(_numba_type, hints)))
+
+
 def _options(reassociate: bool) -> dict[str, Any]:
     # The other fastmath flags would break our handling of NaN and infinity.
     flags = {"contract", "reassoc"} if reassociate else {"contract"}
@@ -56,7 +65,7 @@ class Loop(Generic[P, R]):
         with contextlib.suppress(RuntimeError):  # nowhere to write: run uncached
             dispatcher.enable_caching()
         hints = (p.annotation for p in inspect.signature(self._function).parameters.values())
-        dispatcher.compile(tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints))
+        dispatcher.compile(tuple(map(_numba_type, hints)))
         dispatcher.disable_compile()
         return dispatcher
 

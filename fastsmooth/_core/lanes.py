@@ -19,6 +19,7 @@ Lanes = Any
 """Annotates a value in compiled code that is a vector."""
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 
 
 class _LanesType(types.Type):
@@ -127,5 +128,29 @@ def sqrt(_typing: Any, _value: Any) -> Any:
         shape = ir.FunctionType(_VECTOR, [_VECTOR])
         name = f"llvm.sqrt.v{WIDTH}f64"
         return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def exponent(_typing: Any, _value: Any) -> Any:
+    """``exponent(lanes)``: ⌊log₂⌋ of each lane, which must be positive and normal."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        # An integer placed in the mantissa of 2⁵² reads as a float, without a conversion.
+        field = builder.lshr(builder.bitcast(args[0], _INTEGERS), _INTEGERS([52] * WIDTH))
+        bits = builder.or_(field, _INTEGERS([1075 << 52] * WIDTH))
+        return builder.fsub(builder.bitcast(bits, _VECTOR), _VECTOR([2.0**52 + 1023] * WIDTH))
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def inverse_power_of_two(_typing: Any, _value: Any) -> Any:
+    """``inverse_power_of_two(lanes)``: ``2 ** -exponent(lanes)``, far sooner than a division."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        field = builder.and_(builder.bitcast(args[0], _INTEGERS), _INTEGERS([2047 << 52] * WIDTH))
+        return builder.bitcast(builder.sub(_INTEGERS([2046 << 52] * WIDTH), field), _VECTOR)
 
     return _lanes(_lanes), emit

@@ -27,7 +27,7 @@ class Sorted(NamedTuple):
 
     def unsort(self, values: Floats) -> Floats:
         """Rows of shape (n, k) in sorted order, back in the input's order."""
-        return _move(values, self.order, scatter=True)
+        return put_rows(values, self.order)
 
 
 def sort_sample(sample: Sample) -> Sorted:
@@ -42,6 +42,11 @@ def sort_sample(sample: Sample) -> Sorted:
 def take_rows(values: Floats, order: Ints) -> Floats:
     """``values[order]`` for a permutation or `IN_ORDER`, on all threads."""
     return _move(values, order, scatter=False)
+
+
+def put_rows(values: Floats, order: Ints) -> Floats:
+    """The reverse of `take_rows`."""
+    return _move(values, order, scatter=True)
 
 
 def _move(values: Floats, order: Ints, scatter: bool) -> Floats:

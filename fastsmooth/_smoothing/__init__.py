@@ -1,0 +1,1 @@
+"""The cubic smoothing spline. docs/methods/smoothing-spline.md derives it."""

@@ -1,0 +1,94 @@
+"""A natural cubic spline given by f, f′ and f″ at its knots."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, In, In2, IntsIn, Out2, loop
+from fastsmooth._core.sorting import IN_ORDER, argsort
+from fastsmooth._core.threads import run_ranges
+
+_KNOTS_IN_CACHE = 64
+
+
+class Cubic(NamedTuple):
+    """Knots, and arrays with a row per knot and a column per curve, in the user's units."""
+
+    x: Floats
+    value: Floats
+    slope: Floats
+    curvature: Floats
+
+    def evaluate(self, points: Floats, deriv: int) -> Floats:
+        """The curves or a derivative. Among many knots, sorting the points beats searching."""
+        m = self.value.shape[1]
+        out = np.empty((points.size, m))
+        order = argsort(points) if self.x.size > _KNOTS_IN_CACHE else IN_ORDER
+        run_ranges(
+            lambda start, stop: _evaluate(*self, deriv, points, order, start, stop, out),
+            points.size,
+            max(1, (1 << 17) // m),
+        )
+        return out
+
+    def to_ppoly(self, many: bool) -> Any:
+        """A SciPy ``PPoly``, with a straight piece added at each end."""
+        from scipy.interpolate import PPoly
+
+        x = self.x
+        margin = (x[-1] - x[0]) or max(1.0, abs(x[0]))
+        breaks = np.concatenate(([x[0] - margin], x, [x[-1] + margin]))
+        c = np.zeros((4, x.size + 1, self.value.shape[1]))
+        c[0, 1:-1] = np.diff(self.curvature, axis=0) / (6 * np.diff(x)[:, None])
+        c[1, 1:-1], c[2, 1:], c[3, 1:] = self.curvature[:-1] / 2, self.slope, self.value
+        c[2, 0], c[3, 0] = self.slope[0], self.value[0] - (x[0] - breaks[0]) * self.slope[0]
+        return PPoly.construct_fast(c if many else c[..., 0], breaks, extrapolate=True)
+
+
+@loop
+def _evaluate(
+    x: In,
+    value: In2,
+    slope: In2,
+    curvature: In2,
+    deriv: int,
+    points: In,
+    order: IntsIn,
+    start: int,
+    stop: int,
+    out: Out2,
+) -> None:
+    last = x.size - 1
+    i = 0
+    for k in range(start, stop):
+        row = order[k] if order.size else k
+        point = points[row]
+        # Gallop from the last interval to a bracket, then halve it.
+        size = x.size
+        if size > _KNOTS_IN_CACHE and k > start:
+            size = 1
+            while i + size <= last and x[i + size] <= point:
+                i, size = i + size, 2 * size
+        else:
+            i = 0
+        size = min(size, last - i)
+        while size > 1:
+            half = size >> 1
+            i += half * (x[i + half] <= point)
+            size -= half
+        inside = x[0] <= point <= x[last] and last > 0
+        i = min(i, max(last - 1, 0))
+        knot = last if point > x[last] else i
+        t = point - x[knot]
+        for j in range(out.shape[1]):
+            f2 = f3 = 0.0
+            if inside:
+                f2 = curvature[i, j]
+                f3 = (curvature[i + 1, j] - f2) / (x[i + 1] - x[i])
+            if deriv == 0:
+                result = value[knot, j] + t * (slope[knot, j] + t * (f2 / 2 + t * f3 * (1 / 6)))
+            elif deriv == 1:
+                result = slope[knot, j] + t * (f2 + t * f3 / 2)
+            else:
+                result = f2 + t * f3 if deriv == 2 else f3 if deriv == 3 else 0.0
+            out[row, j] = result

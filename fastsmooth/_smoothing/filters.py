@@ -1,0 +1,261 @@
+"""The two-filter recursion: the loops.
+
+The spline is the posterior mean of an integrated Wiener process with a flat start (Wahba, 1978).
+What the points on one side say about (f, f′) is an information matrix [[a, −b], [−b, c]]/e and a
+vector (u, −v)/e. Carrying d = (ac − b²)/e, p = (cu − bv)/e and s = (bu − av)/e too leaves no
+subtraction in the matrix part, and makes each step linear in the state (e, a, b, c, d, u, v, p, s).
+Each lane holds its own q = 1/λ, and its own curve if there are several.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from fastsmooth._core.compile import In, In2, In3, IntsIn, Out2, Out3, inline, loop, tuple_of
+from fastsmooth._core.lanes import (
+    WIDTH,
+    Lanes,
+    exponent,
+    inverse_power_of_two,
+    lane,
+    load,
+    splat,
+    store,
+    where_less,
+)
+
+STATE = 9 * WIDTH
+BLOCK = 512
+"""Knots between checkpoints. A block's states are recomputed in cache rather than all stored."""
+
+State = tuple[Any, ...]
+Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float)]
+"""Sorted x, weights (empty for all 1), y with one column or a multiple of `WIDTH`, 1/length."""
+Ties = Annotated[tuple[Any, ...], tuple_of(IntsIn, In, In, In2)]
+"""`starts`, `row_w`, `others_w` and `deviation`, as in `Knots` and `Panel`."""
+Stretch = Annotated[tuple[Any, ...], tuple_of(int, int, int, float, float)]
+"""First knot, number of knots, step (±1), and the x at which the states on either side stand."""
+Fields = Annotated[tuple[Any, ...], tuple_of(Out2, Out2, Out2, Out2)]
+"""Arrays shaped as y for `solution.FIELDS`; empty where one is not wanted."""
+
+
+@inline
+def _cross(state: State, h: float, q: Any) -> State:
+    """Carry a state across a gap."""
+    e, a, b, c, d, u, v, p, s = state
+    t = q * h
+    dt = d * t
+    half, third = 0.5 * h, h * h * (1 / 3)
+    return (
+        e + t * (c + h * b + third * a + 0.25 * third * dt),
+        a + dt,
+        b + h * a + half * dt,
+        c + 2 * h * b + h * h * a + third * dt,
+        d,
+        u + t * (p + half * s),
+        v + h * u + t * (half * p + 0.5 * third * s),
+        p + h * s,
+        s,
+    )
+
+
+@inline
+def _scaled(state: State, r: Any) -> State:
+    e, a, b, c, d, u, v, p, s = state
+    return e * r, a * r, b * r, c * r, d * r, u * r, v * r, p * r, s * r
+
+
+@inline
+def _observe(state: State, w: float, y: Any) -> State:
+    e, a, b, c, d, u, v, p, s = state
+    wy = w * y
+    return e, a + w * e, b, c, d + w * c, u + wy * e, v, p + wy * c, s + wy * b - w * v
+
+
+@inline
+def _load_state(array: Any, at: int) -> State:
+    return (
+        load(array, at),
+        load(array, at + WIDTH),
+        load(array, at + 2 * WIDTH),
+        load(array, at + 3 * WIDTH),
+        load(array, at + 4 * WIDTH),
+        load(array, at + 5 * WIDTH),
+        load(array, at + 6 * WIDTH),
+        load(array, at + 7 * WIDTH),
+        load(array, at + 8 * WIDTH),
+    )
+
+
+@inline
+def _store_state(array: Any, at: int, state: State) -> None:
+    for k in range(9):
+        store(array, at + k * WIDTH, state[k])
+
+
+@inline
+def _get(array: Any, row: int, column: int) -> Lanes:
+    width = array.shape[1]
+    return splat(array[np.uint64(row), 0]) if width == 1 else load(array, row * width + column)
+
+
+@inline
+def _put(array: Any, row: int, column: int, values: Lanes) -> None:
+    if array.shape[1] == 1:
+        array[np.uint64(row), 0] = lane(values, 0)
+    else:
+        store(array, row * array.shape[1] + column, values)
+
+
+@loop
+def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likelihood: Out3) -> None:
+    """Filter along a stretch, for each job: a row of `qs`, on the next `WIDTH` columns in turn.
+
+    A job starts from its first checkpoint and writes one after each block. Unless `likelihood` is
+    empty, it gets the sum of squared innovations and log₂ of what the state was divided by.
+    """
+    x, w, y, scale = points
+    first, count, step, before, _ = stretch
+    for job in range(len(qs)):
+        q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
+        at = job * checkpoints.shape[1] * STATE
+        state = _load_state(checkpoints, at)
+        previous = before
+        squares = halvings = splat(0.0)
+        for k in range(count):
+            i = first + k * step
+            here = x[np.uint64(i)]
+            weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
+            state = _cross(state, abs(here - previous) * scale, q)
+            previous = here
+            e = state[0]
+            state = _scaled(state, inverse_power_of_two(e))
+            if likelihood.size:
+                halvings += exponent(e)
+                c, d, p = state[3], state[4], state[7]
+                miss = observed - p / d
+                squares += where_less(0.0, d, weight * miss * miss * d / (d + weight * c), 0.0)
+            state = _observe(state, weight, observed)
+            if (k + 1) % BLOCK == 0 or k + 1 == count:
+                at += STATE
+                _store_state(checkpoints, at, state)
+        if likelihood.size:
+            store(likelihood, 2 * job * WIDTH, squares)
+            store(likelihood, (2 * job + 1) * WIDTH, halvings)
+
+
+@loop
+def finish(
+    points: Points,
+    ties: Ties,
+    stretch: Stretch,
+    qs: In2,
+    checkpoints: In3,
+    opposite: In2,
+    fields: Fields,
+    sums: Out3,
+) -> None:
+    """Filter back along a stretch from the `opposite` states, joining the two sides at each knot.
+
+    Each job gets the fields of `Sums` over the knots; the rows within ties count in `loo` alone.
+    """
+    x, w, y, scale = points
+    starts, row_w, others_w, deviation = ties
+    first, count, step, before, after = stretch
+    value, slope, curvature, variance = fields
+    stored = np.empty((BLOCK + 1) * STATE)
+    aligned = -np.int64(stored.ctypes.data // 8) % WIDTH
+    for job in range(len(qs)):
+        q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
+        far, far_x = _load_state(opposite, job * STATE), after
+        total_loo = total_rss = total_df = total_slack = splat(0.0)
+        for block in range((count - 1) // BLOCK, -1, -1):
+            start, size = first + block * BLOCK * step, min(BLOCK, count - block * BLOCK)
+            near = _load_state(checkpoints, (job * checkpoints.shape[1] + block) * STATE)
+            near_x = x[start - step] if block else before
+            for k in range(size):
+                i = start + k * step
+                here = x[np.uint64(i)]
+                near = _cross(near, abs(here - near_x) * scale, q)
+                near, near_x = _scaled(near, inverse_power_of_two(near[0])), here
+                _store_state(stored, aligned + k * STATE, near)
+                near = _observe(near, w[np.uint64(i)] if w.size else 1.0, _get(y, i, column))
+
+            loo = rss = df = slack = splat(0.0)
+            for k in range(size - 1, -1, -1):
+                i = start + k * step
+                here = x[np.uint64(i)]
+                weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
+                far = _cross(far, abs(here - far_x) * scale, q)
+                far, far_x = _scaled(far, inverse_power_of_two(far[0])), here
+                E, A, B, C, D, U, V, P, _ = _load_state(stored, aligned + k * STATE)
+                e, a, b, c, d, u, v, p, _ = far
+                far = _observe(far, weight, observed)
+
+                det = D * e + d * E + A * c + a * C + 2 * B * b
+                cc = C * e + c * E
+                miss = observed * det - (P * e + p * E + C * u + c * U + B * v + b * V)
+                inverse = 1 / (det + weight * cc)
+                residual = miss * inverse
+                rss += weight * residual * residual
+                df += weight * cc * inverse
+                slack += det * inverse
+                if starts.size:
+                    for j in range(starts[i], starts[i + 1]):
+                        row_slack = (det + others_w[j] * cc) * inverse
+                        error = (residual + _get(deviation, j, column)) / row_slack
+                        loo += (row_w[j] if row_w.size else 1.0) * error * error
+                else:
+                    error = miss / det
+                    loo += weight * error * error
+
+                f = observed - residual
+                if value.size:
+                    _put(value, i, column, f)
+                if variance.size:
+                    _put(variance, i, column, cc * inverse)
+                if slope.size:
+                    rise = ((B * e - b * E) * f - V * e + v * E) / cc
+                    _put(slope, i, column, rise * step)
+                    # Either side gives f″; the one that knows less of f′ cancels less.
+                    bends = (V + C * rise - B * f) / E, (v - c * rise - b * f) / e
+                    _put(curvature, i, column, q * where_less(C * e, c * E, bends[0], bends[1]))
+            total_loo, total_rss = total_loo + loo, total_rss + rss
+            total_df, total_slack = total_df + df, total_slack + slack
+        store(sums, 4 * job * WIDTH, total_loo)
+        store(sums, (4 * job + 1) * WIDTH, total_rss)
+        store(sums, (4 * job + 2) * WIDTH, total_df)
+        store(sums, (4 * job + 3) * WIDTH, total_slack)
+
+
+@loop
+def spread(x: In, w: In, noise: In, q: float, slope_prior: float, targets: In, out: Out2) -> None:
+    """Write a, b, c, d and the covariance of (u, v) at each target, from the knots up to it.
+
+    Both x and the targets increase, and `noise` is the variance of each knot's w·y. Here e = 1.
+    """
+    a = b = d = uu = uv = vv = 0.0
+    c = slope_prior
+    previous = min(x[0], targets[0])
+    i = k = 0
+    while k < targets.size:
+        is_knot = i < x.size and x[i] <= targets[k]
+        here = x[i] if is_knot else targets[k]
+        # The step is linear in (u, v): its matrix is what it makes of (1, 0) and (0, 1).
+        one = _cross((1.0, a, b, c, d, 1.0, 0.0, c, b), here - previous, q)
+        two = _cross((1.0, a, b, c, d, 0.0, 1.0, -b, -a), here - previous, q)
+        r, previous = 1 / one[0], here
+        a, b, c, d = one[1] * r, one[2] * r, one[3] * r, one[4] * r
+        u1, v1, u2, v2 = one[5] * r, one[6] * r, two[5] * r, two[6] * r
+        uu, uv, vv = (
+            u1 * u1 * uu + 2 * u1 * u2 * uv + u2 * u2 * vv,
+            u1 * v1 * uu + (u1 * v2 + u2 * v1) * uv + u2 * v2 * vv,
+            v1 * v1 * uu + 2 * v1 * v2 * uv + v2 * v2 * vv,
+        )
+        if is_knot:
+            a, d, uu = a + w[i], d + w[i] * c, uu + noise[i]
+            i += 1
+        else:
+            out[0, k], out[1, k], out[2, k], out[3, k] = a, b, c, d
+            out[4, k], out[5, k], out[6, k] = uu, uv, vv
+            k += 1

@@ -1,0 +1,131 @@
+"""`smoothing_spline` and its fit."""
+
+from typing import Any, cast
+
+from numpy.typing import ArrayLike, NDArray
+
+from fastsmooth._core.arrays import frozen
+from fastsmooth._core.curves import fit_curves, read_lam_or_df
+from fastsmooth._core.data import Sample, read_data
+from fastsmooth._core.fit import Fit
+from fastsmooth._core.options import one_of
+from fastsmooth._smoothing.model import SOLVERS, SplineModel
+from fastsmooth._smoothing.problem import CRITERIA, SplineProblem
+
+
+class SmoothingSplineFit(Fit, kind="smoothing_spline"):
+    """A natural cubic spline with a knot at each distinct x, from `smoothing_spline`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
+    SmoothingSplineFit(n=4, lam=1, df=2.343, sigma=0.6592)
+    """
+
+    _model_type = SplineModel
+    _amount_name = "lam"
+
+    @property
+    def lam(self) -> Any:
+        """The weight of the penalty, in the units of x."""
+        return self._setting("lam")
+
+    @property
+    def solver(self) -> str:
+        """The solver that ran: "reinsch", "two-filter", or "mixed" among many curves."""
+        used = {part.settings["solver"] for part in self._parts}
+        return used.pop() if len(used) == 1 else "mixed"
+
+    @property
+    def knots(self) -> NDArray[Any]:
+        """The interior knots: every distinct x but the first and the last."""
+        return frozen(self._data.axis.restore(self._shared_model().knots.x[1:-1]))
+
+    def to_scipy(self) -> Any:
+        """The same function as a `scipy.interpolate.PPoly`, straight continuation included.
+
+        Where x held dates or huge integers, it is a function of x − `origin` (in seconds).
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
+        >>> round(float(fit.to_scipy().integrate(0, 3)), 6)
+        1.5
+        """
+        return self._shared_model().cubic.to_ppoly(self._data.many)
+
+    def _shared_model(self) -> SplineModel:
+        if len(self._parts) > 1:
+            raise ValueError(
+                "these curves have their own weights or missing rows, so they share no knots; "
+                "fit the one that you need alone"
+            )
+        return cast(SplineModel, next(self._models())[1])
+
+
+def smoothing_spline(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    lam: ArrayLike | None = None,
+    df: ArrayLike | None = None,
+    criterion: str = "loocv",
+    solver: str = "auto",
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> SmoothingSplineFit:
+    """Fit the cubic smoothing spline, with a knot at each distinct x, in O(n).
+
+    It minimises Σ wᵢ(yᵢ − f(xᵢ))² + λ∫f″², and continues as a straight line beyond the data.
+
+    Parameters
+    ----------
+    x : array_like, shape (n,)
+        Numbers, dates or durations, in any order. Ties are allowed.
+    y : array_like, shape (n,) or (n, m)
+        One curve, or m curves on the same x.
+    weights : array_like, shape (n,) or (n, m), optional
+        Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
+    lam : float or sequence, optional
+        λ, in the units of x (seconds for times). 0 interpolates and ``inf`` gives the least-squares
+        line. A sequence holds candidates, and shape (1, m) gives each curve its own.
+    df : float or sequence, optional
+        Instead of `lam`: the trace of the smoother matrix, from 2 to the number of distinct x.
+    criterion : {"loocv", "gcv", "reml"}
+        What picks among candidates, or among all λ if neither `lam` nor `df` is given.
+    solver : {"auto", "reinsch", "two-filter"}
+        "reinsch" raises where it would be inaccurate. "auto" is always accurate.
+    shared : bool
+        Choose one amount of smoothing for all curves, by their mean score.
+    nan_policy : {"raise", "omit"}
+        Whether missing values are an error, or their rows are left out.
+
+    Returns
+    -------
+    SmoothingSplineFit
+
+    See Also
+    --------
+    penalized_spline : The same penalty on fewer knots, with periods and shapes.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random(10_000)
+    >>> fit = fs.smoothing_spline(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size))
+    >>> fit([0.2, 0.6]).round(1)
+    array([ 1., -1.])
+    """
+    one_of(criterion, "criterion", CRITERIA)
+    one_of(solver, "solver", SOLVERS)
+    data = read_data(x, y, weights, nan_policy)
+    given = read_lam_or_df(lam, df, data.y.shape[1])
+
+    def prepare(sample: Sample) -> SplineProblem:
+        return SplineProblem(sample, criterion, solver, by_df=df is not None)
+
+    return SmoothingSplineFit(data, fit_curves(data, prepare, given, shared))

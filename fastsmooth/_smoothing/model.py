@@ -1,0 +1,167 @@
+"""Smoothing splines at a settled λ: picks the solver, and solves for what is asked."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.data import Sample
+from fastsmooth._core.model import Model
+from fastsmooth._core.threads import run
+from fastsmooth._pickle import State
+from fastsmooth._smoothing import reinsch, two_filter
+from fastsmooth._smoothing.cubic import Cubic
+from fastsmooth._smoothing.knots import Knots, Panel
+from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
+from fastsmooth._smoothing.variance import variance
+
+SOLVERS = ("auto", "reinsch", "two-filter")
+
+# Beyond this many values the two filters are several times faster, even where Reinsch is accurate.
+_LARGEST_FOR_REINSCH = 10_000
+_LESS_BIASED = 8
+
+
+class SplineModel(Model):
+    """The splines of one sample. `lam` has one entry for all curves or one for each."""
+
+    def __init__(self, knots: Knots, lam: Floats, solver: str) -> None:
+        self.sample, self.knots, self.lam = knots.sample, knots, lam
+        self._lam = solver_lam(knots, lam)
+        self.solver = _pick_solver(knots, self._lam, solver)
+        self._sums: Sums | None = None
+
+    def settings(self) -> State:
+        return {"lam": self.lam, "solver": self.solver}
+
+    @classmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        return cls(Knots(sample), settings["lam"], settings["solver"])
+
+    @classmethod
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        lam = settings["lam"]
+        return {**settings, "lam": lam[[column]] if lam.size > 1 else lam}
+
+    def _solve(self, wanted: tuple[str, ...], place: Callable[[Floats], Floats]) -> list[Floats]:
+        """The wanted fields of all curves, each passed through `place`. Keeps the sums."""
+        knots, m = self.knots, self.sample.y.shape[1]
+        solve = reinsch.solve if self.solver == "reinsch" else two_filter.solve
+        blocks = knots.blocks()
+        rows = knots.x.size if place is np.ascontiguousarray else self.sample.x.size
+        joined = [np.empty((rows, m)) for _ in wanted] if len(blocks) > 1 else []
+
+        def task(columns: slice) -> Sums:
+            panel = knots.panel(columns)
+            lam = self._lam[None, columns] if self._lam.size > 1 else self._lam[None]
+            sums, found = solve(knots, panel, lam, wanted)
+            for k, name in enumerate(wanted):
+                values = place(in_user_units(name, found.pop(name), knots, panel))
+                if len(blocks) > 1:
+                    joined[k][:, columns] = values
+                else:
+                    joined.append(values)
+            return sums
+
+        each = run(task, blocks, parallel=self.sample.y.size > 1 << 15)
+        self._sums = Sums(*np.concatenate(each, axis=2)[:, 0])
+        return joined
+
+    @property
+    def sums(self) -> Sums:
+        """The sums of each curve."""
+        if self._sums is None:
+            self._solve((), np.ascontiguousarray)
+        assert self._sums is not None
+        return self._sums
+
+    @cached_property
+    def cubic(self) -> Cubic:
+        """The curves themselves."""
+        return Cubic(
+            self.knots.x, *self._solve(("value", "slope", "curvature"), np.ascontiguousarray)
+        )
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        return self._solve(("value",), self.knots.to_rows)[0]
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        return self.cubic.evaluate(x, deriv)
+
+    def fitted(self) -> Floats:
+        return self._fitted
+
+    def leverage(self) -> Floats:
+        (per_weight,) = self._solve(("variance",), self.knots.to_rows)
+        w = self.sample.w
+        return np.minimum(per_weight * w[:, None] if w.size else per_weight, 1)
+
+    @cached_property
+    def df(self) -> Floats:
+        return self.sums.df
+
+    def residual_df(self) -> Floats:
+        return self.sums.residual_df
+
+    def rss(self) -> Floats:
+        return self.sums.rss * self.knots.units.weight
+
+    def loocv(self) -> Floats:
+        scores = self.sums.loocv(self.sample.x.size)
+        return np.where((self.lam == 0) & self.knots.has_lone_row, np.inf, scores)
+
+    def gcv(self) -> Floats:
+        return self.sums.gcv(self.sample.x.size)
+
+    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        return variance(self.knots, self._lam[0], x, deriv, noise)
+
+    def classical_variance(self, x: Floats, deriv: int) -> Floats:
+        return variance(self.knots, self._lam[0], x, deriv, None)
+
+    def less_biased(self) -> "SplineModel":
+        return SplineModel(self.knots, self.lam / _LESS_BIASED, "two-filter")
+
+
+def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floats:
+    """Convert a solver's field, in place, and drop the panel's padding."""
+    values = values[:, : panel.centre.size]
+    length, weight = knots.units
+    if name == "value":
+        values += panel.centre
+    else:
+        values /= {"slope": length, "curvature": length**2, "variance": weight}[name]
+    return values
+
+
+def solver_lam(knots: Knots, lam: Floats) -> Floats:
+    """λ in the solvers' units, where anything beyond 1e100 is the straight line."""
+    unit = knots.units.lam
+    scaled = np.minimum(lam, 1e100 * unit) / unit
+    if scaled.min() < SMALLEST_LAM and knots.x.size > 2:
+        gap = np.diff(knots.x).min()
+        if (gap / knots.units.length) ** 3 * knots.weights.min() < 1e12 * SMALLEST_LAM:
+            raise ValueError(
+                f"lam={lam.min():.3g} asks to interpolate x values only {gap:.3g} apart, which "
+                "floats cannot hold; use a larger lam, or round x so that they tie"
+            )
+    return scaled
+
+
+def _pick_solver(knots: Knots, lam: Floats, solver: str) -> str:
+    small = knots.x.size * knots.sample.y.shape[1] <= _LARGEST_FOR_REINSCH
+    # With one or two knots there is no system to solve.
+    if solver == "two-filter" or knots.x.size < 3 or (solver == "auto" and not small):
+        return "two-filter"
+    rho = reinsch.stiffness(knots, lam.max())
+    if rho <= reinsch.MAX_STIFFNESS:
+        return "reinsch"
+    if solver == "auto":
+        return "two-filter"
+    raise ValueError(
+        f'solver="reinsch" would be inaccurate: lam is too large for the gaps in x (stiffness '
+        f'{rho:.1e}, limit {reinsch.MAX_STIFFNESS:.0e}); use solver="auto" or "two-filter"'
+    )

@@ -1,0 +1,180 @@
+"""Choosing λ: where to look, and what each value scores."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.model import Model, Problem
+from fastsmooth._core.search import Scores, invert_df
+from fastsmooth._core.threads import run
+from fastsmooth._smoothing import two_filter
+from fastsmooth._smoothing.knots import Knots, Panel, Units
+from fastsmooth._smoothing.model import SplineModel
+from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
+
+CRITERIA = ("loocv", "gcv", "reml")
+
+_GAPS_SAMPLED = 1024
+_SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step with a pattern
+
+
+class LamProblem(Problem):
+    """The choice of λ, wherever the rows are. Subclasses run the filters, in the solvers' units."""
+
+    batch = WIDTH
+    tolerance = 0.002
+
+    criterion: str
+    by_df: bool
+    units: Units
+    n_rows: int
+    n_knots: int
+
+    @abstractmethod
+    def sums(self, lam: Floats) -> Sums:
+        """The sums, each (k, m), for λ of shape (k, 1) or (k, m)."""
+
+    @abstractmethod
+    def likelihood(self, lam: Floats) -> Floats:
+        """`two_filter.likelihood`, of shape (2, k, m), with the scatter within ties."""
+
+    @abstractmethod
+    def knot_scales(self) -> Floats:
+        """`knot_scales` of all the data."""
+
+    @abstractmethod
+    def y_size(self) -> Floats:
+        """The order of magnitude of each curve's values."""
+
+    def df_at(self, lam: Floats) -> Floats:
+        """The degrees of freedom for a sequence of λ."""
+        return self.sums(lam[:, None]).df[:, 0]
+
+    @cached_property
+    def _scan(self) -> Floats:
+        if self.n_knots < 3:
+            return np.array([np.inf])
+        # Each wave is damped over about two decades of λ, so no dip is much narrower than one.
+        step = 0.5 if self.n_knots <= 300 else 0.75 if self.n_knots <= 30_000 else 1.0
+        scales = self.knot_scales()
+        top = math.log10(self.n_rows)
+        busy, lowest = (
+            math.log10(max(scale, SMALLEST_LAM * 1e10))
+            for scale in (scales[scales.size // 20], scales[0] * 1e-6)
+        )
+        # Even steps while df changes fast, and growing ones in the flat tails.
+        even = math.ceil((top - busy) / step) + 1
+        tail = -(even + 6) % WIDTH + 3
+        bottom = top - step * (even - 1)
+        growth = (max(bottom - lowest, step * tail) / step) ** (1 / tail)
+        logs = [bottom - step * (k - 1 + growth**k) for k in range(tail, 0, -1)]
+        logs += [bottom + step * k for k in range(even)] + [top + 1, top + 4, math.inf]
+        return 10.0 ** np.array(logs)
+
+    def scan(self) -> Floats:
+        return self._scan * self.units.lam
+
+    def score(self, values: Floats) -> Scores:
+        lam = np.minimum(values, 1e100 * self.units.lam) / self.units.lam
+        sums, n = self.sums(lam), self.n_rows
+        if self.criterion == "loocv":
+            scores = sums.loocv(n)
+        elif self.criterion == "gcv" or self.n_knots < 3:
+            scores = sums.gcv(n)
+        else:
+            squares, log_det = self.likelihood(lam)
+            scores = squares / n * np.exp((log_det - self._line_log_det) / (n - 2))
+        return Scores(np.maximum(scores, self._rounding), sums.df)
+
+    @cached_property
+    def _line_log_det(self) -> float:
+        return self.likelihood(np.array([[np.inf]]))[1, 0, 0]
+
+    @cached_property
+    def _rounding(self) -> Floats:
+        """Scores below this are rounding error. They tie, so the smoothest such fit is taken."""
+        return (2e-15 * self.y_size()) ** 2
+
+    def values_for(self, given: Floats) -> Floats:
+        if not self.by_df:
+            return given
+        low, high = min(2, self.n_knots), self.n_knots
+        if given.min() < low or given.max() > high:
+            wrong = given[(given < low) | (given > high)][0]
+            raise ValueError(
+                f"df must be from {low} to {high}, the number of distinct x; got {wrong:g}"
+            )
+        lam = np.where(given == low, np.inf, 0.0)
+        between = (given > low) & (given < high)
+        if between.any():
+            scan = self._scan[:-1]
+            beyond = np.r_[SMALLEST_LAM, scan[0] * 1e-4, scan[0] * 1e-8, scan[-1] * 1e4, 1e30]
+            lam[between] = invert_df(self.df_at, np.r_[scan[::2], beyond], given[between])
+        return lam * self.units.lam
+
+
+def knot_scales(knots: Knots) -> Floats:
+    """w·h³ for a spread of the gaps, sorted: about the λ below which each gap is interpolated."""
+    count = knots.x.size - 1
+    i = np.arange(count) if count <= _GAPS_SAMPLED else (_SPREAD_OUT * count).astype(np.int64)
+    scales = ((knots.x[i + 1] - knots.x[i]) / knots.units.length) ** 3
+    if knots.w.size:
+        scales *= np.minimum(knots.w[i], knots.w[i + 1])
+    scales.sort()
+    return scales
+
+
+class SplineProblem(LamProblem):
+    """The choice of λ for a sample in memory."""
+
+    def __init__(self, sample: Sample, criterion: str, solver: str, by_df: bool) -> None:
+        self.knots = Knots(sample)
+        self.criterion, self.solver, self.by_df = criterion, solver, by_df
+        self.units, self.n_rows, self.n_knots = self.knots.units, sample.x.size, self.knots.x.size
+
+    def _by_panel(self, task: Callable[[Panel, Floats], Any], lam: Floats) -> Any:
+        """Join a task's results for each panel along their last axis."""
+        knots = self.knots
+
+        def on(columns: slice) -> Any:
+            own = lam[:, columns] if lam.shape[1] > 1 else lam
+            return task(knots.panel(columns), own)
+
+        each = run(on, knots.blocks(), parallel=knots.sample.y.size > 1 << 12)
+        return each[0] if len(each) == 1 else np.concatenate(each, axis=-1)
+
+    def sums(self, lam: Floats) -> Sums:
+        return Sums(*self._by_panel(lambda p, own: two_filter.solve(self.knots, p, own)[0], lam))
+
+    def likelihood(self, lam: Floats) -> Floats:
+        knots = self.knots
+
+        def of(panel: Panel, own: Floats) -> Floats:
+            qs = two_filter.to_jobs(own, panel.y.shape[1])
+            side = two_filter.Side(two_filter.flat_start(len(qs)), knots.x[0])
+            parts = two_filter.likelihood(*two_filter.filter_through(knots, panel.y, qs, side))
+            parts = two_filter.from_jobs(parts, len(own), panel)
+            parts[0] += knots.scatter(panel)
+            return parts
+
+        return self._by_panel(of, lam)
+
+    def df_at(self, lam: Floats) -> Floats:
+        return two_filter.solve(self.knots, self.knots.panel(slice(0, 1)), lam[:, None])[0].df[:, 0]
+
+    def knot_scales(self) -> Floats:
+        return knot_scales(self.knots)
+
+    def y_size(self) -> Floats:
+        y = self.knots.sample.y
+        return np.abs(y[:: len(y) // 64 + 1]).max(axis=0)
+
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
+        yield np.arange(self.knots.sample.y.shape[1]), SplineModel(self.knots, values, self.solver)

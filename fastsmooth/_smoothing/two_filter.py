@@ -1,0 +1,142 @@
+"""The two-filter solver: sets up the loops of `filters` and shares them among threads."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.threads import run
+from fastsmooth._smoothing.filters import BLOCK, STATE, advance, finish
+from fastsmooth._smoothing.knots import NOTHING, Knots, Panel
+from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums
+
+_PARALLEL_STEPS = 1 << 15
+_NO_LIKELIHOOD = np.empty((0, 0, 0))
+
+
+class Side(NamedTuple):
+    """What is known beyond one end of the knots: a state for each job, and the x it stands at."""
+
+    states: Floats
+    x: float
+
+
+def flat_start(jobs: int, slope_prior: float = 0.0) -> Floats:
+    """States that know nothing; or only that the slope is 0, which a single knot needs."""
+    states = np.zeros((jobs, STATE))
+    states[:, :WIDTH] = 1
+    states[:, 3 * WIDTH : 4 * WIDTH] = slope_prior
+    return states
+
+
+def to_jobs(lam: Floats, width: int) -> Floats:
+    """Lay out q = 1/λ in lanes, from λ of shape (k, 1) or (k, curves), for a panel's width."""
+    k, curves = lam.shape
+    q = np.zeros((k if width > 1 else -(-k // WIDTH) * WIDTH, width))
+    q[:k, : curves if curves > 1 else width] = 1 / np.maximum(lam, SMALLEST_LAM)
+    return q.reshape(-1, WIDTH)
+
+
+def from_jobs(values: Floats, k: int, panel: Panel) -> Floats:
+    """The reverse of `to_jobs`: from (jobs, parts, `WIDTH`) to (parts, k, curves)."""
+    by_part = values.transpose(1, 0, 2).reshape(values.shape[1], -1, panel.y.shape[1])
+    return by_part[:, :k, : panel.centre.size]
+
+
+def points_of(knots: Knots, y: Floats) -> tuple[Floats, Floats, Floats, float]:
+    """The loops' `Points`."""
+    return knots.x, knots.w, y, 1 / knots.units.length
+
+
+def _checkpoints(start: Floats, count: int) -> Floats:
+    checkpoints = np.empty((len(start), -(-count // BLOCK) + 1, STATE))
+    checkpoints[:, 0] = start
+    return checkpoints
+
+
+def filter_through(
+    knots: Knots, y: Floats, qs: Floats, side: Side, step: int = 1
+) -> tuple[Floats, Floats]:
+    """The states after one pass over all the knots, and the likelihood's parts from `advance`."""
+    n = knots.x.size
+    checkpoints, parts = _checkpoints(side.states, n), np.empty((len(qs), 2, WIDTH))
+    stretch = (0 if step > 0 else n - 1, n, step, side.x, side.x)
+    run(
+        lambda jobs: advance(
+            points_of(knots, y), stretch, qs[jobs], checkpoints[jobs], parts[jobs]
+        ),
+        _job_groups(len(qs), n, y.shape[1]),
+    )
+    return checkpoints[:, -1], parts
+
+
+def likelihood(states: Floats, parts: Floats) -> Floats:
+    """From the end of `filter_through`: yᵀW(y − f), and −log det⁺(I − S) up to a constant."""
+    d = states[:, 4 * WIDTH : 5 * WIDTH]
+    return np.stack([parts[:, 0], np.log(d) + np.log(2) * parts[:, 1]], axis=1)
+
+
+def _job_groups(jobs: int, n: int, width: int) -> list[slice]:
+    """Jobs in groups that are worth a thread, each group covering all of the panel's columns."""
+    row = -(-width // WIDTH)
+    size = row * (1 + _PARALLEL_STEPS // (n * row))
+    return [slice(start, start + size) for start in range(0, jobs, size)]
+
+
+def solve(
+    knots: Knots,
+    panel: Panel,
+    lam: Floats,
+    wanted: Collection[str] = (),
+    sides: tuple[Side, Side] | None = None,
+) -> tuple[Sums, dict[str, Floats]]:
+    """The sums for λ of shape (k, 1) or (k, curves), and for k = 1 any `wanted` fields.
+
+    `sides` stand for further data to the left and to the right.
+    """
+    x, n = knots.x, knots.x.size
+    qs = to_jobs(lam, panel.y.shape[1])
+    if sides is None:
+        flat = flat_start(len(qs), slope_prior=n == 1)
+        sides = Side(flat, x[0]), Side(flat, x[-1])
+    left, right = sides
+    points = points_of(knots, panel.y)
+    ties = knots.starts, knots.row_w, knots.others_w, panel.deviation
+    found = {name: np.empty(panel.y.shape) for name in wanted}
+    fields = tuple([found.get(name, NOTHING) for name in FIELDS])
+    groups = _job_groups(len(qs), n, panel.y.shape[1])
+
+    if n < _PARALLEL_STEPS:
+        checkpoints, sums = _checkpoints(left.states, n), np.empty((len(qs), 4, WIDTH))
+
+        def both_ways(jobs: slice) -> None:
+            if n > BLOCK:  # `finish` needs no checkpoint after the last block
+                stretch = (0, (n - 1) // BLOCK * BLOCK, 1, left.x, right.x)
+                advance(points, stretch, qs[jobs], checkpoints[jobs], _NO_LIKELIHOOD)
+            stretch, opposite = (0, n, 1, left.x, right.x), right.states[jobs]
+            finish(points, ties, stretch, qs[jobs], checkpoints[jobs], opposite, fields, sums[jobs])
+
+        run(both_ways, groups)
+    else:
+        # The filters start from the two ends, meet in the middle and cross: two threads for one λ.
+        half = n // 2
+        stretches = (0, half, 1, left.x, x[half]), (n - 1, n - half, -1, right.x, x[half - 1])
+        stores = _checkpoints(left.states, half), _checkpoints(right.states, n - half)
+        halves = np.empty((2, len(qs), 4, WIDTH))
+        tasks = [(end, jobs) for jobs in groups for end in (0, 1)]
+
+        def inwards(task: tuple[int, slice]) -> None:
+            end, jobs = task
+            advance(points, stretches[end], qs[jobs], stores[end][jobs], _NO_LIKELIHOOD)
+
+        def outwards(task: tuple[int, slice]) -> None:
+            end, jobs = task
+            own, opposite = stores[end][jobs], stores[1 - end][jobs, -1].copy()
+            finish(points, ties, stretches[end], qs[jobs], own, opposite, fields, halves[end, jobs])
+
+        run(inwards, tasks)
+        run(outwards, tasks)
+        sums = halves[0] + halves[1]
+    return Sums(*from_jobs(sums, len(lam), panel)).with_ties(knots, panel), found
