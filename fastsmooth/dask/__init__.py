@@ -1,0 +1,13 @@
+"""The same fits on Dask arrays and Dask DataFrame columns. See docs/dask.md."""
+
+# ruff: noqa: E402
+from fastsmooth._core.options import require
+
+require("dask.array", "dask")
+require("threadpoolctl", "dask")
+
+from fastsmooth.dask._fit import DaskFit
+
+__all__ = [
+    "DaskFit",
+]

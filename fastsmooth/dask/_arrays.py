@@ -1,0 +1,154 @@
+"""From the Dask collections that users hold to arrays that are cut at the same rows."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastsmooth._core.arrays import unwrap
+from fastsmooth.dask._tasks import add, chunk_results, map_chunks, reduce_tree
+
+T = TypeVar("T")
+
+Arrays = dict[str, da.Array]
+"""Arguments by name. One that was not given is None."""
+
+
+def is_frame(values: Any) -> bool:
+    """Whether this is a Dask DataFrame, Series or Index."""
+    return dask.is_dask_collection(values) and hasattr(type(values), "divisions")
+
+
+def has_time_zone(values: Any, name: str) -> bool:
+    """Whether these are dates with a time zone, which their arrays no longer show."""
+    if is_frame(values):
+        return unwrap(values._meta, name)[1]
+    return not dask.is_dask_collection(values) and unwrap(values, name)[1]
+
+
+def as_array(values: Any, name: str) -> da.Array:
+    """A Dask array of numbers, dates or durations, from any container."""
+    if is_frame(values):
+        return _from_frames({name: values})[name]
+    if not dask.is_dask_collection(values):
+        return da.from_array(unwrap(values, name)[0], asarray=False)
+    array = values.data if type(values).__name__ == "DataArray" else values  # xarray's
+    if not isinstance(array, da.Array):
+        raise TypeError(
+            f"{name} is a {type(values).__name__}; pass a Dask array, DataFrame or column"
+        )
+    unwrap(np.empty(0, array.dtype), name)
+    return array
+
+
+def _unwrap_partitions(names: list[str], *partitions: Any) -> tuple[Any, ...]:
+    return tuple(unwrap(part, name)[0] for part, name in zip(partitions, names, strict=True))
+
+
+def _from_frames(frames: dict[str, Any]) -> dict[str, da.Array]:
+    """Arrays from frames with equally many partitions.
+
+    They pass through one task. Apart, Dask would read, filter and shuffle once for each, and the
+    rows of two shuffles come in different orders.
+    """
+    import dask.dataframe as dd
+
+    samples = {name: unwrap(frame._meta, name)[0] for name, frame in frames.items()}
+    together = dd.map_partitions(
+        partial(_unwrap_partitions, list(frames)),
+        *frames.values(),
+        meta=np.empty(0, object),
+        align_dataframes=False,
+        enforce_metadata=False,
+        transform_divisions=False,
+    )
+    return {
+        name: map_chunks(itemgetter(k), together, width=_width(sample), dtype=sample.dtype)
+        for k, (name, sample) in enumerate(samples.items())
+    }
+
+
+def _width(array: Any) -> int | None:
+    return array.shape[1] if array.ndim == 2 else None
+
+
+def read_arrays(**given: Any) -> Arrays:
+    """Each argument as an array of one or two axes, cut along the first only; None stays None.
+
+    `first_pass` then cuts them at the same rows.
+    """
+    frames = {name: values for name, values in given.items() if is_frame(values)}
+    counts = {frame.npartitions for frame in frames.values()}
+    arrays = _from_frames(frames) if len(counts) == 1 else {}
+    for name, values in given.items():
+        if values is not None:
+            array = arrays[name] if name in arrays else as_array(values, name)
+            arrays[name] = _whole_rows(array, name)
+    return {name: arrays.get(name) for name in given}
+
+
+def _whole_rows(array: da.Array, name: str) -> da.Array:
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have shape (n,) or (n, k); got {array.shape}")
+    if array.ndim == 2 and math.isnan(array.shape[1]):
+        raise ValueError(
+            f"{name} has an unknown number of columns; call {name}.compute_chunk_sizes() first"
+        )
+    if array.ndim == 1 or array.numblocks[1] == 1:
+        return array
+    return array.rechunk({1: -1})
+
+
+def first_pass(
+    function: Callable[..., T], arrays: Arrays, combine: Callable[[T, T], T] = add
+) -> tuple[Arrays, T]:
+    """The arrays cut at the same rows, and the function's combined result on their chunks.
+
+    Equally many chunks of unknown size nearly always match. So we try them as they are, and pay a
+    pass for their sizes only if they do not.
+    """
+    given = {name: array for name, array in arrays.items() if array is not None}
+    unknown = any(math.isnan(array.shape[0]) for array in given.values())
+    if unknown and len({array.numblocks[0] for array in given.values()}) == 1:
+        results = chunk_results(partial(_if_equally_long, function), *arrays.values())
+        if (result := reduce_tree(results, partial(_if_both, combine))) is not None:
+            return arrays, result
+    arrays = arrays | _same_chunks(given)
+    return arrays, reduce_tree(chunk_results(function, *arrays.values()), combine)
+
+
+def _if_equally_long(function: Callable[..., T], *blocks: Any) -> T | None:
+    lengths = {len(block) for block in blocks if block is not None}
+    return function(*blocks) if len(lengths) == 1 else None
+
+
+def _if_both(combine: Callable[[T, T], T], left: T | None, right: T | None) -> T | None:
+    return None if left is None or right is None else combine(left, right)
+
+
+def _as_is(block: Any) -> Any:
+    return block
+
+
+def _same_chunks(arrays: Arrays) -> Arrays:
+    """Cut arrays as the most finely cut among them. Unknown sizes cost a pass to find."""
+    unknown = {name: a for name, a in arrays.items() if math.isnan(a.shape[0])}
+    (sizes,) = dask.compute({name: chunk_results(len, a) for name, a in unknown.items()})
+    arrays = arrays | {
+        name: map_chunks(_as_is, a, width=_width(a), rows=sizes[name], dtype=a.dtype)
+        for name, a in unknown.items()
+    }
+    first, *others = arrays
+    for name in others:
+        if len(arrays[name]) != len(arrays[first]):
+            raise ValueError(
+                f"{first} and {name} must have the same length; "
+                f"got {len(arrays[first])} and {len(arrays[name])} rows"
+            )
+    rows = max((array.chunks[0] for array in arrays.values()), key=len)
+    return {name: a if a.chunks[0] == rows else a.rechunk({0: rows}) for name, a in arrays.items()}

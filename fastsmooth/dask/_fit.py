@@ -1,0 +1,201 @@
+"""The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, NoReturn, Self
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastsmooth._core.axis import Axis
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth._core.fit import Fit, _Part
+from fastsmooth._core.model import Model, Piece, ratio
+from fastsmooth._core.options import whole_number
+from fastsmooth._pickle import State
+from fastsmooth.dask._arrays import as_array, is_frame
+from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless
+from fastsmooth.dask._sample import ChunkedSample
+from fastsmooth.dask._tasks import map_chunks
+
+
+def _in_memory_only() -> NoReturn:
+    raise NotImplementedError(
+        "standard errors, bands and plots need the rows in memory; draw fit(x_new) yourself, "
+        "or give a sample of the rows to the function of the same name in fastsmooth"
+    )
+
+
+class ChunkedModel(Model):
+    """A `Model` of a `ChunkedSample`. `fitted` and `leverage` return lazy arrays.
+
+    A method provides `settings`, `evaluate` (NumPy points in, NumPy values out), `evaluate_lazily`
+    and `leverage`. `df`, `rss` and `loocv` take a pass each unless it knows them already.
+    """
+
+    sample: ChunkedSample
+
+    @abstractmethod
+    def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
+        """As `evaluate` at Dask points, to shape (n, m), cut as x is.
+
+        x is float64 with one axis. It may hold NaN, and its chunks may be empty or of unknown
+        size: `map_points` sees to all that.
+        """
+
+    def fitted(self) -> da.Array:
+        """The curves at the sample's rows."""
+        return self.evaluate_lazily(self.sample.x, 0)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The trace of the smoother matrix."""
+        return self.sample.summarize(_column_sums, self.leverage())
+
+    def loocv(self) -> Floats:
+        """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
+        total = self.sample.summarize(left_out_squares, self.fitted(), self.leverage())
+        return total / self.sample.total_weight
+
+    @classmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        """Only bands make a chunked model again."""
+        _in_memory_only()
+
+    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        """Not offered: it takes a noise for each row."""
+        _in_memory_only()
+
+    def less_biased(self) -> Model:
+        """Not offered: only bands use it."""
+        _in_memory_only()
+
+
+def _column_sums(_: Sample, values: Floats) -> Floats:
+    return values.sum(axis=0)
+
+
+def left_out_squares(chunk: Sample, fitted: Floats, leverage: Floats) -> Floats:
+    """A chunk's weighted sum of squared leave-one-out errors."""
+    slack = 1 - leverage
+    return chunk.sum_of_squares(ratio(chunk.y - fitted, np.where(slack > 1e-12, slack, 0)))
+
+
+def map_points(function: Callable[..., Floats], x: da.Array, width: int, *shared: Any) -> da.Array:
+    """Lazily, ``function(points, *shared)`` on each chunk's points that are not NaN, if any.
+
+    Each of `shared` is a Dask array of one chunk, such as ``one_per_chunk([value])`` gives.
+    """
+    return map_chunks(partial(_at_present, function, width), x, *shared, width=width)
+
+
+def _at_present(function: Callable[..., Floats], width: int, x: Floats, *shared: Any) -> Floats:
+    present = ~np.isnan(x)
+    if x.size and present.all():
+        return function(np.ascontiguousarray(x), *shared)
+    values = np.full((x.size, width), np.nan)
+    if present.any():
+        values[present] = function(x[present], *shared)
+    return values
+
+
+class DaskFit(Fit):
+    """A fit whose data stay in Dask.
+
+    It has the members of `fastsmooth.Fit`, but for bands and plots. `fitted`, `residuals` and
+    `leverage` are lazy Dask arrays, and so is the curve at Dask points. It holds the data's graph
+    and not a copy, so their source must not change while the fit is in use.
+
+    Examples
+    --------
+    >>> import dask.array as da, fastsmooth.dask as fsd
+    >>> x = da.linspace(0, 1, 1000, chunks=250)
+    >>> fit = fsd.penalized_spline(x, 2 * x + 1, lam=1)
+    >>> round(fit(0.5), 6), fit.fitted.chunks
+    (2.0, ((250, 250, 250, 250),))
+    """
+
+    _data: ChunkedData
+
+    # A graph has no lasting form, so this pickles as Dask's own collections do.
+    __reduce__ = object.__reduce__  # type: ignore[assignment]
+
+    def __init__(self, data: ChunkedData, pieces: Iterable[Piece]) -> None:
+        self._data = data
+        self._parts = [_Part(c, model.settings(), path, model) for c, model, path in pieces]
+
+    def __call__(self, x_new: Any, deriv: int = 0) -> Any:
+        """As `fastsmooth.Fit`; a Dask array or column of points gives a lazy Dask array."""
+        if not dask.is_dask_collection(x_new):
+            return super().__call__(x_new, deriv)
+        deriv = whole_number(deriv, "deriv")
+        points, axis = as_array(x_new, "x_new"), self._data.axis
+        if is_frame(x_new) and points.dtype.kind == "M":
+            axis.positions(x_new._meta_nonempty, "x_new")  # checks the time zone
+        elif points.dtype.kind == "M":
+            axis.positions(np.zeros(1, points.dtype), "x_new")
+        x = map_chunks(partial(_finite_positions, zoneless(axis)), points.ravel())
+        values = self._shaped(self._joined(lambda _, model: model.evaluate_lazily(x, deriv)))
+        return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])
+
+    @cached_property
+    def fitted(self) -> da.Array:
+        """The curve at each input row, lazily; NaN where x is missing."""
+        if self._data.complete:
+            return self._shaped(self._joined(lambda _, model: model.fitted()))
+        return self._shaped(self._joined(lambda _, model: model.evaluate_lazily(self._data.x, 0)))
+
+    @cached_property
+    def residuals(self) -> da.Array:
+        """Each row's y minus `fitted`, lazily."""
+        return self._shaped(self._data.y) - self.fitted
+
+    @cached_property
+    def leverage(self) -> da.Array:
+        """The smoother matrix's diagonal, lazily."""
+        data = self._data
+
+        def of(columns: Ints, model: ChunkedModel) -> da.Array:
+            spread = partial(_leverage_of_all_rows, columns)
+            return map_chunks(spread, data.x, data.y, data.w, model.leverage(), width=columns.size)
+
+        return self._shaped(self._joined(of))
+
+    def _joined(self, result: Callable[[Ints, Any], da.Array]) -> da.Array:
+        """Each model's lazy result, with the curves in the order of y's columns."""
+        columns, results = zip(*((c, result(c, model)) for c, model in self._models()), strict=True)
+        if len(results) == 1:
+            return results[0]
+        order = np.concatenate(columns).argsort()
+        return map_chunks(partial(_side_by_side, order), *results, width=order.size)
+
+    def _shaped(self, values: Any) -> Any:
+        if not isinstance(values, da.Array):
+            return super()._shaped(values)
+        return values if self._data.many else values[:, 0]
+
+    def _curve_models(self) -> NoReturn:
+        _in_memory_only()
+
+
+def _finite_positions(axis: Axis, block: Any) -> Floats:
+    x = axis.positions(block, "x_new")
+    if np.isinf(x).any():
+        raise ValueError("x_new has infinite values; evaluate at finite points")
+    return x
+
+
+def _leverage_of_all_rows(
+    columns: Ints, x: Floats, y: Floats, w: Floats | None, leverage: Floats
+) -> Floats:
+    full = np.zeros((x.size, columns.size))
+    full[np.isnan(x)] = np.nan
+    full[usable_rows(columns[0], x, y, w)] = leverage
+    return full
+
+
+def _side_by_side(order: Ints, *blocks: Floats) -> Floats:
+    return np.hstack(blocks)[:, order]

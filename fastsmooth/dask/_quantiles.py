@@ -1,0 +1,89 @@
+"""Quantiles of x by counting, which makes them independent of the chunks and of the rows' order.
+
+A pass counts the rows in some bins, and notes each bin's smallest and largest x. Every bin that
+holds a wanted rank is then split again, until the rank is pinned down.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth.dask._sample import ChunkedSample
+
+_BINS = 1 << 14
+_FEWEST_BINS_IN_A_SPLIT = 32
+_RANK_TOLERANCE = 1e-7
+_MAGNITUDE = np.int64(2**63 - 1)
+
+
+class _Bins(NamedTuple):
+    counts: Ints
+    lows: Floats
+    highs: Floats
+
+
+def quantiles(sample: ChunkedSample, probabilities: Floats) -> Floats:
+    """As ``np.quantile(sample.x, probabilities)``, to the accuracy of `order_statistics`."""
+    places = np.asarray(probabilities) * (sample.x.size - 1)
+    below = np.floor(places).astype(np.int64)
+    low, high = order_statistics(sample, np.stack([below, np.ceil(places).astype(np.int64)]))
+    return low + (high - low) * (places - below)
+
+
+def order_statistics(sample: ChunkedSample, ranks: Ints) -> Floats:
+    """``np.sort(sample.x)[ranks]``, usually in two or three passes.
+
+    Exact below 3e7 rows. Beyond that, a rank may be off by a share of 1e-7 of the rows.
+    """
+    n, wanted = sample.x.size, ranks.ravel()
+    low, high = (np.full(wanted.size, end) for end in sample.bounds)
+    first, count = np.zeros(wanted.size, np.int64), np.full(wanted.size, n)
+    while True:
+        inside = (first < wanted) & (wanted < first + count - 1)
+        (open_,) = np.nonzero(inside & (low < high) & (count > _RANK_TOLERANCE * n))
+        if not open_.size:
+            share = (wanted - first) / np.maximum(count - 1, 1)
+            return np.where(share < 1, low + (high - low) * share, high).reshape(ranks.shape)
+        lows, highs = np.unique([low[open_], high[open_]], axis=1)
+        edges = _split(lows, highs, int(count[open_].max()))
+        bins = sample.summarize(partial(_count, edges), combine=_merge)
+        stops = np.cumsum(bins.counts)
+        k = np.searchsorted(stops, wanted[open_], side="right")
+        low[open_], high[open_], count[open_] = bins.lows[k], bins.highs[k], bins.counts[k]
+        first[open_] = stops[k] - bins.counts[k]
+
+
+def _reorder(bits: Ints) -> Ints:
+    """Between a float's bits and an integer that sorts as the float does, either way."""
+    return bits ^ ((bits >> 63) & _MAGNITUDE)
+
+
+def _split(lows: Floats, highs: Floats, rows: int) -> Floats:
+    """Edges that cut up each range, and set its ends apart.
+
+    Most are evenly spaced. The rest are even in the floats' bit patterns, which takes heavy tails
+    apart, and any data within a few dozen passes.
+    """
+    pieces = max(min(_BINS // lows.size, 4 * rows), _FEWEST_BINS_IN_A_SPLIT)
+    share = np.linspace(0, 1, pieces - pieces // 4)[:, None]
+    start, stop = (_reorder(np.ascontiguousarray(end).view(np.int64)) for end in (lows, highs))
+    steps = pieces // 4
+    keys = start + (stop // steps - start // steps) * np.arange(steps)[:, None]
+    by_bits = _reorder(np.clip(keys, start, stop)).view(np.float64)
+    ends = np.nextafter([lows, highs], np.inf)
+    return np.unique(np.vstack([lows * (1 - share) + highs * share, by_bits, ends]))
+
+
+def _count(edges: Floats, chunk: Sample) -> _Bins:
+    x = np.sort(chunk.x)
+    cuts = np.r_[0, np.searchsorted(x, edges), x.size]
+    counts = np.diff(cuts)
+    lows, highs = x.take(cuts[:-1], mode="clip"), x[cuts[1:] - 1]
+    return _Bins(counts, np.where(counts, lows, np.inf), np.where(counts, highs, -np.inf))
+
+
+def _merge(a: _Bins, b: _Bins) -> _Bins:
+    return _Bins(a.counts + b.counts, np.minimum(a.lows, b.lows), np.maximum(a.highs, b.highs))

@@ -1,0 +1,133 @@
+"""Building graphs: a task for each chunk of rows, and a tree that combines their results.
+
+Tasks are Dask's blockwise ones, which it fuses with whatever reads or generates the chunk, so a
+chunk is dropped as soon as it has been summarised. A task's function is pickled with all that it
+refers to: pass module-level functions with small arguments, never a method of a chunked model.
+"""
+
+import importlib
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from threadpoolctl import ThreadpoolController
+
+from fastsmooth._core.threads import threads
+
+T = TypeVar("T")
+
+_FAN_IN = 8
+_holds_blas_limit = threading.Lock()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # which brings its own BLAS
+    return ThreadpoolController().select(user_api="blas")
+
+
+def on_one_core(function: Callable[..., T], *args: Any) -> T:
+    """Call a function with our loops and BLAS on one thread: Dask gives each task one core."""
+    with ExitStack() as stack:
+        # BLAS's limit holds for the whole process, so one thread at a time sets and lifts it.
+        if _holds_blas_limit.acquire(blocking=False):
+            stack.callback(_holds_blas_limit.release)
+            stack.enter_context(_blas().limit(limits=1))
+        stack.enter_context(threads(1))
+        return function(*args)
+
+
+def _name(function: Any) -> str:
+    """A new key, which reads in Dask's progress bar as the innermost function's name."""
+    while isinstance(function, partial):
+        wraps = function.args and callable(function.args[0])
+        function = function.args[0] if wraps else function.func
+    return f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
+
+
+def map_chunks(
+    function: Callable[..., Any],
+    *arrays: da.Array | None,
+    width: int | None = None,
+    rows: Sequence[float] | None = None,
+    dtype: Any = np.float64,
+) -> da.Array:
+    """A lazy array whose k-th chunk is the function of each array's k-th chunk; None stays None.
+
+    The arrays have one or two axes and are cut along the first only. The result has `width`
+    columns, or one axis if they all do. Its chunks have `rows` rows, by default as the first's.
+    """
+    pairs = [part for a in arrays for part in (a, None if a is None else "ij"[: a.ndim])]
+    chunks: dict[str, Any] = {}
+    if rows is None:
+        rows = next(a for a in arrays if a is not None).chunks[0]
+    if width is not None:
+        chunks["j"] = (width,)
+    has_columns = "ij" in pairs[1::2]
+    return da.blockwise(
+        partial(on_one_core, function),
+        "i" if width is None else "ij",
+        *pairs,
+        name=_name(function),
+        align_arrays=False,
+        adjust_chunks={"i": tuple(rows), **(chunks if has_columns else {})},
+        new_axes={} if has_columns else chunks,
+        meta=np.empty((0,) if width is None else (0, 0), dtype),
+    )
+
+
+def chunk_results(function: Callable[..., Any], *arrays: da.Array | None) -> list[Delayed]:
+    """As `map_chunks`, for a function that returns anything: a lazy result for each chunk."""
+    return list(map_chunks(function, *arrays, width=1, dtype=object).to_delayed()[:, 0])
+
+
+def _same(value: T) -> T:
+    return value
+
+
+def one_per_chunk(values: Sequence[Any]) -> da.Array:
+    """An argument for `map_chunks` that hands each chunk its own value, plain or `Delayed`."""
+    name = f"argument-{uuid.uuid4().hex}"
+    layer = {
+        (name, k): (_same, value.key) if isinstance(value, Delayed) else (partial(_same, value),)
+        for k, value in enumerate(values)
+    }
+    lazy = [value for value in values if isinstance(value, Delayed)]
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=lazy)
+    return da.Array(graph, name, ((1,) * len(values),), meta=np.empty(0, object))
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two numbers, arrays or lists, or field by field of two tuples of them."""
+    if not isinstance(left, tuple):
+        return left + right
+    sums = map(add, left, right)
+    return left._make(sums) if hasattr(left, "_make") else tuple(sums)
+
+
+def _fold(combine: Callable[[T, T], T], first: T, *others: T) -> T:
+    for other in others:
+        first = combine(first, other)
+    return first
+
+
+def reduce_tree(results: Sequence[Delayed], combine: Callable[[T, T], T] = add) -> T:
+    """Compute lazy results and combine neighbours on the workers, left before right.
+
+    `combine` must not change its arguments: after a worker is lost, they may be used again.
+    """
+    fold = dask.delayed(partial(on_one_core, _fold, combine), name=_name(combine), traverse=False)
+    while len(results) > 1:
+        results = [
+            fold(*results[k : k + _FAN_IN], dask_key_name=_name(combine))
+            for k in range(0, len(results), _FAN_IN)
+        ]
+    return on_one_core(results[0].compute)  # for tasks that run on this process's threads

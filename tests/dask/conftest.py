@@ -1,0 +1,36 @@
+import dask
+import pytest
+from distributed import Client, LocalCluster
+
+
+def start_cluster():
+    return LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+    )
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One real cluster, of two worker processes on loopback. It is not Dask's default scheduler."""
+    with start_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def _in_this_thread():
+    """Tests that do not ask for the cluster run their graphs here, which is much quicker."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def cluster(client, _in_this_thread):
+    """Run a test's graphs on the cluster. Gives its client."""
+    with dask.config.set(scheduler=client):
+        yield client

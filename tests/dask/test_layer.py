@@ -1,0 +1,278 @@
+"""The layer that all Dask fits share, through the simplest smoother: a weighted straight line."""
+
+import pickle
+import subprocess
+import sys
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
+
+from fastsmooth._core import data as in_memory
+from fastsmooth._core.model import Piece
+from fastsmooth._core.threads import thread_count
+from fastsmooth.dask import DaskFit
+from fastsmooth.dask._data import read_data
+from fastsmooth.dask._fit import ChunkedModel, map_points
+from fastsmooth.dask._quantiles import order_statistics, quantiles
+from tests.dask.chunkings import cut, every_chunking, frame_columns, uneven
+
+ALL = np.arange(1)
+
+
+def design(x):
+    return np.column_stack([np.ones(x.size), x])
+
+
+def weights_of(chunk):
+    return chunk.w if chunk.w.size else np.ones(chunk.x.size)
+
+
+def normal_equations(chunk):
+    weighted = design(chunk.x).T * weights_of(chunk)
+    return weighted @ design(chunk.x), weighted @ chunk.y
+
+
+def line(coef, x):
+    return design(x) @ coef
+
+
+def line_leverage(gram, chunk):
+    B = design(chunk.x)
+    return (weights_of(chunk) * (B @ np.linalg.inv(gram) * B).sum(axis=1))[:, None]
+
+
+class Line(ChunkedModel):
+    def __init__(self, sample):
+        self.sample = sample
+        self.gram, moments = sample.summarize(normal_equations)
+        self.coef = np.linalg.solve(self.gram, moments)
+
+    def settings(self):
+        return {}
+
+    def evaluate(self, x, deriv):
+        return line(self.coef, x)
+
+    def evaluate_lazily(self, x, deriv):
+        return map_points(partial(line, self.coef), x, self.coef.shape[1])
+
+    def leverage(self):
+        return self.sample.map(partial(line_leverage, self.gram), width=1)
+
+
+class LineFit(DaskFit):
+    _amount_name = "df"
+
+
+def fit_line(x, y, weights=None, nan_policy="raise"):
+    data = read_data(x, y, weights, nan_policy)
+    return LineFit(data, [Piece(g, Line(data.sample(g)), None) for g in data.groups()])
+
+
+def rows(n=60, m=None):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=n), rng.normal(size=n if m is None else (n, m)), rng.random(n) + 0.1
+
+
+def check_curve(fit, column, x, y, w):
+    keep = ~np.isnan(x + y) & (w > 0)
+    hat = design(x[keep]) @ np.linalg.pinv(design(x[keep]) * np.sqrt(w[keep, None]))
+    leverage = np.where(np.isnan(x), np.nan, 0)
+    leverage[keep] = np.diag(hat) * np.sqrt(w[keep])
+    fitted = np.polyval(np.polyfit(x[keep], y[keep], 1, w=np.sqrt(w[keep])), x)
+    squares = (w * (y - fitted) ** 2)[keep]
+    expected = {
+        "fitted": fitted,
+        "residuals": y - fitted,
+        "leverage": leverage,
+        "df": 2,
+        "sigma": np.sqrt(squares.sum() / (keep.sum() - 2)),
+        "loocv": (squares / (1 - leverage[keep]) ** 2).sum() / w[keep].sum(),
+        "gcv": squares.sum() / w[keep].sum() / (1 - 2 / keep.sum()) ** 2,
+    }
+    for name, value in expected.items():
+        assert_allclose(np.asarray(getattr(fit, name))[column], value, atol=1e-12, err_msg=name)
+
+
+@every_chunking
+def test_a_fit_does_not_depend_on_the_chunks(chunking):
+    x, y, w = rows()
+    fit = fit_line(*chunking(x, y, w))
+    assert all(isinstance(a, da.Array) for a in (fit.fitted, fit.residuals, fit.leverage))
+    check_curve(fit, ..., x, y, w)
+    assert_allclose(fit(chunking(x)[0]).compute(), fit(x))
+    assert repr(fit).startswith("LineFit(n=60, df=2")
+
+
+@every_chunking
+def test_each_curve_drops_its_own_rows(chunking):
+    x, y, w = rows(m=3)
+    x[[0, 30]], y[[1, 2, 40], 1], w[[5, 59]], w[7] = np.nan, np.nan, 0, np.nan
+    fit = fit_line(*chunking(x, y, w), nan_policy="omit")
+    for j in range(3):
+        check_curve(fit, (..., j), x, y[:, j], w)
+
+
+def test_curves_with_their_own_weights_cut_along_the_columns():
+    x, y, _ = rows(m=2)
+    w = np.abs(y[::-1])
+    fit = fit_line(cut(x[:, None], 9), da.from_array(y, chunks=(25, 1)), w)
+    for j in range(2):
+        check_curve(fit, (..., j), x, y[:, j], w[:, j])
+
+
+STAMPS = 1_700_000_000 * 10**9 + np.random.default_rng(1).integers(0, 10**12, 60)
+
+
+@pytest.mark.parametrize("chunking", [uneven, frame_columns])
+@pytest.mark.parametrize("dtype", ["i8", "M8[ns]", "m8[ns]", "f4"])
+def test_chunks_share_the_axis_that_the_whole_has(chunking, dtype):
+    x, y = STAMPS.astype(dtype), rows()[1]
+    whole, data = (
+        in_memory.read_data(x, y, None, "raise"),
+        read_data(*chunking(x, y, None), "raise"),
+    )
+    assert data.axis == whole.axis
+    assert_array_equal(data.x, whole.x)
+    assert data.sample(ALL).bounds == whole.sample(ALL).bounds
+
+
+def test_columns_keep_names_time_zones_and_missing_integers():
+    frame = pd.DataFrame({"t": pd.to_datetime(STAMPS, utc=True).tz_convert("Asia/Tokyo")})
+    frame["count"] = pd.array(STAMPS, "Int64")
+    frame.iloc[3, 0] = frame.iloc[50, 1] = None
+    lazy = dd.from_pandas(frame, npartitions=4)
+    for x, y in ("t", "count"), ("count", "count"):
+        whole = in_memory.read_data(frame[x], frame[y], None, "omit")
+        data = read_data(lazy[x], lazy[y], None, "omit")
+        assert (data.axis, data.x_name, data.y_name) == (whole.axis, x, y)
+        assert_array_equal(data.sample(ALL).x, whole.sample(ALL).x)
+    fit = fit_line(lazy["t"], lazy["count"], nan_policy="omit")
+    assert_allclose(fit(lazy["t"]).compute(), fit(frame["t"]))
+    with pytest.raises(ValueError, match="time zone"):
+        fit(lazy["t"].dt.tz_localize(None))
+
+
+def test_shuffled_columns_stay_paired(cluster):
+    x = np.arange(400.0)
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 3 * x, "key": x % 7}), npartitions=8)
+    frame = frame.shuffle("key", shuffle_method="p2p")
+    assert fit_line(frame.x, frame.y).sigma < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "message"),
+    [
+        (0, np.nan, "x has 2 missing.*omit"),
+        (1, np.nan, "y has 2 missing"),
+        (2, np.nan, "weights has 2 missing"),
+        (0, np.inf, "x has 2 infinite"),
+        (1, -np.inf, "y has 2 infinite"),
+        (2, np.inf, "weights has 2 infinite"),
+        (2, -1, "weights has 2 negative"),
+    ],
+)
+def test_bad_values_are_counted_over_all_chunks(where, value, message):
+    arrays = rows()
+    arrays[where][[1, 58]] = value
+    with pytest.raises(ValueError, match=message):
+        fit_line(*uneven(*arrays))
+
+
+def test_other_bad_input():
+    x, y, w = uneven(*rows())
+    for arguments, error, message in [
+        ((x, y[1:]), ValueError, "same length; got 60 and 59"),
+        ((x[x > 0], y), ValueError, "same length"),
+        ((x, y, 0 * w), ValueError, "all zero"),
+        ((x[x > 9], y[x > 9]), ValueError, "x is empty"),
+        ((x * np.nan, y, None, "omit"), ValueError, "no rows are left"),
+        ((x, y + 1j), TypeError, "y holds complex"),
+        ((x.astype(str), y), TypeError, "x holds text"),
+        ((da.ones((60, 2)), y), ValueError, "x must be one variable"),
+        ((x, y, da.ones((60, 2))), ValueError, "weights must have shape"),
+        ((x, dask.delayed(1)), TypeError, "pass a Dask array"),
+        ((x, y, None, "skip"), ValueError, "nan_policy must be"),
+    ]:
+        with pytest.raises(error, match=message):
+            fit_line(*arguments)
+
+
+def test_dask_points_of_any_shape():
+    fit = fit_line(*uneven(*rows()))
+    points = np.array([[0, np.nan, 2], [3, 4, 5]])
+    assert_allclose(fit(da.from_array(points, chunks=(1, 2))).compute(), fit(points))
+    with pytest.raises(ValueError, match="infinite"):
+        fit(cut(np.array([0, np.inf]), 1)).compute()
+    with pytest.raises(NotImplementedError, match="in memory"):
+        fit.band([0.0])
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).residuals, fit.residuals)
+
+
+def test_chunks_take_their_own_arguments_and_combine_in_order():
+    x = np.arange(30.0)
+    sample = read_data(cut(x, 0, *range(2, 28), 27), x, None, "raise").sample(ALL)
+    firsts = sample.apply(lambda chunk: chunk.x[0])
+    found = sample.summarize(lambda _, first, count: [(first, count)], firsts, sample.counts)
+    assert found == list(zip(sample.ranges[:, 0], sample.counts, strict=True))
+    assert found[:2] == [(0, 2), (2, 1)]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda x: x,
+        lambda x: np.round(x),
+        lambda x: np.exp(100 * x) * np.sign(x),
+        lambda x: 1e9 + np.spacing(1e9) * np.round(9 * x),
+        np.zeros_like,
+    ],
+)
+def test_quantiles_are_exact(shape):
+    x = shape(np.random.default_rng(0).normal(size=50_000))
+    sample = read_data(*uneven(x, x, None), "raise").sample(ALL)
+    ranks = np.r_[0:5, 0:50_000:97, 49_999]
+    assert_array_equal(order_statistics(sample, ranks), np.sort(x)[ranks])
+    shares = np.linspace(0, 1, 12)
+    assert_allclose(quantiles(sample, shares), np.quantile(x, shares), rtol=1e-14)
+
+
+def threads_in_use(_):
+    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return [thread_count(), *blas]
+
+
+def test_a_task_takes_one_core_and_gives_the_others_back():
+    sample = read_data(*uneven(*rows()), "raise").sample(ALL)
+    before = threads_in_use(None)
+    with dask.config.set(scheduler="threads"):
+        assert set(sample.summarize(threads_in_use)) == {1}
+    assert threads_in_use(None) == before
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_generating_a_chunk_and_summarising_it_are_one_task(gaps):
+    x = da.random.default_rng(0).random(1000, chunks=100)
+    y = da.sin(x) + x
+    sample = read_data(x, da.where(x < 0.1, np.nan, y) if gaps else y, None, "omit").sample(ALL)
+    sizes = []
+
+    def note(key, result, *_):
+        sizes.append(np.size(result))
+
+    with dask.callbacks.Callback(posttask=note):
+        sample.summarize(lambda chunk: chunk.y.sum())
+    assert max(sizes) == 1
+
+
+def test_a_missing_dask_names_the_extra():
+    code = "import sys; sys.modules['dask'] = None; import fastsmooth.dask"
+    process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert 'pip install "fastsmooth[dask]"' in process.stderr
