@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,12 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data
 from fastsmooth._core.model import Model, Piece
 from fastsmooth._core.options import one_of, real_number, whole_number
+from fastsmooth._core.plotting import draw_fit, draw_path, draw_residuals
 from fastsmooth._core.search import PATH
 from fastsmooth._pickle import State, Stored
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass
@@ -229,6 +233,57 @@ class Fit(Stored):
         return self._placed(limits[:, 0], present, shape), self._placed(
             limits[:, 1], present, shape
         )
+
+    def plot(
+        self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
+    ) -> "Axes":
+        """Draw the data, the curve and its 95% pointwise band; many points as their density.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure. These axes are returned.
+        points, band : bool
+            Whether to draw the data, and the band of a fit that has one.
+        **style
+            Properties of the curve's line, such as `color` and `label`.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot(color="red")
+        """
+
+        def curves(x: Floats) -> Floats:
+            return self._gather(lambda _, model: model.evaluate(x, 0))
+
+        def limits(x: Floats) -> Floats:
+            each = [u.band(x, 0, "varying", 0.95, "pointwise") for u in self._uncertainties()]
+            return np.stack(each, -1)
+
+        df = np.max(self.df)
+        return draw_fit(ax, self._data, df, curves, limits if band else None, points, style)
+
+    def plot_path(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the score of each candidate in `path` against its df, and return the axes.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline(range(6), [0, 2, 3, 3, 2, 1]).plot_path()
+        """
+        paths = self.path.reshape(len(self.path), self._data.y.shape[1])
+        return draw_path(ax, paths, self._amount_name, self._data.y_name)
+
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the residuals, times √weight, against x, and return the axes.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot_residuals()
+        """
+        return draw_residuals(ax, self._data, self.residuals.reshape(self._data.y.shape))
 
     def __repr__(self) -> str:
         def show(values: Any) -> str:
