@@ -106,6 +106,7 @@ def load(line):
     # A category that is missing from a training fold could not be predicted.
     for _, column in frame.select_dtypes(exclude="number").items():
         frame = frame.drop(column.index[column.map(column.value_counts()) < 8], errors="ignore")
+    frame = frame.loc[:, frame.nunique() > 1]
     rng = np.random.default_rng(0)
     repeats = int(np.clip(2000 // len(frame), 1, 6))
     folds = np.array([rng.permutation(len(frame)) % 5 for _ in range(repeats)])
@@ -137,7 +138,10 @@ def main():
         ours = [our_error(X, y, folds, degree) for degree in DEGREES]
         ratios.append(ours / earth_errors(X, y, folds))
         print(f"{name:18}{len(X):6}{X.shape[1]:4}{ratios[-1][0]:10.3f}{ratios[-1][1]:10.3f}")
-    for title, row in ("geometric mean", np.exp(np.log(ratios).mean(0))), ("worst", np.max(ratios, 0)):
+    for title, row in (
+        ("geometric mean", np.exp(np.log(ratios).mean(0))),
+        ("worst", np.max(ratios, 0)),
+    ):
         print(f"{title:28}{row[0]:10.3f}{row[1]:10.3f}")
 
 

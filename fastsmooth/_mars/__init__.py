@@ -1,0 +1,1 @@
+"""Multivariate adaptive regression splines (Friedman, Annals of Statistics 19, 1991)."""

@@ -1,0 +1,111 @@
+"""The backward pass: delete terms one by one, keep the model of least GCV, and solve for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, In2, Ints, IntsOut, Out, Out2, reduction
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._mars.basis import Basis
+from fastsmooth._mars.forward import NOTHING_LEFT
+from fastsmooth._mars.passes import BLOCK, evaluate
+from fastsmooth._mars.scores import TIE
+
+_WELL_CONDITIONED = 1e5
+
+
+class Pruned(NamedTuple):
+    """The chosen model, in the design's units.
+
+    `order` lists the functions so that each model on the path is a prefix, and ``rss[k]`` belongs
+    to the first k + 1. `covariance` is the inverse Gram matrix of the terms that were `kept`.
+    """
+
+    order: Ints
+    rss: Floats
+    kept: Ints
+    coef: Floats
+    covariance: Floats
+
+
+def gcv_factor(terms: Ints, n: int, penalty: float) -> Floats:
+    """What GCV multiplies the mean squared error by; inf if no degrees of freedom are left."""
+    spare = np.maximum(1 - (terms + penalty * (terms - 1) / 2) / n, 0)
+    with np.errstate(divide="ignore"):
+        return 1 / spare**2
+
+
+def prune(basis: Basis, penalty: float) -> Pruned:
+    """Run the backward pass, without the data unless the terms are nearly collinear."""
+    terms = np.array(basis.terms)
+    root, effects = basis.mix[terms][:, terms].T.copy(), basis.effects[terms].T.copy()
+    order, rises = np.empty(terms.size, np.int64), np.empty(terms.size)
+    _eliminate(root.copy(), effects, 1, order, rises)
+    explained = rises[1:].sum()
+    rss = max(basis.total - explained, 0) + np.append(rises[:0:-1].cumsum()[::-1], 0)
+    factor = gcv_factor(np.arange(1, terms.size + 1), basis.design.n, penalty)
+    size = int(np.argmin((rss + NOTHING_LEFT * basis.total + 1e-300) * factor)) + 1
+
+    _eliminate(root, effects, size, order.copy(), rises)
+    kept = np.sort(order[:size])
+    root = root[kept]
+    coef, covariance = root @ effects.T, root @ root.T
+    if _inflation(basis, terms) > _WELL_CONDITIONED:
+        coef = _solve_by_qr(basis, terms[kept])
+    return Pruned(terms[order], rss, terms[kept], coef, covariance)
+
+
+def _inflation(basis: Basis, terms: Ints) -> float:
+    """The largest variance inflation factor: what the Gram matrix multiplies rounding by."""
+    return float((basis.norms[terms] * (basis.mix[:, terms] ** 2).sum(axis=0)).max())
+
+
+def _solve_by_qr(basis: Basis, kept: Ints) -> Floats:
+    """Least squares from the rows themselves, by QR decompositions of blocks."""
+    columns, m = basis.design.columns, basis.design.m
+    wanted = np.append(kept, np.arange(1, 1 + m))
+
+    def triangle(first: int, stop: int) -> Floats:
+        values = np.zeros((stop - first, basis.size, BLOCK))
+        for start, out in zip(range(first * BLOCK, stop * BLOCK, BLOCK), values, strict=True):
+            evaluate(columns, basis.rows, start, min(BLOCK, columns.shape[1] - start), out.ravel())
+        return np.linalg.qr(values.transpose(1, 0, 2)[wanted].reshape(wanted.size, -1).T, "r")
+
+    triangles = run_ranges(triangle, -(-columns.shape[1] // BLOCK), 16)
+    r = np.linalg.qr(np.vstack(triangles), "r")[: kept.size]
+    return np.linalg.solve(r[:, : kept.size], r[:, kept.size :])
+
+
+@reduction
+def _eliminate(root: Out2, effects: In2, size: int, order: IntsOut, rises: Out) -> None:
+    """Delete terms down to `size`, each time the one whose loss raises the RSS least.
+
+    The coefficients are ``root @ effects.T``, and their covariance ``root @ root.T``. Deleting a
+    term projects its row out of the others. ``order[k]`` is the term that left k terms behind.
+    """
+    count = len(root)
+    for k in range(count):
+        order[k] = k
+    for last in range(count - 1, size - 1, -1):
+        least, choice, choice_norm = np.inf, last, 1.0
+        for k in range(last, 0, -1):
+            row, norm, square = root[order[k]], 0.0, 0.0
+            for i in range(count):
+                norm += row[i] * row[i]
+            for r in range(len(effects)):
+                coef = 0.0
+                for i in range(count):
+                    coef += row[i] * effects[r, i]
+                square += coef * coef
+            if square / norm * (1 + TIE) < least:
+                least, choice, choice_norm = square / norm, k, norm
+        gone = order[choice]
+        for k in range(choice, last):
+            order[k] = order[k + 1]
+        order[last], rises[last] = gone, least
+        for k in range(last):
+            row, along = root[order[k]], 0.0
+            for i in range(count):
+                along += row[i] * root[gone, i]
+            for i in range(count):
+                row[i] -= along / choice_norm * root[gone, i]

@@ -1,0 +1,221 @@
+"""The training rows as the search sees them: by column, centred, scaled and cut into bins."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from fastsmooth._core.compile import Floats, In, In2, Ints, IntsIn, Out, Out2, inline, loop
+from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.tables import Table
+from fastsmooth._core.threads import run_ranges
+
+EXHAUSTIVE_ROWS = 2048
+"""Up to this many rows, each distinct value of a column has a bin of its own."""
+
+MAX_LEVELS = 1 << 16
+QUANTILES = 65
+_BINS = 64
+_SMALLEST_BIN = 8
+
+Codes = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
+IntTable = Annotated[Ints, types.int64[:, ::1]]
+
+# The fields of `Design.layout`. A column's bins are FIRST to STOP - 1, and SPLIT is the first whose
+# edge is above the column's mean.
+FIRST, STOP, SPLIT, ROLE = range(4)
+# The roles of a column: knots at edges, knots between edges too, no knots, and categories.
+EXACT, BINNED, LINEAR_ONLY, CATEGORICAL = range(4)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The n usable rows.
+
+    `columns` holds the p columns of X, the m responses and √w, one to a row, padded with zeros to
+    whole SIMD vectors. Each is ``(value - centre) * scale``, where scales are powers of two.
+    `codes` gives each value's bin within its column, and `edges` the smallest value in each bin.
+    """
+
+    n: int
+    columns: Floats
+    centre: Floats
+    scale: Floats
+    codes: NDArray[np.uint16]
+    edges: Floats
+    layout: Ints
+    quantiles: Floats
+
+    @property
+    def p(self) -> int:
+        """The number of columns of X."""
+        return len(self.codes)
+
+    @property
+    def m(self) -> int:
+        """The number of responses."""
+        return len(self.columns) - self.p - 1
+
+    def row_of(self, column: int, value: float) -> int:
+        """A row that holds a value."""
+        return int((self.columns[column] == value).argmax())
+
+
+def make_design(table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints) -> Design:
+    """Copy and bin some rows of a table. `y` and `w` hold those rows only; `w` may be empty."""
+    (n, m), p = y.shape, table.shape[1]
+    columns = aligned(p + m + 1, -(-n // WIDTH) * WIDTH)
+    columns[:, n:] = 0
+    if rows is None:
+        run_ranges(lambda a, b: table.block(a, b, out=columns[:p, a:b].T), n, table.block_rows)
+    else:
+        for j in range(p):
+            columns[j, :n] = table.column(j, rows)
+    centre, scale = np.zeros(p + m), np.ones(p + m)
+    centre[p:], scale[p:] = _standardize(y, w, columns[p:, :n])
+
+    ranks = _edge_ranks(n)
+    room = max([2 * len(ranks), *map(len, table.schema.levels.values())])
+    edges = np.empty((p, min(room, n)))
+    codes = np.zeros((p, columns.shape[1]), np.uint16)
+    layout = np.empty((p, 4), np.int64)
+    layout[:, ROLE] = roles
+    quantiles = np.empty((p, QUANTILES))
+    positions = np.arange(QUANTILES) * (n - 1) // (QUANTILES - 1)
+
+    def cut(a: int, b: int) -> None:
+        ordered = np.sort(columns[a:b, :n])
+        quantiles[a:b] = ordered[:, positions]
+        _standardize_columns(ordered, layout[a:b], columns[a:b], centre[a:b], scale[a:b])
+        _cut_columns(ordered, ranks, columns[a:b], layout[a:b], edges[a:b], codes[a:b])
+
+    run_ranges(cut, p, max(1, (1 << 17) // n))
+    counts = layout[:, STOP].copy()
+    layout[:, :ROLE] += (counts.cumsum() - counts)[:, None]
+    used = edges[np.arange(edges.shape[1]) < counts[:, None]]
+    return Design(n, columns, centre, scale, codes, used, layout, quantiles)
+
+
+def aligned(*shape: int) -> Floats:
+    """An empty array that starts on a cache line, so that no SIMD vector straddles two."""
+    size = math.prod(shape)
+    memory = np.empty(size + WIDTH)
+    start = -memory.__array_interface__["data"][0] // 8 % WIDTH
+    return memory[start : start + size].reshape(shape)
+
+
+def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
+    """Write the responses and √w. The responses share a scale, since their errors are added."""
+    responses, root = out[:-1], out[-1]
+    root[:] = np.sqrt(w / w.max()) if w.size else 1.0
+    responses[:] = y.T
+    low, high = responses.min(axis=1), responses.max(axis=1)
+    mean = np.einsum("ki,i,i->k", responses, root, root) / np.einsum("i,i", root, root)
+    centre = np.minimum(np.maximum(mean, low), high)  # exact for a constant response
+    scale = 2.0 ** -max(math.frexp((high - low).max())[1], -1000)
+    responses -= centre[:, None]
+    responses *= scale
+    return centre, scale
+
+
+def _edge_ranks(n: int) -> Ints:
+    """The ranks at which bins start: evenly spaced, then ever closer towards both ends."""
+    if n <= EXHAUSTIVE_ROWS:
+        return np.arange(n)
+    tail = (n // _BINS) >> np.arange(1, (n // _BINS // _SMALLEST_BIN).bit_length())
+    return np.sort(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail]))
+
+
+@loop
+def _standardize_columns(
+    ordered: Out2, layout: IntTable, columns: Out2, centre: Out, scale: Out
+) -> None:
+    """Centre each column of numbers on its median and scale it, in both of its copies."""
+    n = ordered.shape[1]
+    for j in range(len(ordered)):
+        if layout[j, ROLE] != CATEGORICAL:
+            half_range = ordered[j, n - 1] / 2 - ordered[j, 0] / 2
+            factor = math.ldexp(1.0, -max(math.frexp(half_range)[1], -1000))
+            centre[j], scale[j] = ordered[j, n // 2], factor
+            shift = centre[j] * factor
+            for i in range(n):
+                ordered[j, i] = ordered[j, i] * factor - shift
+            for i in range(n):
+                columns[j, i] = columns[j, i] * factor - shift
+
+
+@inline
+def _choose_edges(ordered: In, ranks: IntsIn, edges: Out) -> tuple[int, bool]:
+    """Fill in edges; return their number, and whether they are all the distinct values."""
+    n = ordered.size
+    distinct = 1
+    for i in range(n - 1):
+        distinct += ordered[i] != ordered[i + 1]
+    if distinct == n:
+        for k in range(ranks.size):
+            edges[k] = ordered[ranks[k]]
+        return ranks.size, ranks.size == n
+    # Ties use up quantiles, so evenly spaced distinct values are edges as well.
+    step = 1 if distinct <= edges.size else distinct // ranks.size + 1
+    count = wait = k = 0
+    for i in range(n):
+        if i == 0 or ordered[i] != ordered[i - 1]:
+            at_rank = False
+            while k < ranks.size and ordered[ranks[k]] == ordered[i]:
+                at_rank = True
+                k += 1
+            if at_rank or wait == 0:
+                edges[count] = ordered[i]
+                count += 1
+            wait = wait - 1 if wait else step - 1
+    return count, count == distinct
+
+
+@inline
+def _encode(values: In, edges: In, codes: Any) -> None:
+    """Find each value's bin. A grid over the bulk of the data leaves little to search."""
+    cells = min(values.size, 4096)
+    low, high = edges[edges.size // 10], edges[edges.size - 1 - edges.size // 10]
+    density = (cells - 1) / max(high - low, 1e-300)
+    before = np.empty(cells + 1, np.uint32)
+    filled = 0
+    for k in range(1, edges.size + 1):
+        cell = _cell(edges[k], low, density, cells) if k < edges.size else cells
+        while filled <= cell:
+            before[filled] = k - 1
+            filled += 1
+    for i in range(values.size):
+        at = np.uint32(_cell(values[i], low, density, cells))
+        first, last = np.int64(before[at]), np.int64(before[at + 1])
+        while first < last:
+            middle = (first + last + 1) >> 1
+            above = values[i] >= edges[middle]
+            first, last = (middle if above else first), (last if above else middle - 1)
+        codes[i] = first
+
+
+@inline
+def _cell(value: float, low: float, density: float, cells: int) -> int:
+    return int(min(max((value - low) * density, 0.0), cells - 1.0))
+
+
+@loop
+def _cut_columns(
+    ordered: In2, ranks: IntsIn, columns: In2, layout: IntTable, edges: Out2, codes: Codes
+) -> None:
+    n = ordered.shape[1]
+    for j in range(len(ordered)):
+        count, complete = _choose_edges(ordered[j], ranks, edges[j])
+        _encode(columns[j, :n], edges[j, :count], codes[j])
+        total = 0.0
+        for i in range(n):
+            total += ordered[j, i]
+        split = 1
+        while split < count and edges[j, split] * n <= total:
+            split += 1
+        layout[j, FIRST], layout[j, STOP], layout[j, SPLIT] = 0, count, split
+        if layout[j, ROLE] == EXACT and not complete:
+            layout[j, ROLE] = BINNED

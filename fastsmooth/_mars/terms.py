@@ -1,0 +1,129 @@
+"""The terms of a fitted model in the user's units: as data, as text and as numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import refuse_bad_values
+from fastsmooth._core.tables import Schema, Table
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, predict
+
+PlainFactor = tuple[int, float, int]
+"""``(column, knot, kind)``, with the knot as `Table` reads it and a kind from `passes`."""
+
+PlainTerm = tuple[PlainFactor, ...]
+
+_KINDS = {LEFT: "left", LINEAR: "linear", RIGHT: "right", LEVEL: "level"}
+
+
+class Factor(NamedTuple):
+    """One factor of a MARS term.
+
+    Attributes
+    ----------
+    column : int
+        The position of its column x in X.
+    name : str
+        The column's name.
+    kind : str
+        ``"right"`` for max(0, x − knot), ``"left"`` for max(0, knot − x), ``"linear"`` for
+        x − knot, and ``"level"`` for 1 where x is the category `knot`, else 0.
+    knot : object
+        A value from the column.
+    """
+
+    column: int
+    name: str
+    kind: str
+    knot: Any
+
+    def __str__(self) -> str:
+        if self.kind == "level":
+            return f"[{self.name} = {self.knot}]"
+        knot = _number(self.knot) if isinstance(self.knot, float) else str(self.knot)
+        if self.kind == "left":
+            return f"max(0, {knot} - {self.name})"
+        gap = f"{self.name} + {knot[1:]}" if knot[0] == "-" else f"{self.name} - {knot}"
+        if self.kind == "right":
+            return f"max(0, {self.name if knot == '0' else gap})"
+        return self.name if knot == "0" else f"({gap})"
+
+
+class Term(tuple[Factor, ...]):
+    """A MARS term: a tuple of the factors that it multiplies. The intercept has none."""
+
+    def __str__(self) -> str:
+        return " * ".join(map(str, self)) or "1"
+
+
+def _number(value: float) -> str:
+    """Six digits, and more for a large value, which may be a small one far from its origin."""
+    return f"{value + 0.0:.{6 if abs(value) < 1e3 else 15}g}"
+
+
+def describe(term: PlainTerm, schema: Schema) -> Term:
+    """A term with the names, categories and dates of the user's table."""
+
+    def value(column: int, knot: float) -> Any:
+        if column in schema.levels:
+            return schema.levels[column][int(knot)]
+        return schema.axes[column].restore(np.array([knot]))[0] if column in schema.axes else knot
+
+    labels = schema.labels
+    return Term(Factor(j, labels[j], _KINDS[kind], value(j, knot)) for j, knot, kind in term)
+
+
+def factor_values(factor: PlainFactor, x: Floats, deriv: bool = False) -> Floats:
+    """A factor, or its derivative from the right, at some values of its column."""
+    _, knot, kind = factor
+    if kind == LEVEL:
+        return np.zeros_like(x) if deriv else (x == knot).astype(float)
+    if kind == LINEAR:
+        return np.ones_like(x) if deriv else x - knot
+    if deriv:
+        return np.where(x >= knot, float(kind == RIGHT), -float(kind == LEFT))
+    return np.maximum(kind * (x - knot), 0)
+
+
+def differentiate(term: PlainTerm, columns: Floats) -> dict[int, Floats]:
+    """A term's derivative by each column that it uses, at rows given as `columns` (p, n)."""
+    return {
+        by: np.prod([factor_values(f, columns[f[0]], deriv=f[0] == by) for f in term], axis=0)
+        for by, _, _ in term
+    }
+
+
+class Evaluator:
+    """Computes combinations of some terms on the rows of a table."""
+
+    def __init__(self, terms: list[PlainTerm]) -> None:
+        used = sorted({column for term in terms for column, _, _ in term})
+        # A term is built from its prefixes, some of which may have been pruned.
+        index: dict[PlainTerm, int] = {(): 0}
+        rows = [(0, 0, 0.0, 0)]
+        for term in terms:
+            for k, (column, knot, kind) in enumerate(term):
+                if index.setdefault(term[: k + 1], len(rows)) == len(rows):
+                    rows.append((index[term[:k]], used.index(column), knot, kind))
+        self._used: Ints = np.array(used, np.int64)
+        self._rows = np.array(rows)
+        self._positions = [index[term] for term in terms]
+
+    def __call__(self, table: Table, coef: Floats) -> Floats:
+        """``basis @ coef``, with NaN in the rows that have a missing value."""
+        n = table.shape[0]
+        spread = np.zeros((coef.shape[1], len(self._rows)))
+        spread[:, self._positions] = coef.T
+        out = np.empty((n, coef.shape[1]))
+
+        def fill(start: int, stop: int) -> int:
+            block = table.block(start, stop)
+            if predict(block, self._used, self._rows, spread, out[start:stop]):
+                return 0
+            out[start:stop][np.isnan(block).any(axis=1)] = np.nan
+            return int(np.count_nonzero(np.isinf(block)))
+
+        refuse_bad_values(table.name, sum(run_ranges(fill, n, 2 * table.block_rows)), 0, "omit")
+        return out
