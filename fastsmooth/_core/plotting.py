@@ -121,7 +121,7 @@ def draw_basis(
 
 
 def _counted(data: Data, values: Floats) -> tuple[Floats, Floats]:
-    """x and values on the rows that count for some curve, with NaN where one does not."""
+    """The x and values of the rows that count for some curve, with NaN where one does not."""
     if data.complete:
         return data.x, values
     if data.w is not None:
