@@ -5,14 +5,31 @@ from fastsmooth._core.threads import threads
 from fastsmooth._mars.fit import MARSFit
 from fastsmooth._mars.function import mars
 from fastsmooth._smoothing.fit import SmoothingSplineFit, smoothing_spline
+from fastsmooth._splines.bases import Basis, bspline_basis, natural_basis, truncated_power_basis
+from fastsmooth._splines.fit import (
+    PenalizedSplineFit,
+    RegressionSplineFit,
+    penalized_spline,
+    regression_spline,
+)
+from fastsmooth._splines.spar import lam_from_spar
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Basis",
     "Fit",
     "MARSFit",
+    "PenalizedSplineFit",
+    "RegressionSplineFit",
     "SmoothingSplineFit",
+    "bspline_basis",
+    "lam_from_spar",
     "mars",
+    "natural_basis",
+    "penalized_spline",
+    "regression_spline",
     "smoothing_spline",
     "threads",
+    "truncated_power_basis",
 ]

@@ -1,0 +1,1 @@
+"""Spline bases, regression splines and penalized splines. See docs/methods/splines.md."""

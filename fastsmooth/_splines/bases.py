@@ -1,0 +1,332 @@
+"""Bases that remember their knots, so that new data gets the same columns."""
+
+from functools import cached_property
+from math import perm
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastsmooth._core.arrays import frozen
+from fastsmooth._core.axis import Axis
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.data import UNIT_WEIGHTS, Sample, read_x
+from fastsmooth._core.options import flag, whole_number
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._pickle import State, Stored
+from fastsmooth._splines.design import Design, sparse_design
+from fastsmooth._splines.knots import MAX_KNOTS, read_knot_options
+from fastsmooth._splines.mesh import gauss_rule, penalty_rows
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.space import Space
+
+
+class Basis(Stored):
+    """Spline functions on settled knots. It is immutable and can be pickled.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> basis = fs.bspline_basis([0, 1, 2, 3, 4], knots=[2], degree=1)
+    >>> basis([1, 3.5]).toarray()
+    array([[0.5 , 0.5 , 0.  ],
+           [0.  , 0.25, 0.75]])
+    """
+
+    def __init__(self, axis: Axis, space: Space, intercept: bool) -> None:
+        self._axis, self._space, self._intercept = axis, space, intercept
+
+    @property
+    def knots(self) -> NDArray[Any]:
+        """The interior knots."""
+        return frozen(self._axis.restore(self._space.knots.copy()))
+
+    @property
+    def bounds(self) -> tuple[Any, Any]:
+        """The two ends."""
+        low, high = self._axis.restore(np.array([self._space.low, self._space.high]))
+        return low, high
+
+    @property
+    def degree(self) -> int:
+        """The degree of the polynomial pieces."""
+        return self._space.degree
+
+    @property
+    def df(self) -> int:
+        """The number of columns."""
+        return self._space.size - (not self._intercept)
+
+    def __call__(self, x_new: ArrayLike, deriv: int = 0) -> Any:
+        """The design matrix.
+
+        Parameters
+        ----------
+        x_new : array_like, shape (n,)
+            Points of the same kind as x, in any order. NaN gives NaN in its row.
+        deriv : int
+            The order of the derivative; per second where x held times.
+
+        Returns
+        -------
+        scipy.sparse.csr_array or ndarray, shape (n, df)
+            Dense for truncated powers only.
+        """
+        return self._matrix(self._points(x_new), whole_number(deriv, "deriv"))
+
+    def penalty(self, order: int = 2) -> Any:
+        """The matrix Ω with cᵀΩc = ∫(f⁽ᵐ⁾)² over the bounds, where f has the coefficients c.
+
+        Parameters
+        ----------
+        order : int
+            The derivative m, from 0 to the degree.
+
+        Returns
+        -------
+        scipy.sparse.csr_array or ndarray, shape (df, df)
+            Dense for truncated powers only.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fs.bspline_basis([0, 2], degree=1).penalty(1).toarray().round(9)
+        array([[ 0.5, -0.5],
+               [-0.5,  0.5]])
+        """
+        return self._penalty(whole_number(order, "order", high=self.degree))
+
+    def __repr__(self) -> str:
+        counts = f"df={self.df}, degree={self.degree}, n_knots={self._space.knots.size}"
+        return f"{type(self).__name__}({counts})"
+
+    def _matrix(self, x: Floats, deriv: int) -> Any:
+        raise NotImplementedError
+
+    def _penalty(self, order: int) -> Any:
+        raise NotImplementedError
+
+    def _points(self, x_new: ArrayLike) -> Floats:
+        x = self._axis.positions(x_new, "x_new")
+        if x.ndim > 1 and x.shape[1:] != (1,):
+            raise ValueError(f"x_new must be one variable, of shape (n,) or (n, 1); got {x.shape}")
+        if np.isinf(x).any():
+            raise ValueError("x_new has infinite values; evaluate at finite points")
+        return x.reshape(-1)
+
+    def _state(self) -> State:
+        space = self._space.state()
+        return {"axis": tuple(self._axis), "space": space, "intercept": self._intercept}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls(Axis(*state["axis"]), Space(**state["space"]), state["intercept"])
+
+
+class SplineBasis(Basis, kind="spline_basis"):
+    """B-splines, periodic B-splines or natural splines: see `Basis`."""
+
+    def _design(self, deriv: int = 0) -> Design:
+        """What `sparse_design` and `dense_design` take, to write several bases side by side."""
+        return Design.of(self._space, self._intercept, deriv) if deriv else self._values
+
+    @cached_property
+    def _values(self) -> Design:
+        return Design.of(self._space, self._intercept)
+
+    def _matrix(self, x: Floats, deriv: int) -> Any:
+        return sparse_design([self._design(deriv)], [x])
+
+    def _penalty(self, order: int) -> Any:
+        from scipy.sparse import coo_array
+
+        columns, pieces = self._space.basis(self._intercept)
+        rows = penalty_rows(pieces, self._space.mesh.width, order)
+        blocks = np.einsum("cki,ckj->cij", rows, rows)
+        i, j = np.broadcast_arrays(columns[:, :, None], columns[:, None, :])
+        omega = coo_array((blocks.ravel(), (i.ravel(), j.ravel())), (self.df, self.df)).tocsr()
+        return (omega + omega.T) / 2
+
+
+class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
+    """1, x, …, xᵈ and (x − knot)₊ᵈ for each knot: see `Basis`."""
+
+    def _matrix(self, x: Floats, deriv: int) -> Floats:
+        return self._at(x, np.zeros(x.size), deriv)
+
+    def _penalty(self, order: int) -> Floats:
+        mesh = self._space.mesh
+        nodes, weights = gauss_rule(self.degree + 1 - order)
+        width = mesh.width[1:-1, None]
+        rows = self._at(np.repeat(mesh.left[1:-1], nodes.size), (width * nodes).ravel(), order)
+        rows *= np.sqrt(width * weights).reshape(-1, 1)
+        return rows.T @ rows
+
+    def _at(self, x: Floats, offset: Floats, deriv: int) -> Floats:
+        """The matrix at x + offset, where adding the two first might round the offset away."""
+        plain = np.arange(int(not self._intercept), self.degree + 1)
+        origins = np.concatenate((np.zeros(plain.size), self._space.knots))
+        powers = np.concatenate((plain, self._space.truncated_powers()))
+        factors = np.array([perm(power, deriv) for power in powers.tolist()], float)
+        matrix = np.empty((x.size, self.df))
+
+        def fill(start: int, stop: int) -> None:
+            distances = (x[start:stop, None] - origins) + offset[start:stop, None]
+            block = matrix[start:stop]
+            np.multiply(distances, 0, out=block)  # NaN stays
+            block += factors
+            block[:, plain.size :] *= distances[:, plain.size :] >= 0
+            for power in range(deriv + 1, self.degree + 1):
+                np.multiply(block, distances, out=block, where=powers >= power)
+
+        run_ranges(fill, x.size, max(1, (1 << 16) // self.df))
+        return matrix
+
+
+def bspline_basis(
+    x: ArrayLike,
+    *,
+    knots: ArrayLike | None = None,
+    df: int | None = None,
+    degree: int = 3,
+    intercept: bool = True,
+    placement: str = "quantile",
+    bounds: ArrayLike | None = None,
+    period: Any = None,
+    nan_policy: str = "raise",
+) -> SplineBasis:
+    """Learn a B-spline basis from x. Beyond the bounds it continues the end polynomials.
+
+    Parameters
+    ----------
+    x : array_like, shape (n,)
+        Numbers, dates or durations, which set the bounds and the quantiles.
+    knots : array_like, optional
+        The interior knots. Each repeat lowers the continuity there, and one on a bound is dropped.
+    df : int, optional
+        Instead of `knots`: the number of columns, which is less where quantiles coincide. With
+        neither, there are no interior knots.
+    degree : int
+        From 0 to 7.
+    intercept : bool
+        False leaves out the first column, for a model that has its own constant. That is R's
+        ``bs``.
+    placement : {"quantile", "uniform"}
+        Where to place the knots that `df` asks for.
+    bounds : (low, high), optional
+        The two ends; by default the range of x.
+    period : float or duration, optional
+        Make the functions repeat, from the lower bound. K knots then give K + 1 of them.
+    nan_policy : {"raise", "omit"}
+        Whether missing x are an error, or are left out in placing the knots.
+
+    Returns
+    -------
+    SplineBasis
+        Call it for a sparse design matrix.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 12, 100)
+    >>> basis = fs.bspline_basis(x, df=6)
+    >>> basis.knots.round(9), basis(x).shape
+    (array([4., 8.]), (100, 6))
+    """
+    options = knots, placement, bounds, degree, "polynomial", period
+    return SplineBasis(*_learn(x, nan_policy, df, intercept, options))
+
+
+def natural_basis(
+    x: ArrayLike,
+    *,
+    knots: ArrayLike | None = None,
+    df: int | None = None,
+    intercept: bool = True,
+    placement: str = "quantile",
+    bounds: ArrayLike | None = None,
+    nan_policy: str = "raise",
+) -> SplineBasis:
+    """Learn a basis of natural cubic splines, which are straight at and beyond the bounds.
+
+    It spans what R's ``ns`` spans, with K + 2 sparse columns for K knots.
+
+    Parameters
+    ----------
+    x, knots, df, intercept, placement, bounds, nan_policy
+        As in `bspline_basis`.
+
+    Returns
+    -------
+    SplineBasis
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.natural_basis([0, 1, 2, 3, 4], df=3)([0, 2, 6]).toarray().round(9) + 0
+    array([[ 1.        ,  0.        ,  0.        ],
+           [ 0.16666667,  0.66666667,  0.16666667],
+           [ 0.        , -1.        ,  2.        ]])
+    """
+    options = knots, placement, bounds, 3, "natural", None
+    return SplineBasis(*_learn(x, nan_policy, df, intercept, options))
+
+
+def truncated_power_basis(
+    x: ArrayLike,
+    *,
+    knots: ArrayLike | None = None,
+    df: int | None = None,
+    degree: int = 3,
+    intercept: bool = True,
+    placement: str = "quantile",
+    bounds: ArrayLike | None = None,
+    nan_policy: str = "raise",
+) -> TruncatedPowerBasis:
+    """Learn the basis 1, x, …, xᵈ and (x − knot)₊ᵈ, whose power falls by 1 as a knot repeats.
+
+    It spans what `bspline_basis` spans, and is easier to read but far worse conditioned.
+
+    Parameters
+    ----------
+    x, knots, df, degree, intercept, placement, bounds, nan_policy
+        As in `bspline_basis`.
+
+    Returns
+    -------
+    TruncatedPowerBasis
+        Call it for a dense design matrix.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.truncated_power_basis([0, 4], knots=[1], degree=2)([3])
+    array([[1., 3., 9., 4.]])
+    """
+    options = knots, placement, bounds, degree, "polynomial", None
+    return TruncatedPowerBasis(*_learn(x, nan_policy, df, intercept, options))
+
+
+def _learn(
+    x: ArrayLike, nan_policy: str, df: int | None, intercept: bool, knot_options: tuple[Any, ...]
+) -> tuple[Axis, Space, bool]:
+    intercept = flag(intercept, "intercept")
+    axis, (values, missing, _) = read_x(x, nan_policy)
+    options = read_knot_options(axis, *knot_options)
+    if missing == values.size:
+        raise ValueError("x has only missing values, so there is nothing to place knots by")
+    values = values[~np.isnan(values)] if missing else values
+    rows = Rows(Sample(values, np.empty((values.size, 0)), UNIT_WEIGHTS))
+    if options.knots is not None:
+        if df is not None:
+            raise ValueError("knots and df both set the knots; give only one")
+        space = options.given_space(rows)
+    else:
+        space = options.space(rows, np.empty(0))
+        if df is not None:
+            fewest = space.size - (not intercept)
+            count = whole_number(df, "df", low=max(fewest, 1), high=MAX_KNOTS) - fewest
+            (space,) = options.placed_spaces(rows, [count])
+    if space.size == 1 and not intercept:
+        raise ValueError("this basis holds only the intercept; give it knots, or intercept=True")
+    return axis, space, intercept

@@ -1,0 +1,243 @@
+"""Knots as cells, and functions as one polynomial in each cell.
+
+The cells are the left tail, the intervals between distinct knots, and the right tail. In a cell a
+function is a polynomial in u = (x − left) / width. Arrays of such *pieces* have the shape
+(cell, power of u, function).
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from math import comb, perm
+
+import numpy as np
+
+from fastsmooth._core.arrays import frozen
+from fastsmooth._core.compile import (
+    Floats,
+    In,
+    In3,
+    Ints,
+    IntsIn,
+    Out2,
+    inline,
+    loop,
+)
+from fastsmooth._core.threads import run_ranges
+
+BLOCK = 1 << 14
+"""So many rows stay in the cache between one loop and the next."""
+
+_SLOTS_PER_CELL = 8
+
+
+class Mesh:
+    """The cells of a full knot vector `t`, and the way from x to its cell."""
+
+    def __init__(self, t: Floats, degree: int, period: float) -> None:
+        self.period = period
+        self.spans, self.edges, self.left, self.width = find_cells(t, degree)
+        self._lookup = build_lookup(self.edges, self.left)
+
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return self.left.size
+
+    def locate(self, x: Floats) -> tuple[Ints, Floats]:
+        """The cell of each x, and its u there."""
+        return locate(self.edges, self.left, self.width, self._lookup, self.period, x)
+
+    def blocks(self, x: Floats, size: int = BLOCK) -> Iterator[tuple[slice, Ints, Floats]]:
+        """Slices that cover x, each with what `locate` gives for it."""
+        for start in range(0, x.size, size):
+            rows = slice(start, start + size)
+            yield rows, *self.locate(x[rows])
+
+    def evaluate(self, pieces: Floats, x: Floats) -> Floats:
+        """The functions at x, a column each."""
+        pieces = np.ascontiguousarray(pieces)
+        values = np.empty((x.size, pieces.shape[2]))
+
+        def fill(start: int, stop: int) -> None:
+            for rows, cells, u in self.blocks(x[start:stop]):
+                horner(pieces, cells, u, values[start:stop][rows])
+
+        run_ranges(fill, x.size, max(1, (1 << 18) // pieces.shape[2]))
+        return values
+
+    def sum_of_squares(self, pieces: Floats, x: Floats) -> Floats:
+        """The sum of the squared functions at x."""
+        sums = np.empty(x.size)
+
+        def fill(start: int, stop: int) -> None:
+            values = self.evaluate(pieces, x[start:stop])
+            np.einsum("ij,ij->i", values, values, out=sums[start:stop])
+
+        run_ranges(fill, x.size, 2 * BLOCK)
+        return sums
+
+    def derivative(self, pieces: Floats, order: int) -> Floats:
+        """The pieces of a derivative with respect to x."""
+        return differentiate(np.ascontiguousarray(pieces), self.width, order) if order else pieces
+
+
+@cache
+def pascal(size: int) -> Floats:
+    """The matrix that expands a polynomial in u about u = 1."""
+    return frozen(np.array([[comb(j, i) for j in range(size)] for i in range(size)], float))
+
+
+def substitution(size: int, offset: Floats, ratio: Floats) -> Floats:
+    """Matrices that take a polynomial in v to the same one in u, where v = offset + ratio · u."""
+    powers = np.arange(size)
+    lowered = np.maximum(powers - powers[:, None], 0)
+    offsets, ratios = (np.vander(v, size, increasing=True) for v in (offset, ratio))
+    return pascal(size) * offsets[:, lowered] * ratios[:, :, None]
+
+
+@cache
+def gauss_rule(count: int) -> tuple[Floats, Floats]:
+    """The nodes and weights of Gauss–Legendre quadrature over 0 ≤ u ≤ 1."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return frozen((nodes + 1) / 2), frozen(weights / 2)
+
+
+@cache
+def _penalty_root(size: int, order: int) -> Floats:
+    if order >= size:
+        return np.zeros((0, size))
+    nodes, weights = gauss_rule(size - order)
+    values = [perm(k, order) * nodes ** max(k - order, 0) for k in range(size)]
+    return frozen(np.sqrt(weights)[:, None] * np.transpose(values))
+
+
+def penalty_rows(pieces: Floats, width: Floats, order: int) -> Floats:
+    """For each cell, rows L with ‖Lc‖² = ∫(f⁽ᵐ⁾)², where f = pieces · c. The tails count for 0."""
+    rows = _penalty_root(pieces.shape[1], order) @ pieces * (width ** (0.5 - order))[:, None, None]
+    rows[0] = rows[-1] = 0
+    return rows
+
+
+@loop
+def find_cells(t: In, degree: int) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each cell's span (t[span] ≤ x < t[span + 1]), lower edge, left and width.
+
+    A tail borrows the span and the width of the interval next to it, and has u = 0 on the bound.
+    """
+    end = t.size - degree - 1
+    count = 2
+    for i in range(degree, end):
+        count += t[i] < t[i + 1]
+    spans = np.empty(count, np.int64)
+    edges, left, width = np.empty(count + 1), np.empty(count), np.empty(count)
+    c = 1
+    for i in range(degree, end):
+        if t[i] < t[i + 1]:
+            spans[c], edges[c], left[c], width[c] = i, t[i], t[i], t[i + 1] - t[i]
+            c += 1
+    spans[0], edges[0], left[0], width[0] = spans[1], -np.inf, t[degree], width[1]
+    spans[c], left[c], width[c] = spans[c - 1], t[end], width[c - 1]
+    edges[c], edges[c + 1] = np.nextafter(t[end], np.inf), np.nan  # no x passes the last
+    return spans, edges, left, width
+
+
+@inline
+def _slot(x: float, low: float, density: float, last: float) -> np.uint64:
+    position = (x - low) * density
+    position = position if position > 0 else 0.0  # NaN too
+    return np.uint64(position if position < last else last)
+
+
+@loop
+def build_lookup(edges: In, left: In) -> Ints:
+    """The lowest cell in each of some equal slots of x; then the first step of a search there."""
+    slots = _SLOTS_PER_CELL * left.size
+    density = slots / (left[-1] - left[0])
+    lookup = np.empty(slots + 1, np.int64)
+    cell, step = 0, 1
+    for slot in range(slots):
+        lookup[slot] = cell
+        while cell + 1 < left.size and _slot(edges[cell + 1], left[0], density, slots - 1) <= slot:
+            cell += 1
+        while 2 * step <= cell - lookup[slot]:
+            step *= 2
+    lookup[slots] = step
+    return lookup
+
+
+@loop
+def locate(
+    edges: In, left: In, width: In, lookup: IntsIn, period: float, x: In
+) -> tuple[Ints, Floats]:
+    """The cell of each x and its u there. A period of 0 stands for none."""
+    cells, u = np.empty(x.size, np.int64), np.empty(x.size)
+    low, slots = left[0], lookup.size - 1
+    density = slots / (left[-1] - low)
+    # Unsigned indices spare Numba's test for negative ones.
+    first_step, end = np.uint64(lookup[slots]), np.uint64(left.size)
+    for i in range(x.size):
+        point = x[i]
+        if period:
+            point -= period * np.floor((point - low) / period)
+        cell = np.uint64(lookup[_slot(point, low, density, slots - 1)])
+        # Every x takes as many steps as the fullest slot needs, so no branch is mispredicted.
+        step = first_step
+        while step:
+            cell += step * np.uint64(point >= edges[min(cell + step, end)])
+            step >>= np.uint64(1)
+        cells[i], u[i] = cell, (point - left[cell]) / width[cell]
+    return cells, u
+
+
+@loop
+def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, degree: int) -> Floats:
+    """The degree + 1 B-splines of each cell, by the Cox–de Boor recurrence on polynomials."""
+    pieces = np.zeros((spans.size, degree + 1, degree + 1))
+    for c in range(spans.size):
+        pieces[c, 0, 0] = 1
+        for k in range(1, degree + 1):
+            for power in range(k, -1, -1):
+                rising = 0.0
+                for f in range(k):
+                    start, stop = t[spans[c] + f + 1 - k], t[spans[c] + f + 1]
+                    same = pieces[c, power, f] / (stop - start)
+                    raised = pieces[c, power - 1, f] * (width[c] / (stop - start)) if power else 0.0
+                    pieces[c, power, f] = rising + (stop - left[c]) * same - raised
+                    rising = (left[c] - start) * same + raised
+                pieces[c, power, k] = rising
+    return pieces
+
+
+@loop
+def differentiate(pieces: In3, width: In, order: int) -> Floats:
+    """The pieces of a derivative with respect to x, with fewer powers."""
+    count, size, m = pieces.shape
+    result = np.zeros((count, max(size - order, 1), m))
+    for c in range(count):
+        for power in range(order, size):
+            factor = 1.0
+            for k in range(order):
+                factor *= (power - k) / width[c]
+            for j in range(m):
+                result[c, power - order, j] = factor * pieces[c, power, j]
+    return result
+
+
+@loop
+def horner(pieces: In3, cells: IntsIn, u: In, values: Out2) -> None:
+    """Evaluate the pieces at located points."""
+    _, size, m = pieces.shape
+    top = size - 1
+    for i in range(u.size):
+        cell, point = np.uint64(cells[i]), u[i]
+        if m == 1:
+            value = 0.0
+            for power in range(size):
+                value = value * point + pieces[cell, np.uint64(top - power), 0]
+            values[i, 0] = value
+            continue
+        for j in range(m):
+            values[i, j] = 0.0
+        for power in range(size):
+            for j in range(m):
+                values[i, j] = values[i, j] * point + pieces[cell, np.uint64(top - power), j]

@@ -1,0 +1,153 @@
+"""The model of regression and penalized splines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth._core.model import Model
+from fastsmooth._pickle import State
+from fastsmooth._splines.curves import Curves, solve_curves
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.sandwich import piece_covariance, variance_at
+from fastsmooth._splines.shapes import Projection
+from fastsmooth._splines.space import Space
+from fastsmooth._splines.summary import Summary, summarise
+from fastsmooth._splines.system import System
+
+
+@dataclass(frozen=True)
+class Solved:
+    """Curves with the system, the λ and the shapes that they came from."""
+
+    curves: Curves
+    system: System
+    lam: float = 0.0
+    shapes: tuple[str, ...] = ()
+
+
+class SolvedModel(Model):
+    """What a solved spline knows without its rows, wherever those are."""
+
+    def __init__(self, sample: Sample, solved: Solved) -> None:
+        self.sample, self.solved, self.curves = sample, solved, solved.curves
+
+    def settings(self) -> State:
+        """The space, the penalty's order (None without one), λ and the shapes."""
+        solved = self.solved
+        penalty = {"order": solved.system.order, "lam": solved.lam, "shapes": solved.shapes}
+        return {"space": self.curves.space.state(), **penalty}
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        """The curves or a derivative at x."""
+        return self.curves.evaluate(x, deriv)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The trace of the smoother matrix."""
+        return np.array([self.curves.df])
+
+    def rss(self) -> Floats:
+        """The weighted residual sum of squares."""
+        return self.curves.rss
+
+
+class SplineModel(SolvedModel):
+    """Regression or penalized splines of a sample in memory."""
+
+    @classmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        """Fit again."""
+        (system,) = systems_of(Rows(sample), [Space(**settings["space"])], settings["order"])
+        columns = np.arange(sample.y.shape[1])
+        ((_, solved),) = solve(system, settings["lam"], settings["shapes"], columns)
+        return cls(sample, solved)
+
+    def leverage(self) -> Floats:
+        """The diagonal of the smoother matrix."""
+        return self.curves.leverage(self.sample)
+
+    def classical_variance(self, x: Floats, deriv: int) -> Floats:
+        """The posterior variance, which without a penalty is the frequentist one."""
+        self._refuse_shapes()
+        return self.curves.variance(x, deriv)
+
+    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        """The frequentist variance."""
+        self._refuse_shapes()
+        sample, space = self.sample, self.curves.space
+        weights = noise * sample.w**2 if sample.w.size else noise
+        (summary,) = summaries_of(Rows(replace(sample, w=np.ascontiguousarray(weights))), [space])
+        covariance = piece_covariance(*self._recursion, summary.r)
+        return variance_at(space.mesh, covariance, x, deriv)
+
+    def less_biased(self) -> Model:
+        """A smaller λ, or without a penalty, more knots."""
+        self._refuse_shapes()
+        system = self.solved.system
+        if system.order is None:
+            return self._with_more_knots()
+        # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
+        lam = self.solved.lam / 8 ** (max(system.order, 1) / 2)
+        curves = solve_curves(system, lam, np.arange(1))
+        assert curves is not None
+        return SplineModel(self.sample, Solved(curves, system, lam))
+
+    @cached_property
+    def _recursion(self) -> tuple[Floats, Floats, Floats]:
+        return self.solved.system.recursion(self.solved.lam)
+
+    def _with_more_knots(self) -> Model:
+        """Split each interval that has rows to spare at their mean."""
+        space, r = self.curves.space, self.solved.system.summary.r
+        mesh, q = space.mesh, space.degree + 1
+        cells, u = mesh.locate(self.sample.x)
+        counts = np.bincount(cells, minlength=mesh.size)
+        means = mesh.left + mesh.width * np.bincount(cells, u, mesh.size) / np.maximum(counts, 1)
+        roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
+        added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
+        finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
+        (system,) = systems_of(Rows(self.sample), [finer], None)
+        curves = solve_curves(system, 0.0, np.arange(1))
+        # Where x has no more levels than the fit has parameters, there is no bias to remove.
+        return self if curves is None else SplineModel(self.sample, Solved(curves, system))
+
+    def _refuse_shapes(self) -> None:
+        if self.solved.shapes:
+            raise ValueError(
+                "a fit with a shape has no standard errors or bands, since it is not linear in y; "
+                "fit without shape for those, or bootstrap this fit"
+            )
+
+
+def summaries_of(rows: Rows, spaces: list[Space]) -> list[Summary]:
+    """The rows' summary on each space."""
+    return rows.totals([partial(summarise, space.mesh, space.degree + 1) for space in spaces])
+
+
+def systems_of(rows: Rows, spaces: list[Space], order: int | None) -> list[System]:
+    """The rows' system on each space."""
+    pairs = zip(spaces, summaries_of(rows, spaces), strict=True)
+    return [System(space, order, summary) for space, summary in pairs]
+
+
+def solve(
+    system: System, lam: float, shapes: tuple[str, ...], columns: Ints
+) -> Iterator[tuple[Ints, Solved]]:
+    """The fits of some columns of a system that determines them: together, or each if shaped."""
+    curves = solve_curves(system, lam, columns)
+    assert curves is not None
+    if not shapes:
+        yield columns, Solved(curves, system, lam)
+        return
+    projection = Projection(system, lam, shapes)
+    for k in range(columns.size):
+        one = slice(k, k + 1)
+        own = {"pieces": curves.pieces[..., one], "centre": curves.centre[one]}
+        free = replace(curves, **own, rss=curves.rss[one])
+        shaped = projection.apply(free, system.summary.take(columns[one]))
+        yield columns[one], Solved(shaped, system, lam, shapes)

@@ -1,0 +1,103 @@
+"""From the keywords of the two fitting functions to their fitted pieces, wherever the rows are."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.curves import fit_curves, read_lam_or_df
+from fastsmooth._core.data import Data, Sample
+from fastsmooth._core.model import Piece, Problem
+from fastsmooth._core.options import flag, one_of, whole_number
+from fastsmooth._splines import penalized, regression
+from fastsmooth._splines.growth import CandidateProblem, GrowingProblem
+from fastsmooth._splines.knots import read_counts, read_knot_options
+from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions
+from fastsmooth._splines.regression import Build, RegressionProblem
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.shapes import read_shapes
+
+
+class Backend(NamedTuple):
+    """How to pass over a sample, and how to make a model of it."""
+
+    rows: Callable[[Sample], Rows]
+    build: Build
+
+
+def regression_pieces(
+    data: Data,
+    backend: Backend,
+    *,
+    knots: Any,
+    n_knots: Any,
+    placement: str,
+    bounds: Any,
+    degree: int,
+    natural: bool,
+    period: Any,
+    criterion: str,
+    shared: bool,
+) -> Iterator[Piece]:
+    """The work of `regression_spline`."""
+    one_of(criterion, "criterion", regression.CRITERIA)
+    ends = "natural" if flag(natural, "natural") else "polynomial"
+    options = read_knot_options(data.axis, knots, placement, bounds, degree, ends, period)
+    given = read_counts(n_knots, knots, data.y.shape[1])
+    if options.knots is not None:
+        given = np.full((1, 1), float(options.knots.size))
+
+    def prepare(sample: Sample) -> Problem:
+        return RegressionProblem(backend.rows(sample), options, criterion, backend.build)
+
+    return fit_curves(data, prepare, given, shared)
+
+
+def penalized_pieces(
+    data: Data,
+    backend: Backend,
+    *,
+    knots: Any,
+    n_knots: Any,
+    placement: str,
+    bounds: Any,
+    degree: int,
+    penalty_order: int,
+    lam: Any,
+    df: Any,
+    criterion: str,
+    period: Any,
+    shape: Any,
+    shared: bool,
+) -> Iterator[Piece]:
+    """The work of `penalized_spline`."""
+    one_of(criterion, "criterion", penalized.CRITERIA)
+    placing = read_knot_options(data.axis, knots, placement, bounds, degree, "linear", period)
+    order = whole_number(penalty_order, "penalty_order")
+    if order > placing.degree:
+        raise ValueError(
+            f"penalty_order must be from 0 to the degree, {degree}; got {order}. "
+            f"Pass penalty_order={degree}, or a higher degree"
+        )
+    shapes = read_shapes(shape, placing.degree, period is not None)
+    options = PenaltyOptions(placing, order, criterion, df is not None, shapes, backend.build)
+    counts = read_counts(n_knots, knots, data.y.shape[1])
+    given = read_lam_or_df(lam, df, data.y.shape[1])
+    if counts is not None and counts.shape[1] > 1:
+        raise ValueError(
+            f"n_knots must be one number or a sequence of candidates; got shape {counts.shape}. "
+            "Leave it out to let each curve have its own"
+        )
+
+    def prepare(sample: Sample) -> Problem:
+        rows = backend.rows(sample)
+        if knots is not None:
+            return PenalizedProblem(rows, placing.given_space(rows), options)
+        if counts is None:
+            return GrowingProblem(rows, options)
+        spaces = placing.placed_spaces(rows, sorted({int(count) for count in counts[:, 0]}))
+        if len(spaces) > 1:
+            return CandidateProblem(rows, spaces, options)
+        return PenalizedProblem(rows, spaces[0], options)
+
+    return fit_curves(data, prepare, given, shared)

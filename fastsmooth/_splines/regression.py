@@ -1,0 +1,99 @@
+"""Choosing and fitting a regression spline. The amount of smoothing is the number of knots."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.model import Model, Problem, by_value
+from fastsmooth._core.search import Scores
+from fastsmooth._splines.curves import column_blocks, solve_curves
+from fastsmooth._splines.knots import KnotOptions
+from fastsmooth._splines.model import Solved, systems_of
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.scoring import Trial, score_trials
+from fastsmooth._splines.system import System
+
+CRITERIA = ("loocv", "gcv")
+_MOST_SCANNED_KNOTS = 2000
+_ALL_COUNTS_UP_TO = 12
+_GROWTH = 1.25
+
+Build = Callable[[Rows, Ints, Solved], Model]
+"""Makes the model of some columns of the rows."""
+
+
+@dataclass
+class RegressionProblem(Problem):
+    """The number of knots for some rows. With given knots, the value is ignored."""
+
+    rows: Rows
+    options: KnotOptions
+    criterion: str
+    build: Build
+
+    tolerance = np.inf
+
+    def __post_init__(self) -> None:
+        self._systems: dict[float, System] = {}
+
+    def scan(self) -> Floats:
+        n = self.rows.sample.x.size
+        most = min(n // 4, 2 * math.isqrt(n), _MOST_SCANNED_KNOTS)
+        counts = list(range(min(max(most, min(n - 3, 4), 0), _ALL_COUNTS_UP_TO) + 1))
+        while (following := math.ceil(counts[-1] * _GROWTH)) <= most and following > counts[-1]:
+            counts.append(following)
+        return np.array(counts[::-1], float)
+
+    def score(self, values: Floats) -> Scores:
+        systems = self._systems_for(values[:, 0].tolist())
+        blocks = column_blocks(np.arange(self.rows.sample.y.shape[1]))
+        each = [
+            score_trials(self.rows, self.criterion, [Trial(s, np.zeros(1), block) for s in systems])
+            for block in blocks
+        ]
+        return Scores(*np.concatenate([np.concatenate(block, axis=1) for block in each], axis=2))
+
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
+        for count, columns in by_value(values, self.rows.sample.y.shape[1]):
+            (system,) = self._systems_for([count])
+            curves = solve_curves(system, 0.0, columns)
+            if curves is None:
+                raise undetermined(system, self.options)
+            yield columns, self.build(self.rows, columns, Solved(curves, system))
+
+    def _systems_for(self, counts: list[float]) -> list[System]:
+        new = [count for count in dict.fromkeys(counts) if count not in self._systems]
+        if new and self.options.knots is not None:
+            spaces = [self.options.given_space(self.rows)]
+        else:
+            spaces = self.options.placed_spaces(self.rows, list(map(int, new))) if new else []
+        for count, system in zip(new, systems_of(self.rows, spaces, None), strict=True):
+            if not count and system.summary.rank < system.space.size:
+                system = lowered_system(self.rows, system, None)
+            self._systems[count] = system
+        return [self._systems[count] for count in counts]
+
+
+def lowered_system(rows: Rows, system: System, order: int | None) -> System:
+    """The polynomial through the few distinct x of a system that asks for more than they hold."""
+    space = system.space
+    ends = "linear" if space.ends == "natural" else space.ends
+    lower = replace(space, knots=np.empty(0), degree=system.summary.rank - 1, ends=ends)
+    return systems_of(rows, [lower], order)[0]
+
+
+def undetermined(system: System, options: KnotOptions) -> ValueError:
+    """The error for knots that the data cannot carry."""
+    space, rank = system.space, system.summary.rank
+    where = f"too few distinct x in the interval {options.interval(*system.loosest_interval())}"
+    limit = ""
+    if rank < space.size and not system.summary.r[:, -1, -1].any():
+        most = max(rank - (space.size - space.knots.size), 0)
+        limit = f" ({rank} distinct x allow at most {most} knots)"
+    return ValueError(
+        f"the knots leave the spline undetermined: it has {space.size} parameters, and there are "
+        f"{where}. Use fewer knots there{limit}, or penalized_spline, which bridges gaps"
+    )

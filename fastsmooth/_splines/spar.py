@@ -1,0 +1,84 @@
+"""R's `spar`, the scale-free smoothing parameter of ``smooth.spline``."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsmooth._core.arrays import as_floats
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.data import read_data
+from fastsmooth._splines.mesh import penalty_rows
+from fastsmooth._splines.model import summaries_of
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.space import Space
+
+_TIE_TOLERANCE = 1e-6
+
+
+def lam_from_spar(
+    x: ArrayLike, spar: ArrayLike, weights: ArrayLike | None = None, *, nan_policy: str = "raise"
+) -> float | Floats:
+    """The `lam` that R's ``smooth.spline`` takes for a `spar`.
+
+    R sets λ = r · 256^(3 spar − 1), where r compares the diagonals of BᵀWB and Ω on its own subset
+    of knots. This is that λ in our units. R's rounding of 1/3 in Ω leaves the two 0.3% apart.
+
+    Parameters
+    ----------
+    x : array_like, shape (n,)
+        The data's x, with at least 4 distinct values.
+    spar : float or array_like
+        R's value, typically between 0 and 1.5.
+    weights : array_like, shape (n,), optional
+        The data's weights.
+    nan_policy : {"raise", "omit"}
+        Whether missing values are an error, or their rows are left out.
+
+    Returns
+    -------
+    float or ndarray
+        Shaped as `spar`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.arange(20)
+    >>> fit = fs.smoothing_spline(x, np.sin(x), lam=fs.lam_from_spar(x, 0.5))
+    >>> round(fit.df, 1)
+    7.2
+    """
+    spars = as_floats(spar, "spar")
+    if not np.isfinite(spars).all():
+        raise ValueError("spar has missing or infinite values; R's are typically from 0 to 1.5")
+    data = read_data(x, np.zeros(np.shape(x)[:1]), weights, nan_policy)
+    sample = data.sample(np.arange(1))
+    breaks = _knots_of_r(sample.x)
+    space = Space(breaks[1:-1], breaks[0], breaks[-1], 3, "polynomial")
+    (summary,) = summaries_of(Rows(sample), [space])
+    numbers = (space.first[:, None] + np.arange(4)).ravel()
+    fit, roughness = (
+        np.bincount(numbers, (rows**2).sum(axis=1).ravel())[2:-3].sum()
+        for rows in (summary.r @ space.pieces, penalty_rows(space.pieces, space.mesh.width, 2))
+    )
+    with np.errstate(over="ignore"):
+        lam = fit / roughness * 256 ** (3 * spars - 1)
+    return lam if lam.ndim else float(lam)
+
+
+def _knots_of_r(x: Floats) -> Floats:
+    """The distinct x, near ties merged, thinned as R does from 50 of them."""
+    x = np.sort(x)
+    spread = np.subtract(*np.quantile(x, [0.75, 0.25]))
+    levels = np.rint((x - x.mean()) / (_TIE_TOLERANCE * spread)) if spread else x
+    distinct = x[np.diff(levels, prepend=-np.inf) > 0]
+    n = distinct.size
+    if n < 4:
+        raise ValueError(f"x has {n} distinct value(s), and R defines spar only from 4; pass lam")
+    if n < 50:
+        return distinct
+    if n < 3200:
+        count = 2 ** np.interp(n, [50, 200, 800, 3200], [*map(math.log2, (50, 100, 140, 200))])
+    else:
+        count = 200 + (n - 3200) ** 0.2
+    return distinct[np.linspace(1, n, int(count)).astype(np.int64) - 1]
