@@ -4,6 +4,8 @@ from fastsmooth._core.fit import Fit
 from fastsmooth._core.threads import threads
 from fastsmooth._mars.fit import MARSFit
 from fastsmooth._mars.function import mars
+from fastsmooth._pca import pca
+from fastsmooth._pca.result import PCA
 from fastsmooth._smoothing.fit import SmoothingSplineFit, smoothing_spline
 from fastsmooth._splines.bases import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._splines.fit import (
@@ -17,6 +19,7 @@ from fastsmooth._splines.spar import lam_from_spar
 __version__ = "0.1.0"
 
 __all__ = [
+    "PCA",
     "Basis",
     "Fit",
     "MARSFit",
@@ -27,6 +30,7 @@ __all__ = [
     "lam_from_spar",
     "mars",
     "natural_basis",
+    "pca",
     "penalized_spline",
     "regression_spline",
     "smoothing_spline",

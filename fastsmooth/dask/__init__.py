@@ -7,7 +7,10 @@ require("dask.array", "dask")
 require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._pca import DaskPCA, pca
 
 __all__ = [
     "DaskFit",
+    "DaskPCA",
+    "pca",
 ]

@@ -112,13 +112,13 @@ def first_pass(
     Equally many chunks of unknown size nearly always match. So we try them as they are, and pay a
     pass for their sizes only if they do not.
     """
-    given = {name: array for name, array in arrays.items() if array is not None}
-    unknown = any(math.isnan(array.shape[0]) for array in given.values())
-    if unknown and len({array.numblocks[0] for array in given.values()}) == 1:
+    given = [array for array in arrays.values() if array is not None]
+    unknown = any(math.isnan(array.shape[0]) for array in given)
+    if unknown and len({array.numblocks[0] for array in given}) == 1:
         results = chunk_results(partial(_if_equally_long, function), *arrays.values())
         if (result := reduce_tree(results, partial(_if_both, combine))) is not None:
             return arrays, result
-    arrays = arrays | _same_chunks(given)
+    arrays = same_chunks(arrays)
     return arrays, reduce_tree(chunk_results(function, *arrays.values()), combine)
 
 
@@ -135,8 +135,9 @@ def _as_is(block: Any) -> Any:
     return block
 
 
-def _same_chunks(arrays: Arrays) -> Arrays:
+def same_chunks(given: Arrays) -> Arrays:
     """Cut arrays as the most finely cut among them. Unknown sizes cost a pass to find."""
+    arrays = {name: array for name, array in given.items() if array is not None}
     unknown = {name: a for name, a in arrays.items() if math.isnan(a.shape[0])}
     (sizes,) = dask.compute({name: chunk_results(len, a) for name, a in unknown.items()})
     arrays = arrays | {
@@ -151,4 +152,8 @@ def _same_chunks(arrays: Arrays) -> Arrays:
                 f"got {len(arrays[first])} and {len(arrays[name])} rows"
             )
     rows = max((array.chunks[0] for array in arrays.values()), key=len)
-    return {name: a if a.chunks[0] == rows else a.rechunk({0: rows}) for name, a in arrays.items()}
+    return (
+        given
+        | arrays
+        | {name: a.rechunk({0: rows}) for name, a in arrays.items() if a.chunks[0] != rows}
+    )

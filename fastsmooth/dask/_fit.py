@@ -164,6 +164,12 @@ class DaskFit(Fit):
 
         return self._shaped(self._joined(of))
 
+    def plot(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not offered, since it draws every row. `plot_path` is."""
+        _in_memory_only()
+
+    plot_residuals = plot
+
     def _joined(self, result: Callable[[Ints, Any], da.Array]) -> da.Array:
         """Each model's lazy result, with the curves in the order of y's columns."""
         columns, results = zip(*((c, result(c, model)) for c, model in self._models()), strict=True)

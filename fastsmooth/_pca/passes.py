@@ -1,0 +1,167 @@
+"""The two passes over a table: its moments, and its product with a matrix. Neither copies it."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.tables import Table
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
+
+_WIDEST_FOR_LOOPS = 256
+"""Beyond this many columns BLAS multiplies, on its own threads."""
+
+_TILE_VALUES = 4096
+_BLAS_ROWS = 2048
+_RANGE_VALUES = 1 << 20
+_MOST_RANGES = 64
+
+
+class Moments(NamedTuple):
+    """The weighted mean of some rows, and their products about it.
+
+    The mean is ``shift + offset``, kept apart so that means near 1e9 differ by all their digits.
+    `tally` counts the rows that were used, the infinite values and the missing values.
+    """
+
+    tally: Ints
+    weight: float
+    shift: Floats
+    offset: Floats
+    scatter: Floats
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of two sets of rows together, by Chan, Golub and LeVeque's update."""
+    tally, weight = a.tally + b.tally, a.weight + b.weight
+    if a.weight < b.weight:
+        a, b = b, a
+    if not b.weight:
+        return a._replace(tally=tally)
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the end result
+        gap = (b.shift - a.shift) + (b.offset - a.offset)
+        share = b.weight / weight
+        scatter = a.scatter + b.scatter + a.weight * share * np.outer(gap, gap)
+        return Moments(tally, weight, a.shift, a.offset + share * gap, scatter)
+
+
+class Projection(NamedTuple):
+    """The map from a row x to ``(x - shift) @ matrix``."""
+
+    shift: Floats
+    matrix: Floats
+
+    def of_block(self, block: Floats, out: Floats) -> Floats:
+        """Map a C- or Fortran-contiguous block into `out`."""
+        p, k = self.matrix.shape
+        if p > _WIDEST_FOR_LOOPS:
+            with np.errstate(invalid="ignore"):
+                return np.matmul(block - self.shift, self.matrix, out=out)
+        padded = np.zeros((p, _padded(k)))
+        padded[:, :k] = self.matrix
+        multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
+        return out
+
+    def of_table(self, table: Table) -> Floats:
+        """Map every row. One that misses a value gives NaN."""
+        n, p = table.shape
+        out = np.empty((n, self.matrix.shape[1]))
+
+        def all_finite(start: int, stop: int) -> bool:
+            blocks = _blocks(table, start, stop)
+            return all([np.isfinite(self.of_block(b, out[rows])[:, 0]).all() for rows, b in blocks])
+
+        if not all(run_ranges(all_finite, n, _range_rows(n, p))):
+            table.complete_rows("omit")  # refuses infinite values
+        return out
+
+
+def moments(table: Table, w: Floats, projection: Projection | None = None) -> Moments:
+    """The moments of the complete rows of a table, or of their projections."""
+    n, p = table.shape
+
+    def of_range(start: int, stop: int) -> Moments:
+        def about(shift: Floats) -> Moments:
+            blocks = _blocks(table, start, stop)
+            if projection is not None:
+                blocks = ((rows, projection.of_block(b, np.empty(b.shape))) for rows, b in blocks)
+            return _moments_about(shift, blocks, w)
+
+        guess = _guess_mean(table, w, start, stop) if projection is None else np.zeros(p)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = about(guess)
+            # Products about a point far from the mean have lost digits: go again, about the mean.
+            far = found.weight * found.offset**2 > 4 * found.scatter.diagonal()
+            return about(found.shift + found.offset) if far.any() else found
+
+    return reduce(merge, run_ranges(of_range, n, _range_rows(n, p)))
+
+
+def _guess_mean(table: Table, w: Floats, start: int, stop: int) -> Floats:
+    """The median of a few rows: one of their values, so that a constant column cancels exactly."""
+    rows = slice(start, stop, max(1, (stop - start) // 15))
+    source = table.source
+    few = np.column_stack([c[rows] for c in source]) if isinstance(source, list) else source[rows]
+    few = few[np.isfinite(few).all(axis=1) & (w[rows] > 0 if w.size else True)]
+    if len(few):
+        return np.sort(few, axis=0)[len(few) // 2].astype(np.float64)
+    for part, block in _blocks(table, start, stop):
+        usable = np.isfinite(block).all(axis=1) & (w[part] > 0 if w.size else True)
+        if usable.any():
+            return block[usable.argmax()].copy()
+    return np.zeros(table.shape[1])
+
+
+def _moments_about(shift: Floats, blocks: Iterator[tuple[slice, Floats]], w: Floats) -> Moments:
+    p, tally = shift.size, np.zeros(3, np.int64)
+    tile = _tile(p)
+    gram = np.zeros((tile.shape[1] + PANEL, tile.shape[1]))
+    for rows, block in blocks:
+        if p <= _WIDEST_FOR_LOOPS:
+            add_gram(*_for_loops(block), shift, w[rows], tile, gram, tally)
+        else:
+            fill(*_for_loops(block), 0, len(block), shift, tile)
+            weigh(tile, len(block), w[rows], tally)
+            gram[:-PANEL] += tile[: len(block)].T @ tile[: len(block)]
+    weight, sums = float(gram[p, p]), gram[p, :p]
+    offset = sums / (weight or 1)
+    lower = gram[:p, :p] - np.outer(sums, offset)
+    return Moments(tally, weight, shift, offset, np.where(np.tri(p, dtype=bool), lower, lower.T))
+
+
+def _padded(size: int) -> int:
+    return -(-size // WIDTH) * WIDTH
+
+
+def _tile(p: int) -> Floats:
+    """Zeros, with whole panels of rows and a spare one, aligned so that no vector is split."""
+    step = _padded(p + 1)
+    rows = PANEL * max(8, _TILE_VALUES // step // PANEL) if p <= _WIDEST_FOR_LOOPS else _BLAS_ROWS
+    room = np.zeros((rows + 2) * step)
+    skip = -room.ctypes.data // 8 % WIDTH
+    return room[skip : skip + (rows + 1) * step].reshape(-1, step)
+
+
+def _range_rows(n: int, p: int) -> int:
+    return max(_RANGE_VALUES // p, n // _MOST_RANGES + 1) if p <= _WIDEST_FOR_LOOPS else n
+
+
+def _blocks(table: Table, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
+    """Contiguous float64 blocks, in whichever order is the cheaper to read from the source."""
+    source, p = table.source, table.shape[1]
+    size = table.block_rows
+    if p > _WIDEST_FOR_LOOPS:
+        size = max(1, min(_BLAS_ROWS, 4 * _RANGE_VALUES // p))
+    by_column = isinstance(source, list) or abs(source.strides[0]) < abs(source.strides[1])
+    for first in range(start, stop, size):
+        last = min(first + size, stop)
+        out = np.empty((p, last - first)).T if by_column else None
+        yield slice(first, last), table.block(first, last, out)
+
+
+def _for_loops(block: Floats) -> tuple[Floats, bool]:
+    return (block, False) if block.flags.c_contiguous else (block.T, True)
