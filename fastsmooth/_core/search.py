@@ -90,10 +90,27 @@ def _propose(path: In2, tolerance: float, values: Out2) -> bool:
                 continue
             # A convex dip falls no lower than either side's slope, carried across the other side.
             low = here - max(rise_left * b / a, rise_right * a / b)
-            shift = (
-                0.5 * (rise_left * b * b - rise_right * a * a) / (rise_left * b + rise_right * a)
-            )
-            settled = abs(shift) < tolerance and a + b < 8 * np.sqrt(tolerance) and batch > 1
+            bend = (rise_left / a + rise_right / b) / (a + b)
+            tilt = rise_right / b - bend * b
+            shift = -0.5 * tilt / bend
+            if batch > 1 and 1 < i < len(path) - 2:
+                # Two more neighbours give a quartic, whose vertex often saves a round.
+                c = np.log(path[i, value] / path[i - 2, value])
+                d = np.log(path[i + 2, value] / path[i, value])
+                left_term = (path[i - 2, score] - here - c * (bend * c - tilt)) / (c - a)
+                right_term = (path[i + 2, score] - here - d * (bend * d + tilt)) / (d - b)
+                left_term, right_term = -left_term / (c * (c + b)), right_term / (d * (d + a))
+                growth = (right_term - left_term) / (c + d)
+                better = shift
+                for _ in range(3):
+                    t = better
+                    cubic, cubic_slope = t * (t + a) * (t - b), t * (3 * t + 2 * (a - b)) - a * b
+                    extra = cubic_slope * (left_term + growth * (t + c)) + cubic * growth
+                    better = shift - 0.5 * extra / bend
+                if abs(better - shift) < 0.25 * min(a, b):
+                    shift = better
+            close = abs(shift) < tolerance or bend * shift * shift < 1e-10 * abs(here)
+            settled = close and a + b < 8 * np.sqrt(tolerance) and batch > 1
             if low < reach and not settled:
                 reach, left, middle, right, vertex = low, -a, path[i, value], b, shift
         going |= reach < best

@@ -25,7 +25,7 @@ from fastsmooth._core.lanes import (
 )
 
 STATE = 9 * WIDTH
-BLOCK = 512
+BLOCK = 1024
 """Knots between checkpoints. A block's states are recomputed in cache rather than all stored."""
 
 State = tuple[Any, ...]
@@ -164,7 +164,7 @@ def finish(
     first, count, step, before, after = stretch
     value, slope, curvature, variance = fields
     stored = np.empty((BLOCK + 1) * STATE)
-    aligned = -np.int64(stored.ctypes.data // 8) % WIDTH
+    aligned: Any = -np.int64(stored.ctypes.data // 8) % WIDTH
     for job in range(len(qs)):
         q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
         far, far_x = _load_state(opposite, job * STATE), after

@@ -20,7 +20,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
     --------
     >>> import fastsmooth as fs
     >>> fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
-    SmoothingSplineFit(n=4, lam=1, df=2.343, sigma=0.6592)
+    SmoothingSplineFit(n=4, lam=1, df=2.342, sigma=0.6615)
     """
 
     _model_type = SplineModel

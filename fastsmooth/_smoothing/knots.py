@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
-from fastsmooth._core.data import Sample
+from fastsmooth._core.data import Sample, take_columns
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.sorting import argsort, put_rows, take_rows
 
 NO_TIES: Ints = np.empty(0, np.int64)
+FIRST_CURVE: Ints = np.zeros(1, np.int64)
 NOTHING: Floats = np.empty((0, 0))
 
 # Nine cache lines a row: a power of two would put every row in the same cache sets.
@@ -24,10 +25,14 @@ class Panel(NamedTuple):
     `y` has a row per knot. With ties, `deviation` is each row's y less its knot's; else `NOTHING`.
     """
 
-    columns: slice
     centre: Floats
     y: Floats
     deviation: Floats
+
+
+def padded(curves: int) -> int:
+    """The number of columns in a panel of so many curves."""
+    return 1 if curves == 1 else -(-curves // WIDTH) * WIDTH
 
 
 class Units(NamedTuple):
@@ -41,6 +46,21 @@ class Units(NamedTuple):
         """The user's λ for the solvers' λ of 1."""
         return self.weight * self.length**3
 
+    @classmethod
+    def of(cls, sample: Sample, length: float) -> "Units":
+        """The units of a sample whose x spans `length`."""
+        units = cls(length or 1.0, sample.total_weight / sample.x.size)
+        if not 1e-200 < units.weight * min(units.length, 1e100) ** 3 < 1e200:
+            raise ValueError(
+                f"x spans {length:.3g} and the mean of the weights is {units.weight:.3g}, "
+                "so lam would not fit in a float; rescale them"
+            )
+        return units
+
+    def scaled(self, lam: Floats) -> Floats:
+        """The user's λ in these units, where anything beyond 1e100 is the straight line."""
+        return np.minimum(lam, 1e100 * self.lam) / self.lam
+
 
 class Knots:
     """The distinct x, in the user's units, and their total weights `w` (empty for all 1).
@@ -53,12 +73,7 @@ class Knots:
         self.sample = sample
         self.order = argsort(sample.x)
         x = take_rows(sample.x, self.order)
-        self.units = units or Units(float(x[-1] - x[0]) or 1.0, sample.total_weight / x.size)
-        if not 1e-200 < self.units.weight * min(self.units.length, 1e100) ** 3 < 1e200:
-            raise ValueError(
-                f"x spans {self.units.length:.3g} and the mean of the weights is "
-                f"{self.units.weight:.3g}, so lam would not fit in a float; rescale them"
-            )
+        self.units = units or Units.of(sample, float(x[-1] - x[0]))
         w = take_rows(sample.w, self.order) / self.units.weight if sample.w.size else sample.w
         self.x, self.w, self.starts, self.row_w, self.others_w = x, w, NO_TIES, w, w[:0]
         changes = x[1:] != x[:-1]
@@ -74,40 +89,41 @@ class Knots:
         return self.w if self.w.size else np.ones(self.x.size)
 
     @property
-    def has_lone_row(self) -> bool:
-        """Whether some knot holds a single row."""
-        return not self.starts.size or bool(np.diff(self.starts).min() == 1)
+    def lone_rows(self) -> Floats:
+        """The x of the rows that are tied with no other."""
+        return self.x[np.diff(self.starts) == 1] if self.starts.size else self.x
 
-    def blocks(self) -> list[slice]:
-        """The columns of y, in panels that stay in the cache."""
-        n, m = self.sample.y.shape
-        width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (n * WIDTH)) * WIDTH)
-        if m < WIDTH // 2:
-            width = 1
-        return [slice(start, min(m, start + width)) for start in range(0, m, width)]
+    def blocks(self, columns: Ints) -> list[Ints]:
+        """Columns of y, in groups whose panels stay in the cache."""
+        width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (self.sample.x.size * WIDTH)) * WIDTH)
+        if columns.size < 4 * WIDTH and self.sample.x.size * WIDTH > _PANEL_SIZE:
+            width = 1  # panels of a few long curves would outweigh y
+        return [columns[start : start + width] for start in range(0, columns.size, width)]
 
-    def panel(self, columns: slice) -> Panel:
+    def panel(self, columns: Ints) -> Panel:
         """Some curves at the knots. Many curves are sorted anew each time, to bound memory."""
-        return self._only_panel if self.sample.y.shape[1] == 1 else self._make_panel(columns)
+        return self._only_panel if self.sample.y.shape[1] == 1 else self.make_panel(columns)
 
     @cached_property
     def _only_panel(self) -> Panel:
-        return self._make_panel(slice(0, 1))
+        return self.make_panel(FIRST_CURVE)
 
-    def _make_panel(self, columns: slice) -> Panel:
-        y = take_rows(self.sample.y[:, columns], self.order)
+    def make_panel(self, columns: Ints, centre: Floats | None = None) -> Panel:
+        """A new panel, by default centred on a rough median of each curve."""
+        y = take_rows(take_columns(self.sample.y, columns), self.order)
         n, count = y.shape
-        some = np.sort(y[:: n // 5 + 1], axis=0)
-        centre = some[len(some) // 2]
-        if count == 1 or count % WIDTH == 0:
-            y = np.subtract(y, centre, out=y if self.order.size else None, order="C")
+        if centre is None:
+            some = np.sort(y[:: n // 5 + 1], axis=0)
+            centre = some[len(some) // 2]
+        if padded(count) == count:
+            y = np.subtract(y, centre, out=None if y is self.sample.y else y)
         else:
-            y = np.pad(y - centre, ((0, 0), (0, -count % WIDTH)))
+            y = np.pad(y - centre, ((0, 0), (0, padded(count) - count)))
         if not self.starts.size:
-            return Panel(columns, centre, y, NOTHING)
+            return Panel(centre, y, NOTHING)
         means = np.empty((self.x.size, y.shape[1]))
         _pool_curves(self.starts, self.row_w, self.w, y, means)
-        return Panel(columns, centre, means, y)
+        return Panel(centre, means, y)
 
     def scatter(self, panel: Panel) -> Floats | float:
         """Σ w·deviation² for each column of a panel: what no curve can remove."""
@@ -121,6 +137,11 @@ class Knots:
         if self.starts.size:
             values = np.repeat(values, np.diff(self.starts), axis=0)
         return put_rows(values, self.order)
+
+    def leverage(self, per_weight: Floats) -> Floats:
+        """Each input row's leverage, from the knots' leverage per unit weight."""
+        rows, w = self.to_rows(per_weight), self.sample.w
+        return np.minimum(rows * w[:, None] if w.size else rows, 1)
 
     def sum_by_knot(self, values: Floats) -> Floats:
         """Values of the input's rows, added up at each knot."""

@@ -1,19 +1,20 @@
 """Smoothing splines at a settled λ: picks the solver, and solves for what is asked."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
+from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
 from fastsmooth._core.model import Model
 from fastsmooth._core.threads import run
 from fastsmooth._pickle import State
 from fastsmooth._smoothing import reinsch, two_filter
 from fastsmooth._smoothing.cubic import Cubic
-from fastsmooth._smoothing.knots import Knots, Panel
+from fastsmooth._smoothing.knots import Knots, Panel, Units
 from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
 from fastsmooth._smoothing.variance import variance
 
@@ -24,11 +25,44 @@ _LARGEST_FOR_REINSCH = 10_000
 _LESS_BIASED = 8
 
 
-class SplineModel(Model):
-    """The splines of one sample. `lam` has one entry for all curves or one for each."""
+class ModelFromSums(Model):
+    """Splines whose statistics come from a solver's `Sums`, wherever the rows are."""
+
+    lam: Floats
+    units: Units
+
+    @property
+    @abstractmethod
+    def sums(self) -> Sums:
+        """The sums of each curve."""
+
+    @abstractmethod
+    def has_lone_row(self) -> bool:
+        """Whether some row is tied with no other, so that λ = 0 gives it a leverage of 1."""
+
+    @cached_property
+    def df(self) -> Floats:
+        return self.sums.df
+
+    def residual_df(self) -> Floats:
+        return self.sums.residual_df
+
+    def rss(self) -> Floats:
+        return self.sums.rss * self.units.weight
+
+    def loocv(self) -> Floats:
+        scores = self.sums.loocv(self.sample.x.size)
+        return np.where((self.lam == 0) & self.has_lone_row(), np.inf, scores)
+
+    def gcv(self) -> Floats:
+        return self.sums.gcv(self.sample.x.size)
+
+
+class SplineModel(ModelFromSums):
+    """The splines of a sample in memory. `lam` has one entry for all curves or one for each."""
 
     def __init__(self, knots: Knots, lam: Floats, solver: str) -> None:
-        self.sample, self.knots, self.lam = knots.sample, knots, lam
+        self.sample, self.units, self.knots, self.lam = knots.sample, knots.units, knots, lam
         self._lam = solver_lam(knots, lam)
         self.solver = _pick_solver(knots, self._lam, solver)
         self._sums: Sums | None = None
@@ -49,18 +83,18 @@ class SplineModel(Model):
         """The wanted fields of all curves, each passed through `place`. Keeps the sums."""
         knots, m = self.knots, self.sample.y.shape[1]
         solve = reinsch.solve if self.solver == "reinsch" else two_filter.solve
-        blocks = knots.blocks()
+        blocks = knots.blocks(np.arange(m))
         rows = knots.x.size if place is np.ascontiguousarray else self.sample.x.size
         joined = [np.empty((rows, m)) for _ in wanted] if len(blocks) > 1 else []
 
-        def task(columns: slice) -> Sums:
+        def task(columns: Ints) -> Sums:
             panel = knots.panel(columns)
             lam = self._lam[None, columns] if self._lam.size > 1 else self._lam[None]
             sums, found = solve(knots, panel, lam, wanted)
             for k, name in enumerate(wanted):
                 values = place(in_user_units(name, found.pop(name), knots, panel))
                 if len(blocks) > 1:
-                    joined[k][:, columns] = values
+                    joined[k][:, columns[0] : columns[-1] + 1] = values
                 else:
                     joined.append(values)
             return sums
@@ -71,7 +105,6 @@ class SplineModel(Model):
 
     @property
     def sums(self) -> Sums:
-        """The sums of each curve."""
         if self._sums is None:
             self._solve((), np.ascontiguousarray)
         assert self._sums is not None
@@ -95,26 +128,10 @@ class SplineModel(Model):
         return self._fitted
 
     def leverage(self) -> Floats:
-        (per_weight,) = self._solve(("variance",), self.knots.to_rows)
-        w = self.sample.w
-        return np.minimum(per_weight * w[:, None] if w.size else per_weight, 1)
+        return self._solve(("variance",), self.knots.leverage)[0]
 
-    @cached_property
-    def df(self) -> Floats:
-        return self.sums.df
-
-    def residual_df(self) -> Floats:
-        return self.sums.residual_df
-
-    def rss(self) -> Floats:
-        return self.sums.rss * self.knots.units.weight
-
-    def loocv(self) -> Floats:
-        scores = self.sums.loocv(self.sample.x.size)
-        return np.where((self.lam == 0) & self.knots.has_lone_row, np.inf, scores)
-
-    def gcv(self) -> Floats:
-        return self.sums.gcv(self.sample.x.size)
+    def has_lone_row(self) -> bool:
+        return bool(self.knots.lone_rows.size)
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         return variance(self.knots, self._lam[0], x, deriv, noise)
@@ -138,12 +155,11 @@ def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floa
 
 
 def solver_lam(knots: Knots, lam: Floats) -> Floats:
-    """λ in the solvers' units, where anything beyond 1e100 is the straight line."""
-    unit = knots.units.lam
-    scaled = np.minimum(lam, 1e100 * unit) / unit
+    """λ in the solvers' units, if they can reach it."""
+    scaled = knots.units.scaled(lam)
     if scaled.min() < SMALLEST_LAM and knots.x.size > 2:
         gap = np.diff(knots.x).min()
-        if (gap / knots.units.length) ** 3 * knots.weights.min() < 1e12 * SMALLEST_LAM:
+        if (gap / knots.units.length) ** 3 < 1e20 * SMALLEST_LAM:
             raise ValueError(
                 f"lam={lam.min():.3g} asks to interpolate x values only {gap:.3g} apart, which "
                 "floats cannot hold; use a larger lam, or round x so that they tie"

@@ -15,12 +15,13 @@ from fastsmooth._core.model import Model, Problem
 from fastsmooth._core.search import Scores, invert_df
 from fastsmooth._core.threads import run
 from fastsmooth._smoothing import two_filter
-from fastsmooth._smoothing.knots import Knots, Panel, Units
+from fastsmooth._smoothing.knots import FIRST_CURVE, Knots, Panel, Units
 from fastsmooth._smoothing.model import SplineModel
 from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
 
 CRITERIA = ("loocv", "gcv", "reml")
 
+_FEW_KNOTS = 30_000
 _GAPS_SAMPLED = 1024
 _SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step with a pattern
 
@@ -51,7 +52,7 @@ class LamProblem(Problem):
 
     @abstractmethod
     def y_size(self) -> Floats:
-        """The order of magnitude of each curve's values."""
+        """`y_size` of all the data."""
 
     def df_at(self, lam: Floats) -> Floats:
         """The degrees of freedom for a sequence of λ."""
@@ -61,20 +62,20 @@ class LamProblem(Problem):
     def _scan(self) -> Floats:
         if self.n_knots < 3:
             return np.array([np.inf])
-        # Each wave is damped over about two decades of λ, so no dip is much narrower than one.
-        step = 0.5 if self.n_knots <= 300 else 0.75 if self.n_knots <= 30_000 else 1.0
-        scales = self.knot_scales()
-        top = math.log10(self.n_rows)
-        busy, lowest = (
-            math.log10(max(scale, SMALLEST_LAM * 1e10))
-            for scale in (scales[scales.size // 20], scales[0] * 1e-6)
-        )
+        scales = np.log10(np.maximum(self.knot_scales(), SMALLEST_LAM * 1e10))
+        top, lowest = math.log10(self.n_rows), float(scales[0]) - 6
+        # A wave is damped over two decades of λ, so a mean over many rows has no narrower dip. A
+        # few rows can make one, where there are few or some stand far apart.
+        step, busy = 1.125, float(scales[scales.size // 20])
+        if self.n_knots <= _FEW_KNOTS:
+            step, busy = 0.4 if self.n_knots <= 300 or scales[-1] > -4.5 else 1.0, lowest + 5
         # Even steps while df changes fast, and growing ones in the flat tails.
         even = math.ceil((top - busy) / step) + 1
-        tail = -(even + 6) % WIDTH + 3
+        tail = -(even + 6) % WIDTH + 2
         bottom = top - step * (even - 1)
         growth = (max(bottom - lowest, step * tail) / step) ** (1 / tail)
         logs = [bottom - step * (k - 1 + growth**k) for k in range(tail, 0, -1)]
+        logs.insert(0, max(logs[0] - 24, math.log10(SMALLEST_LAM)))  # for ties with little noise
         logs += [bottom + step * k for k in range(even)] + [top + 1, top + 4, math.inf]
         return 10.0 ** np.array(logs)
 
@@ -82,7 +83,7 @@ class LamProblem(Problem):
         return self._scan * self.units.lam
 
     def score(self, values: Floats) -> Scores:
-        lam = np.minimum(values, 1e100 * self.units.lam) / self.units.lam
+        lam = self.units.scaled(values)
         sums, n = self.sums(lam), self.n_rows
         if self.criterion == "loocv":
             scores = sums.loocv(n)
@@ -123,12 +124,17 @@ class LamProblem(Problem):
 def knot_scales(knots: Knots) -> Floats:
     """w·h³ for a spread of the gaps, sorted: about the λ below which each gap is interpolated."""
     count = knots.x.size - 1
-    i = np.arange(count) if count <= _GAPS_SAMPLED else (_SPREAD_OUT * count).astype(np.int64)
+    i = np.arange(count) if count < _FEW_KNOTS else (_SPREAD_OUT * count).astype(np.int64)
     scales = ((knots.x[i + 1] - knots.x[i]) / knots.units.length) ** 3
     if knots.w.size:
         scales *= np.minimum(knots.w[i], knots.w[i + 1])
     scales.sort()
     return scales
+
+
+def y_size(sample: Sample) -> Floats:
+    """The order of magnitude of each curve's values."""
+    return np.abs(sample.y[:: sample.x.size // 64 + 1]).max(axis=0)
 
 
 class SplineProblem(LamProblem):
@@ -142,13 +148,20 @@ class SplineProblem(LamProblem):
     def _by_panel(self, task: Callable[[Panel, Floats], Any], lam: Floats) -> Any:
         """Join a task's results for each panel along their last axis."""
         knots = self.knots
-
-        def on(columns: slice) -> Any:
-            own = lam[:, columns] if lam.shape[1] > 1 else lam
-            return task(knots.panel(columns), own)
-
-        each = run(on, knots.blocks(), parallel=knots.sample.y.size > 1 << 12)
-        return each[0] if len(each) == 1 else np.concatenate(each, axis=-1)
+        m = knots.sample.y.shape[1]
+        if m == 1:
+            return task(knots.panel(FIRST_CURVE), lam)
+        asked = np.flatnonzero(np.broadcast_to(~np.isnan(lam).all(axis=0), m))
+        each = run(
+            lambda columns: task(
+                knots.panel(columns), lam[:, columns] if lam.shape[1] > 1 else lam
+            ),
+            knots.blocks(asked),
+            parallel=knots.sample.y.size > 1 << 12,
+        )
+        results = np.full((len(each[0]), len(lam), m), np.nan)
+        results[..., asked] = np.concatenate(each, axis=-1)
+        return results
 
     def sums(self, lam: Floats) -> Sums:
         return Sums(*self._by_panel(lambda p, own: two_filter.solve(self.knots, p, own)[0], lam))
@@ -157,24 +170,23 @@ class SplineProblem(LamProblem):
         knots = self.knots
 
         def of(panel: Panel, own: Floats) -> Floats:
-            qs = two_filter.to_jobs(own, panel.y.shape[1])
+            qs = two_filter.to_jobs(own, panel.centre.size)
             side = two_filter.Side(two_filter.flat_start(len(qs)), knots.x[0])
             parts = two_filter.likelihood(*two_filter.filter_through(knots, panel.y, qs, side))
-            parts = two_filter.from_jobs(parts, len(own), panel)
+            parts = two_filter.from_jobs(parts, len(own), panel.centre.size)
             parts[0] += knots.scatter(panel)
             return parts
 
         return self._by_panel(of, lam)
 
     def df_at(self, lam: Floats) -> Floats:
-        return two_filter.solve(self.knots, self.knots.panel(slice(0, 1)), lam[:, None])[0].df[:, 0]
+        return two_filter.solve(self.knots, self.knots.panel(FIRST_CURVE), lam[:, None])[0].df[:, 0]
 
     def knot_scales(self) -> Floats:
         return knot_scales(self.knots)
 
     def y_size(self) -> Floats:
-        y = self.knots.sample.y
-        return np.abs(y[:: len(y) // 64 + 1]).max(axis=0)
+        return y_size(self.knots.sample)
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         yield np.arange(self.knots.sample.y.shape[1]), SplineModel(self.knots, values, self.solver)

@@ -9,7 +9,7 @@ from fastsmooth._core.compile import Floats
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.threads import run
 from fastsmooth._smoothing.filters import BLOCK, STATE, advance, finish
-from fastsmooth._smoothing.knots import NOTHING, Knots, Panel
+from fastsmooth._smoothing.knots import NOTHING, Knots, Panel, padded
 from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums
 
 _PARALLEL_STEPS = 1 << 15
@@ -31,18 +31,18 @@ def flat_start(jobs: int, slope_prior: float = 0.0) -> Floats:
     return states
 
 
-def to_jobs(lam: Floats, width: int) -> Floats:
-    """Lay out q = 1/λ in lanes, from λ of shape (k, 1) or (k, curves), for a panel's width."""
-    k, curves = lam.shape
+def to_jobs(lam: Floats, curves: int) -> Floats:
+    """Lay out q = 1/λ in lanes, from λ of shape (k, 1) or (k, curves)."""
+    k, width = len(lam), padded(curves)
     q = np.zeros((k if width > 1 else -(-k // WIDTH) * WIDTH, width))
-    q[:k, : curves if curves > 1 else width] = 1 / np.maximum(lam, SMALLEST_LAM)
+    q[:k, :curves] = 1 / np.maximum(lam, SMALLEST_LAM)
     return q.reshape(-1, WIDTH)
 
 
-def from_jobs(values: Floats, k: int, panel: Panel) -> Floats:
+def from_jobs(values: Floats, k: int, curves: int) -> Floats:
     """The reverse of `to_jobs`: from (jobs, parts, `WIDTH`) to (parts, k, curves)."""
-    by_part = values.transpose(1, 0, 2).reshape(values.shape[1], -1, panel.y.shape[1])
-    return by_part[:, :k, : panel.centre.size]
+    by_part = values.transpose(1, 0, 2).reshape(values.shape[1], -1, padded(curves))
+    return by_part[:, :k, :curves]
 
 
 def points_of(knots: Knots, y: Floats) -> tuple[Floats, Floats, Floats, float]:
@@ -97,7 +97,7 @@ def solve(
     `sides` stand for further data to the left and to the right.
     """
     x, n = knots.x, knots.x.size
-    qs = to_jobs(lam, panel.y.shape[1])
+    qs = to_jobs(lam, panel.centre.size)
     if sides is None:
         flat = flat_start(len(qs), slope_prior=n == 1)
         sides = Side(flat, x[0]), Side(flat, x[-1])
@@ -139,4 +139,4 @@ def solve(
         run(inwards, tasks)
         run(outwards, tasks)
         sums = halves[0] + halves[1]
-    return Sums(*from_jobs(sums, len(lam), panel)).with_ties(knots, panel), found
+    return Sums(*from_jobs(sums, len(lam), panel.centre.size)).with_ties(knots, panel), found

@@ -1,5 +1,7 @@
 """The variance of the spline at any point, from what the two filters know there."""
 
+from typing import Any
+
 import numpy as np
 
 from fastsmooth._core.compile import Floats
@@ -32,7 +34,8 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
     else:
         w = knots.sample.w
         pooled = knots.sum_by_knot(noise * (w / weight) ** 2 if w.size else noise)
-        result = _sandwich(*_both_sides(knots, q, points, pooled), q, deriv)
+        left, right = _both_sides(knots, q, points, pooled)
+        result = _sandwich(left, right, q, deriv)
     if deriv > 1:
         result[outside] = 0
     return put_rows(result / length**deriv / length**deriv, order)
@@ -54,7 +57,7 @@ def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> list[F
     return run(side, (1, -1), parallel=x.size + points.size > 1 << 16)
 
 
-def _functional(left: Floats, right: Floats, q: float, deriv: int) -> tuple[Floats, ...]:
+def _functional(left: Floats, right: Floats, q: float, deriv: int) -> tuple[Any, ...]:
     """The derivative is k₀f + k₁f′, plus a multiple of U or V. Return k, and J⁻¹k."""
     (A, B, C, D), (a, b, c, d) = left[:4], right[:4]
     det = D + d + A * c + a * C + 2 * B * b

@@ -8,9 +8,14 @@ require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
 from fastsmooth.dask._pca import DaskPCA, pca
+from fastsmooth.dask._smoothing import smoothing_spline
+from fastsmooth.dask._splines import penalized_spline, regression_spline
 
 __all__ = [
     "DaskFit",
     "DaskPCA",
     "pca",
+    "penalized_spline",
+    "regression_spline",
+    "smoothing_spline",
 ]

@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+
+import fastsmooth as fs
+from fastsmooth._core.threads import run, run_ranges, thread_count
+
+
+def test_the_limit_comes_from_the_block_then_the_environment(monkeypatch):
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "5,2")
+    assert thread_count() == 5
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    with fs.threads(7):
+        assert thread_count() == 7
+    assert thread_count() == 3
+    with pytest.raises(ValueError, match="at least 1"), fs.threads(0):
+        pass
+
+
+def test_tasks_run_side_by_side_and_nested_ones_do_not():
+    barrier = threading.Barrier(3, timeout=60)
+    with fs.threads(3):
+        assert run(lambda k: (barrier.wait(), k, thread_count())[1:], range(3)) == [
+            (0, 1),
+            (1, 1),
+            (2, 1),
+        ]
+
+
+def test_an_interrupt_stops_the_tasks_that_wait():
+    started = []
+
+    def task(k):
+        started.append(k)
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        threading.Event().wait(0.01)
+
+    with fs.threads(2), pytest.raises(KeyboardInterrupt):
+        run(task, range(10_000))
+    assert len(started) < 5_000
+
+
+def test_ranges_cover_everything_once():
+    assert run_ranges(lambda start, stop: (start, stop), 10, 4) == [(0, 3), (3, 6), (6, 10)]

@@ -1,0 +1,85 @@
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastsmooth as fs
+import fastsmooth.dask as fsd
+from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
+
+POINTS = np.random.default_rng(1).uniform(-0.2, 1.2, 50)
+
+
+def make(n=300, tied=False):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.integers(0, 12, n) / 11 if tied else rng.random(n))
+    return x, 100 + np.sin(8 * x) + rng.normal(0, 0.3, n), 10 ** rng.uniform(-2, 2, n)
+
+
+def assert_same(lazy, plain, x):
+    assert_allclose(lazy.fitted.compute(), plain.fitted, rtol=0, atol=1e-9)
+    assert_allclose(lazy.leverage.compute(), plain.leverage, rtol=0, atol=1e-9)
+    for name in "df", "sigma", "loocv", "gcv":
+        assert_allclose(getattr(lazy, name), getattr(plain, name), rtol=1e-9, atol=1e-30)
+    points = np.r_[POINTS, x[::7], x[-1]]
+    for deriv in 0, 2:
+        expected = plain(points, deriv)
+        assert_allclose(
+            lazy(points, deriv), expected, rtol=1e-8, atol=1e-8 * np.ptp(expected) + 1e-9
+        )
+
+
+@every_chunking
+@pytest.mark.parametrize("tied", [False, True])
+def test_equals_the_fit_in_memory(chunking, tied):
+    x, y, w = make(tied=tied)
+    lazy_x, lazy_y, lazy_w = chunking(x, y, w)
+    lazy = fsd.smoothing_spline(lazy_x, lazy_y, weights=lazy_w, lam=1e-3)
+    assert_same(lazy, fs.smoothing_spline(x, y, weights=w, lam=1e-3), x)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("options", [{"lam": 0}, {"lam": 1e-12}, {"lam": np.inf}, {"df": 7}])
+def test_from_interpolation_to_the_line(options, tied):
+    x, y, _ = make(tied=tied)
+    lazy = fsd.smoothing_spline(*empty_and_one_row(x, y), **options)
+    assert_same(lazy, fs.smoothing_spline(x, y, solver="two-filter", **options), x)
+
+
+@pytest.mark.parametrize("criterion", ["loocv", "gcv", "reml"])
+def test_automatic_choice_for_curves_with_gaps(criterion):
+    x, y, _ = make()
+    y = np.column_stack([y, y * x, y[::-1]])
+    y[40:60, 1] = np.nan
+    options = {"criterion": criterion, "nan_policy": "omit"}
+    lazy, plain = (
+        fsd.smoothing_spline(*uneven(x, y), **options),
+        fs.smoothing_spline(x, y, **options),
+    )
+    assert_allclose(lazy.df, plain.df, rtol=2e-3)
+    assert_allclose(np.nanmin(lazy.path["score"], 0), np.nanmin(plain.path["score"], 0), rtol=1e-6)
+    assert_allclose(
+        lazy.fitted.compute(), fs.smoothing_spline(x, y, lam=[lazy.lam], **options).fitted
+    )
+
+
+def test_one_distinct_x():
+    fit = fsd.smoothing_spline(*uneven(np.ones(30), np.arange(30.0)))
+    assert_allclose([*fit([0, 1, 2]), fit.df], [14.5, 14.5, 14.5, 1])
+
+
+def test_on_a_cluster(cluster):
+    x, y, _ = make(100_000)
+    lazy = fsd.smoothing_spline(cut(x, 10, 40_000), cut(y, 10, 40_000))
+    plain = fs.smoothing_spline(x, y)
+    assert lazy.df == pytest.approx(plain.df, rel=0.01)
+    points = np.r_[POINTS, np.nan]
+    values = lazy(cut(points, 0, 20), deriv=1)
+    assert isinstance(values, da.Array)
+    assert_allclose(values.compute(), fs.smoothing_spline(x, y, lam=lazy.lam)(points, 1), atol=1e-8)
+
+
+def test_says_how_to_sort():
+    x, y, _ = make()
+    with pytest.raises(ValueError, match="sort_values"):
+        fsd.smoothing_spline(*uneven(x[::-1], y))
