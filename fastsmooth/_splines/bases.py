@@ -12,6 +12,7 @@ from fastsmooth._core.axis import Axis
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import UNIT_WEIGHTS, Sample, read_x
 from fastsmooth._core.options import flag, whole_number
+from fastsmooth._core.plotting import draw_basis
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._pickle import State, Stored
 from fastsmooth._splines.design import Design, sparse_design
@@ -95,6 +96,17 @@ class Basis(Stored):
                [-0.5,  0.5]])
         """
         return self._penalty(whole_number(order, "order", high=self.degree))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the functions and the knots on matplotlib axes, by default new; return the axes.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.bspline_basis(range(10), df=6).plot()
+        """
+        breaks = np.unique([self._space.low, *self._space.knots, self._space.high])
+        return draw_basis(ax, self._axis, breaks, lambda x: self._matrix(x, 0))
 
     def __repr__(self) -> str:
         counts = f"df={self.df}, degree={self.degree}, n_knots={self._space.knots.size}"

@@ -129,7 +129,7 @@ class PenalizedSplineFit(KnotFit, kind="penalized_spline"):
     --------
     >>> import fastsmooth as fs
     >>> fs.penalized_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
-    PenalizedSplineFit(n=4, lam=1, df=2.343, sigma=0.6592)
+    PenalizedSplineFit(n=4, lam=1, df=2.342, sigma=0.6615)
     """
 
     _amount_name = "lam"

@@ -85,11 +85,12 @@ def score_lams(rows: Rows, system: System, criterion: str, values: Floats) -> Sc
     m = rows.sample.y.shape[1]
     scores = np.full((2, len(values), m), np.nan)
     asked = np.flatnonzero(np.broadcast_to(~np.isnan(values[0]), m))
-    blocks = column_blocks(asked) if values.shape[1] == 1 else list(asked[:, None])
 
     def score(columns: Ints) -> None:
-        lams = values[:, min(columns[0], values.shape[1] - 1)]
-        scores[..., columns] = score_trials(rows, criterion, [Trial(system, lams, columns)])[0]
+        trials = [Trial(system, values[:, 0], columns)]
+        if values.shape[1] > 1:
+            trials = [Trial(system, values[:, j[0]], j) for j in columns[:, None]]
+        scores[..., columns] = np.concatenate(score_trials(rows, criterion, trials), axis=2)
 
-    run(score, blocks, parallel=values.shape[1] == 1 or rows.sample.x.size > 20_000)
+    run(score, column_blocks(asked), parallel=values.shape[1] == 1)
     return Scores(*scores)

@@ -38,7 +38,7 @@ class Rows:
 
     def take(self, columns: Ints) -> Self:
         """The rows of some of the curves."""
-        return type(self)(self.sample.with_y(take_columns(self.sample.y, columns)))
+        return type(self)(take_curves(columns, self.sample))
 
     def _total(self, task: Task) -> Any:
         size = max(1 << 18, -(-self.sample.x.size // _MOST_RANGES))
@@ -47,6 +47,11 @@ class Rows:
     def _on_range(self, task: Task, start: int, stop: int) -> Any:
         sample = self.sample
         return task(Sample(sample.x[start:stop], sample.y[start:stop], sample.w[start:stop]))
+
+
+def take_curves(columns: Ints, sample: Sample) -> Sample:
+    """A sample with only some of its curves."""
+    return sample.with_y(take_columns(sample.y, columns))
 
 
 def wrap(low: float, period: float, sample: Sample) -> Sample:

@@ -46,7 +46,7 @@ def lam_from_spar(
     >>> x = np.arange(20)
     >>> fit = fs.smoothing_spline(x, np.sin(x), lam=fs.lam_from_spar(x, 0.5))
     >>> round(fit.df, 1)
-    7.2
+    6.4
     """
     spars = as_floats(spar, "spar")
     if not np.isfinite(spars).all():

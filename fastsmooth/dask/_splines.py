@@ -1,0 +1,206 @@
+"""Regression and penalized splines: the in-memory method, with its passes on the cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
+from fastsmooth._splines.model import Solved, SolvedModel
+from fastsmooth._splines.prepare import Backend, penalized_pieces, regression_pieces
+from fastsmooth._splines.rows import Rows, Task, take_curves, wrap
+from fastsmooth.dask._data import read_data
+from fastsmooth.dask._fit import ChunkedModel, DaskFit, map_points
+from fastsmooth.dask._quantiles import order_statistics
+from fastsmooth.dask._sample import ChunkedSample
+
+
+class _ChunkedRows(Rows):
+    """A sample on the cluster. Each call of `totals` is one pass, whatever the number of tasks."""
+
+    sample: ChunkedSample
+
+    def totals(self, tasks: Sequence[Task]) -> list[Any]:
+        return list(self.sample.summarize(partial(_summarize, tasks))) if tasks else []
+
+    def order_statistics(self, ranks: Ints) -> Floats:
+        return order_statistics(self.sample, ranks)
+
+    def wrapped(self, low: float, period: float) -> Self:
+        sample = self._changed(partial(wrap, low, period))
+        return type(self)(replace(sample, ranges=np.array(sample.summarize(_range))))
+
+    def take(self, columns: Ints) -> Self:
+        if columns.size == self.sample.y.shape[1]:
+            return self
+        sample = self._changed(partial(take_curves, columns))
+        return type(self)(replace(sample, y=sample.y[:, columns]))
+
+    def _changed(self, change: Callable[[Sample], Sample]) -> ChunkedSample:
+        return replace(self.sample, read=partial(_read_and_change, self.sample.read, change))
+
+
+def _summarize(tasks: Sequence[Task], chunk: Sample) -> tuple[Any, ...]:
+    return tuple(task(chunk) for task in tasks)
+
+
+def _range(chunk: Sample) -> list[tuple[float, float]]:
+    return [chunk.bounds]
+
+
+def _read_and_change(
+    read: Callable[..., Sample], change: Callable[[Sample], Sample], *blocks: Any
+) -> Sample:
+    return change(read(*blocks))
+
+
+class _ChunkedSplineModel(SolvedModel, ChunkedModel):
+    """The solved spline is on the client, and goes to the chunks to be evaluated there."""
+
+    sample: ChunkedSample
+
+    def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
+        evaluate = partial(self.curves.space.mesh.evaluate, self.curves.derivative(deriv))
+        return map_points(evaluate, x, self.curves.centre.size)
+
+    def leverage(self) -> da.Array:
+        return self.sample.map(self.curves.leverage, width=1)
+
+
+def _build(rows: Rows, columns: Ints, solved: Solved) -> _ChunkedSplineModel:
+    return _ChunkedSplineModel(rows.take(columns).sample, solved)
+
+
+_ON_DASK = Backend(_ChunkedRows, _build)
+
+
+class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
+    """A `fastsmooth.RegressionSplineFit` whose rows stay in Dask: see `DaskFit`."""
+
+
+class DaskPenalizedSplineFit(DaskFit, PenalizedSplineFit):
+    """A `fastsmooth.PenalizedSplineFit` whose rows stay in Dask: see `DaskFit`."""
+
+
+def regression_spline(
+    x: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    knots: Any = None,
+    n_knots: Any = None,
+    placement: str = "quantile",
+    bounds: Any = None,
+    degree: int = 3,
+    natural: bool = False,
+    period: Any = None,
+    criterion: str = "loocv",
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> DaskRegressionSplineFit:
+    """Fit a least-squares spline to Dask data in any order, in two passes if the knots are given.
+
+    Parameters
+    ----------
+    x, y, weights : Dask arrays or Dask DataFrame columns
+        Shaped as in `fastsmooth.regression_spline`.
+    knots, n_knots, placement, bounds, degree, natural, period, criterion, shared, nan_policy
+        As in `fastsmooth.regression_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
+        rows.
+
+    Returns
+    -------
+    DaskRegressionSplineFit
+
+    Examples
+    --------
+    >>> import dask.array as da, fastsmooth.dask as fsd
+    >>> x = da.linspace(0, 2, 1000, chunks=250)
+    >>> fsd.regression_spline(x, abs(x - 1), knots=[1], degree=1).coef.round(9) + 0
+    array([1., 0., 1.])
+    """
+    data = read_data(x, y, weights, nan_policy)
+    pieces = regression_pieces(
+        data,
+        _ON_DASK,
+        knots=knots,
+        n_knots=n_knots,
+        placement=placement,
+        bounds=bounds,
+        degree=degree,
+        natural=natural,
+        period=period,
+        criterion=criterion,
+        shared=shared,
+    )
+    return DaskRegressionSplineFit(data, pieces)
+
+
+def penalized_spline(
+    x: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    knots: Any = None,
+    n_knots: Any = None,
+    placement: str = "quantile",
+    bounds: Any = None,
+    degree: int = 3,
+    penalty_order: int = 2,
+    lam: Any = None,
+    df: Any = None,
+    criterion: str = "loocv",
+    period: Any = None,
+    shape: str | tuple[str, ...] | None = None,
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> DaskPenalizedSplineFit:
+    """Fit a penalized spline to Dask data in any order.
+
+    Two passes are enough with uniform or given knots and ``criterion="gcv"`` or ``"reml"``.
+
+    Parameters
+    ----------
+    x, y, weights : Dask arrays or Dask DataFrame columns
+        Shaped as in `fastsmooth.penalized_spline`.
+    knots, n_knots, placement, bounds, degree, penalty_order, period, shape
+        As in `fastsmooth.penalized_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
+        rows.
+    lam, df, criterion, shared, nan_policy
+        As in `fastsmooth.penalized_spline`.
+
+    Returns
+    -------
+    DaskPenalizedSplineFit
+
+    Examples
+    --------
+    >>> import dask.array as da, fastsmooth.dask as fsd
+    >>> x = da.linspace(0, 3, 10_000, chunks=2500)
+    >>> fit = fsd.penalized_spline(x, da.sin(x), df=12)
+    >>> round(fit.df, 6), round(fit(1.0), 3)
+    (12.0, 0.841)
+    """
+    data = read_data(x, y, weights, nan_policy)
+    pieces = penalized_pieces(
+        data,
+        _ON_DASK,
+        knots=knots,
+        n_knots=n_knots,
+        placement=placement,
+        bounds=bounds,
+        degree=degree,
+        penalty_order=penalty_order,
+        lam=lam,
+        df=df,
+        criterion=criterion,
+        period=period,
+        shape=shape,
+        shared=shared,
+    )
+    return DaskPenalizedSplineFit(data, pieces)
