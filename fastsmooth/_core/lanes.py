@@ -154,3 +154,16 @@ def inverse_power_of_two(_typing: Any, _value: Any) -> Any:
         return builder.bitcast(builder.sub(_INTEGERS([2046 << 52] * WIDTH), field), _VECTOR)
 
     return _lanes(_lanes), emit
+
+
+@intrinsic
+def interleave(_typing: Any, _first: Any, _second: Any) -> Any:
+    """``interleave(a, b)``: a[0], b[0], a[1], b[1], ..., as two vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [k // 2 + k % 2 * WIDTH for k in range(2 * WIDTH)]
+        masks = map(ir.VectorType(ir.IntType(32), WIDTH), (order[:WIDTH], order[WIDTH:]))
+        halves = [builder.shuffle_vector(*args, mask) for mask in masks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_lanes, 2)(_lanes, _lanes), emit
