@@ -105,14 +105,20 @@ def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, y_name: str) 
 
 
 def draw_basis(
-    ax: "Axes | None", axis: Axis, breaks: Floats, functions: Curves, name: str = "x"
+    ax: "Axes | None", axis: Axis, breaks: Floats, design: Callable[[Floats], Any]
 ) -> "Axes":
-    """Draw a basis between the first and the last of `breaks`, and mark the knots between."""
-    canvas = Canvas(ax, axis, breaks, name)
+    """Draw the columns of a design, sparse or dense, over `breaks`: the bounds and the knots."""
+    from scipy.sparse import csc_array
+
+    canvas = Canvas(ax, axis, breaks, "x")
     # Each interval gets its own points, however narrow, and one just short of its end for jumps.
-    steps = np.linspace(0, 1 - 1e-9, max(4, 2 * _GRID // breaks.size))
+    steps = np.linspace(0, 1 - 1e-9, max(3, 2 * _GRID // breaks.size))
     grid = np.union1d(canvas.grid(_GRID), breaks[:-1, None] + np.diff(breaks)[:, None] * steps)
-    canvas.ax.plot(canvas.across(grid), functions(grid))
+    functions = csc_array(design(grid))
+    count = functions.shape[1]
+    canvas.ax.plot(canvas.across(grid), functions[:, _shown(count)].toarray())
+    if count > _MOST_LINES:
+        note(canvas.ax, f"{_MOST_LINES} of {count:,} functions")
     knots = canvas.across(breaks[1:-1])
     full_height = canvas.ax.get_xaxis_transform()
     canvas.ax.vlines(knots, 0, 1, color="0.85", linewidth=0.8, transform=full_height, zorder=0)

@@ -189,3 +189,14 @@ def test_errors_name_the_way_out(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"fastsmooth\[plot\]"):
         fit.plot()
+
+
+@pytest.mark.parametrize("make", [fs.bspline_basis, fs.natural_basis, fs.truncated_power_basis])
+def test_a_basis_shows_its_functions_and_knots(ax, make):
+    basis = make([0, 1], knots=[0.3, 0.3001, 0.8])
+    assert basis.plot(ax) is ax
+    grid = ax.lines[0].get_xdata()
+    assert np.count_nonzero((grid > 0.3) & (grid < 0.3001)) > 10
+    functions = np.column_stack([line.get_ydata() for line in ax.lines])
+    assert_allclose(functions, basis(grid) @ np.eye(basis.df))
+    assert_array_equal([line[0, 0] for line in ax.collections[0].get_segments()], basis.knots)
