@@ -22,7 +22,7 @@ SOLVERS = ("auto", "reinsch", "two-filter")
 
 # Beyond this many values the two filters are several times faster, even where Reinsch is accurate.
 _LARGEST_FOR_REINSCH = 10_000
-_LESS_BIASED = 8
+_LESS_BIASED = 16
 
 
 class ModelFromSums(Model):
@@ -140,7 +140,9 @@ class SplineModel(ModelFromSums):
         return variance(self.knots, self._lam[0], x, deriv, None)
 
     def less_biased(self) -> "SplineModel":
-        return SplineModel(self.knots, self.lam / _LESS_BIASED, "two-filter")
+        # A share of an infinite λ is still a line, so go at least to about five degrees of freedom.
+        ceiling = 6e-5 * self.sample.x.size * self.units.lam
+        return SplineModel(self.knots, np.minimum(self.lam / _LESS_BIASED, ceiling), "two-filter")
 
 
 def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floats:
