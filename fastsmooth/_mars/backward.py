@@ -68,7 +68,7 @@ def _solve_by_qr(basis: Basis, kept: Ints) -> Floats:
     def triangle(first: int, stop: int) -> Floats:
         values = np.zeros((stop - first, basis.size, BLOCK))
         for start, out in zip(range(first * BLOCK, stop * BLOCK, BLOCK), values, strict=True):
-            evaluate(columns, basis.rows, start, min(BLOCK, columns.shape[1] - start), out.ravel())
+            evaluate(columns, basis.rows, start, min(BLOCK, columns.shape[1] - start), out)
         return np.linalg.qr(values.transpose(1, 0, 2)[wanted].reshape(wanted.size, -1).T, "r")
 
     triangles = run_ranges(triangle, -(-columns.shape[1] // BLOCK), 16)

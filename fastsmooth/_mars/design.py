@@ -2,26 +2,41 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastsmooth._core.compile import Floats, In, In2, Ints, IntsIn, Out, Out2, inline, loop
+from fastsmooth._core.compile import (
+    Floats,
+    In,
+    In2,
+    Ints,
+    IntsIn,
+    Out,
+    Out2,
+    inline,
+    loop,
+    reduction,
+)
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.tables import Table
 from fastsmooth._core.threads import run_ranges
 
-EXHAUSTIVE_ROWS = 2048
-"""Up to this many rows, each distinct value of a column has a bin of its own."""
+PAGE = 2048
+"""Rows are ordered by bin within pages of this many, whose sums a core can take in its cache.
+
+If there is only one page, each distinct value of a column has a bin of its own.
+"""
 
 MAX_LEVELS = 1 << 16
 QUANTILES = 65
 _BINS = 64
 _SMALLEST_BIN = 8
+_CELLS = 4096
 
-Codes = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
+Offsets = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
 IntTable = Annotated[Ints, types.int64[:, ::1]]
 
 # The fields of `Design.layout`. A column's bins are FIRST to STOP - 1, and SPLIT is the first whose
@@ -37,14 +52,16 @@ class Design:
 
     `columns` holds the p columns of X, the m responses and √w, one to a row, padded with zeros to
     whole SIMD vectors. Each is ``(value - centre) * scale``, where scales are powers of two.
-    `codes` gives each value's bin within its column, and `edges` the smallest value in each bin.
+    `edges` holds the smallest value in each bin. ``order[j]`` lists each page's rows, counted from
+    its start, by their bin in column j, and ``stops[page, bin]`` is where a bin ends in that list.
     """
 
     n: int
     columns: Floats
     centre: Floats
     scale: Floats
-    codes: NDArray[np.uint16]
+    order: NDArray[np.uint16]
+    stops: NDArray[np.uint16]
     edges: Floats
     layout: Ints
     quantiles: Floats
@@ -52,7 +69,7 @@ class Design:
     @property
     def p(self) -> int:
         """The number of columns of X."""
-        return len(self.codes)
+        return len(self.order)
 
     @property
     def m(self) -> int:
@@ -78,25 +95,28 @@ def make_design(table: Table, rows: Ints | None, y: Floats, w: Floats, roles: In
     centre[p:], scale[p:] = _standardize(y, w, columns[p:, :n])
 
     ranks = _edge_ranks(n)
-    room = max([2 * len(ranks), *map(len, table.schema.levels.values())])
-    edges = np.empty((p, min(room, n)))
-    codes = np.zeros((p, columns.shape[1]), np.uint16)
+    order = np.empty((p, n), np.uint16)
+    levels = [len(table.schema.levels.get(j, ())) for j in range(p)]
     layout = np.empty((p, 4), np.int64)
     layout[:, ROLE] = roles
     quantiles = np.empty((p, QUANTILES))
     positions = np.arange(QUANTILES) * (n - 1) // (QUANTILES - 1)
 
-    def cut(a: int, b: int) -> None:
+    def cut(a: int, b: int) -> tuple[Floats, NDArray[np.uint16]]:
         ordered = np.sort(columns[a:b, :n])
         quantiles[a:b] = ordered[:, positions]
         _standardize_columns(ordered, layout[a:b], columns[a:b], centre[a:b], scale[a:b])
-        _cut_columns(ordered, ranks, columns[a:b], layout[a:b], edges[a:b], codes[a:b])
+        edges = np.empty((b - a, min(max(2 * len(ranks), *levels[a:b]), n)))
+        _choose_bins(ordered, ranks, layout[a:b], edges)
+        edges = edges[np.arange(edges.shape[1]) < (layout[a:b, STOP] - layout[a:b, FIRST])[:, None]]
+        stops = np.empty((-(-n // PAGE), edges.size), np.uint16)
+        _order_pages(columns[a:b], layout[a:b], edges, order[a:b], stops)
+        return edges, stops
 
-    run_ranges(cut, p, max(1, (1 << 17) // n))
-    counts = layout[:, STOP].copy()
-    layout[:, :ROLE] += (counts.cumsum() - counts)[:, None]
-    used = edges[np.arange(edges.shape[1]) < counts[:, None]]
-    return Design(n, columns, centre, scale, codes, used, layout, quantiles)
+    edges, stops = map(np.hstack, zip(*run_ranges(cut, p, max(1, (1 << 17) // n)), strict=True))
+    counts = layout[:, STOP] - layout[:, FIRST]
+    layout[:, :ROLE] += (counts.cumsum() - layout[:, STOP])[:, None]
+    return Design(n, columns, centre, scale, order, stops, edges, layout, quantiles)
 
 
 def aligned(*shape: int) -> Floats:
@@ -123,7 +143,7 @@ def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
 
 def _edge_ranks(n: int) -> Ints:
     """The ranks at which bins start: evenly spaced, then ever closer towards both ends."""
-    if n <= EXHAUSTIVE_ROWS:
+    if n <= PAGE:
         return np.arange(n)
     tail = (n // _BINS) >> np.arange(1, (n // _BINS // _SMALLEST_BIN).bit_length())
     return np.sort(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail]))
@@ -174,48 +194,68 @@ def _choose_edges(ordered: In, ranks: IntsIn, edges: Out) -> tuple[int, bool]:
     return count, count == distinct
 
 
-@inline
-def _encode(values: In, edges: In, codes: Any) -> None:
-    """Find each value's bin. A grid over the bulk of the data leaves little to search."""
-    cells = min(values.size, 4096)
-    low, high = edges[edges.size // 10], edges[edges.size - 1 - edges.size // 10]
-    density = (cells - 1) / max(high - low, 1e-300)
-    before = np.empty(cells + 1, np.uint32)
-    filled = 0
-    for k in range(1, edges.size + 1):
-        cell = _cell(edges[k], low, density, cells) if k < edges.size else cells
-        while filled <= cell:
-            before[filled] = k - 1
-            filled += 1
+@loop
+def _choose_bins(ordered: In2, ranks: IntsIn, layout: IntTable, edges: Out2) -> None:
+    n, first = ordered.shape[1], 0
+    for j in range(len(ordered)):
+        count, complete = _choose_edges(ordered[j], ranks, edges[j])
+        mean = _total(ordered[j]) / n
+        split = 1
+        while split < count and edges[j, split] <= mean:
+            split += 1
+        layout[j, FIRST], layout[j, STOP], layout[j, SPLIT] = first, first + count, first + split
+        first += count
+        if layout[j, ROLE] == EXACT and not complete:
+            layout[j, ROLE] = BINNED
+
+
+@reduction
+def _total(values: In) -> float:
+    total = 0.0
     for i in range(values.size):
-        at = np.uint32(_cell(values[i], low, density, cells))
-        first, last = np.int64(before[at]), np.int64(before[at + 1])
-        while first < last:
-            middle = (first + last + 1) >> 1
-            above = values[i] >= edges[middle]
-            first, last = (middle if above else first), (last if above else middle - 1)
-        codes[i] = first
+        total += values[i]
+    return total
 
 
 @inline
-def _cell(value: float, low: float, density: float, cells: int) -> int:
-    return int(min(max((value - low) * density, 0.0), cells - 1.0))
+def _cell(value: float, low: float, density: float) -> int:
+    return int(min(max((value - low) * density, 0.0), _CELLS - 1.0))
 
 
 @loop
-def _cut_columns(
-    ordered: In2, ranks: IntsIn, columns: In2, layout: IntTable, edges: Out2, codes: Codes
-) -> None:
-    n = ordered.shape[1]
-    for j in range(len(ordered)):
-        count, complete = _choose_edges(ordered[j], ranks, edges[j])
-        _encode(columns[j, :n], edges[j, :count], codes[j])
-        total = 0.0
-        for i in range(n):
-            total += ordered[j, i]
-        split = 1
-        while split < count and edges[j, split] * n <= total:
-            split += 1
-        layout[j, FIRST], layout[j, STOP], layout[j, SPLIT] = 0, count, split
-        if layout[j, ROLE] == EXACT and not complete:
-            layout[j, ROLE] = BINNED
+def _order_pages(columns: In2, layout: IntTable, edges: In, order: Offsets, stops: Offsets) -> None:
+    """Sort each page by bin, by counting. A grid over the bulk of a column finds most bins."""
+    before = np.empty(_CELLS + 1, np.int32)
+    bins = np.empty(PAGE, np.uint32)
+    places = np.empty(edges.size, np.uint32)
+    for j in range(len(layout)):
+        first, stop = layout[j, FIRST], layout[j, STOP]
+        margin = (stop - first) // 10
+        low = edges[first + margin]
+        density = (_CELLS - 1) / max(edges[stop - 1 - margin] - low, 1e-300)
+        filled = 0
+        for b in range(first + 1, stop + 1):
+            while filled <= (_cell(edges[b], low, density) if b < stop else _CELLS):
+                before[filled] = b - 1
+                filled += 1
+        for page in range(len(stops)):
+            values = columns[j, page * PAGE : min(page * PAGE + PAGE, order.shape[1])]
+            for i in range(values.size):
+                bins[i] = _cell(values[i], low, density)
+            for b in range(first, stop):
+                places[b] = 0
+            for i in range(values.size):
+                at, last = np.int64(before[bins[i]]), np.int64(before[np.uint32(bins[i] + 1)])
+                while at < last:
+                    middle = (at + last + 1) >> 1
+                    above = values[i] >= edges[np.uint64(middle)]
+                    at, last = (middle if above else at), (last if above else middle - 1)
+                bins[i] = at
+                places[bins[i]] += 1
+            total = 0
+            for b in range(first, stop):
+                places[b], total = total, total + places[b]
+                stops[page, b] = total
+            for i in range(values.size):
+                order[j, np.uint64(page * PAGE + places[bins[i]])] = i
+                places[bins[i]] += 1

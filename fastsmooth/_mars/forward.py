@@ -4,10 +4,10 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, In, In2, inline, loop
 from fastsmooth._mars.basis import Basis, Row
-from fastsmooth._mars.design import BINNED, CATEGORICAL, Design
+from fastsmooth._mars.design import BINNED, CATEGORICAL, SPLIT, Design
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, zoom
 from fastsmooth._mars.rules import Rules
-from fastsmooth._mars.scores import CROSS, DOTS, FLOOR, NORM
+from fastsmooth._mars.scores import BIN, CROSS, DOTS, FLOOR, NORM
 from fastsmooth._mars.search import Candidate, Search
 
 NOTHING_LEFT = 1e-13
@@ -31,7 +31,7 @@ def grow(design: Design, rules: Rules) -> Basis:
         gain = _take(basis, best, room)
         rss -= gain
         if not gain:  # rounding had made a redundant term look new
-            best.scores[FLOOR, best.bin] = np.inf
+            best.scores[best.index, FLOOR] = np.inf
             failures += 1
             if failures > rules.max_terms:
                 break
@@ -40,8 +40,8 @@ def grow(design: Design, rules: Rules) -> Basis:
 
 def _take(basis: Basis, best: Candidate, room: int) -> float:
     """Add a candidate's terms, and return the fall in RSS."""
-    first, _, split, role = best.batch.layout[best.column].tolist()
-    column, edge = best.batch.columns[best.column], best.batch.edges[best.bin]
+    first, _, split, role = basis.design.layout[best.column].tolist()
+    column, edge = best.column, basis.design.edges[best.bin]
     if role == CATEGORICAL or best.bin == first:
         return basis.add([(best.parent, column, edge, LEVEL if role == CATEGORICAL else LINEAR)], 1)
 
@@ -61,22 +61,25 @@ def _take(basis: Basis, best: Candidate, room: int) -> float:
 
 def _refine(basis: Basis, best: Candidate) -> float:
     """The data value between the chosen edge's neighbours that promises to be the best knot."""
-    first, stop, split, _ = best.batch.layout[best.column].tolist()
-    near = np.arange(best.bin - 1, best.bin + 2)
-    if near[0] == first or near[2] == stop or best.scores[FLOOR, near].max() == np.inf:
-        return best.batch.edges[best.bin]
-    window, scores, linear = best.batch.edges[near], best.scores[:, near], best.scores[:, first]
-    slopes = scores[CROSS] / linear[NORM] if linear[NORM] > linear[FLOOR] else np.zeros(3)
-    norms = scores[NORM] - slopes * scores[CROSS]
-    dots = (scores[DOTS:] - linear[DOTS:, None] * slopes) * np.where(near < split, -1, 1)
+    design, middle = basis.design, best.bin
+    linear, near = best.scores[0], best.scores[max(best.index - 1, 1) : best.index + 2].T
+    if near.shape[1] < 3 or near[BIN, 2] - near[BIN, 0] > 2:  # the spans bar a neighbour
+        return design.edges[middle]
+    slopes = near[CROSS] / linear[NORM] if linear[NORM] > linear[FLOOR] else np.zeros(3)
+    norms = near[NORM] - slopes * near[CROSS]
+    # Beside the linear term, min(x - t, 0), which the scores hold below the split, is -(x - t)₊.
+    signs = [-1 if middle + k < design.layout[best.column, SPLIT] else 1 for k in (-1, 0, 1)]
+    dots = (near[DOTS:] - linear[DOTS:, None] * slopes) * signs
 
-    design = basis.design
     residuals: Floats = -basis.effects.T @ basis.mix
     residuals[:, 1 : 1 + design.m] = np.eye(design.m)
     cells = np.zeros((_CELLS, 1 + 2 * design.m))
     cells[:, 0] = np.inf
-    choice = np.array([best.parent, best.batch.columns[best.column], best.bin - first])
-    zoom(design.columns, design.codes, basis.rows, residuals, choice, window, cells)
+    choice, window = (
+        np.array([best.parent, best.column, middle]),
+        design.edges[middle - 1 : middle + 2],
+    )
+    zoom(design.columns, design.order, design.stops, basis.rows, residuals, choice, window, cells)
     return _best_cell(cells, window, norms, np.ascontiguousarray(dots))
 
 

@@ -4,7 +4,11 @@ A term is a row ``(parent, column, knot, kind)`` of an array: an earlier term ti
 Row 0 is the intercept. In training it is √w, so that every term carries the weights at no cost.
 """
 
+from typing import Annotated
+
 import numpy as np
+from numba import types
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import (
     Floats,
@@ -18,10 +22,13 @@ from fastsmooth._core.compile import (
     loop,
     reduction,
 )
-from fastsmooth._core.lanes import WIDTH, lane, load, splat, store, where_less
-from fastsmooth._mars.design import FIRST, Codes, IntTable
+from fastsmooth._core.lanes import WIDTH, Lanes, interleave, load, splat, store, where_less
+from fastsmooth._mars.design import CATEGORICAL, FIRST, PAGE, ROLE, SPLIT, STOP, IntTable, Offsets
+
+Page = Annotated[NDArray[np.uint16], types.uint16[::1]]
 
 BLOCK = 256
+_STEP = 4 * WIDTH
 
 # The fields of a term, and the kinds of factor: (t - x)₊, x - t, (x - t)₊ and [x = t].
 PARENT, COLUMN, KNOT, KIND = range(4)
@@ -32,65 +39,69 @@ MOMENTS, SQUARES, COUNTS = range(3)
 
 
 @inline
-def _scratch(rows: int) -> Floats:
-    """Zeros for some blocks, starting on a cache line."""
-    memory = np.zeros(rows * BLOCK + WIDTH)
+def _scratch(rows: int, width: int) -> Floats:
+    """An empty array whose rows start on cache lines and do not compete for the same ones."""
+    pitch = -(-width // _STEP) * _STEP + WIDTH
+    memory = np.empty(rows * pitch + WIDTH)
     start = -(np.int64(memory.ctypes.data) >> 3) % WIDTH
-    return memory[start : start + rows * BLOCK]
+    return memory[start : start + rows * pitch].reshape(rows, pitch)
 
 
 @loop
-def evaluate(columns: In2, terms: In2, start: int, count: int, out: Out) -> None:
-    """Write term k of up to BLOCK rows at ``out[k * BLOCK:]``. The last column is the intercept."""
-    stride = columns.shape[1]
+def evaluate(columns: In2, terms: In2, start: int, count: int, out: Out2) -> None:
+    """Write term k at some rows to ``out[k]``. The last of `columns` is the intercept."""
+    stride, pitch = columns.shape[1], out.shape[1]
     for i in range(0, count, WIDTH):
         store(out, i, load(columns, (len(columns) - 1) * stride + start + i))
     for k in range(1, len(terms)):
-        parent, knot, kind = int(terms[k, PARENT]) * BLOCK, terms[k, KNOT], terms[k, KIND]
+        parent, knot, kind = int(terms[k, PARENT]) * pitch, terms[k, KNOT], terms[k, KIND]
         source = int(terms[k, COLUMN]) * stride + start
         if kind == LEVEL:
             for i in range(0, count, WIDTH):
                 gap = load(columns, source + i) - knot
-                store(out, k * BLOCK + i, where_less(gap * gap, 0.25, load(out, parent + i), 0.0))
+                store(out, k * pitch + i, where_less(gap * gap, 0.25, load(out, parent + i), 0.0))
         else:
             sign, floor = (1.0, -np.inf) if kind == LINEAR else (kind, 0.0)
             for i in range(0, count, WIDTH):
                 gap = (load(columns, source + i) - knot) * sign
-                store(out, k * BLOCK + i, where_less(floor, gap, gap, 0.0) * load(out, parent + i))
+                store(out, k * pitch + i, where_less(floor, gap, gap, 0.0) * load(out, parent + i))
 
 
 @loop
-def _combine(values: Out, coef: In, count: int, target: int) -> None:
-    """Write Σ coef[k] · (block k) to block `target`."""
-    for i in range(0, count, 4 * WIDTH):
-        a = b = c = d = splat(0.0)
-        for k in range(coef.size):
-            at = k * BLOCK + i
-            a += coef[k] * load(values, at)
-            b += coef[k] * load(values, at + WIDTH)
-            c += coef[k] * load(values, at + 2 * WIDTH)
-            d += coef[k] * load(values, at + 3 * WIDTH)
-        at = target * BLOCK + i
-        store(values, at, a)
-        store(values, at + WIDTH, b)
-        store(values, at + 2 * WIDTH, c)
-        store(values, at + 3 * WIDTH, d)
+def _combine(values: Out2, mix: In2, count: int) -> None:
+    """Write ``mix @ values[:t]`` to ``values[t:]``, for the t terms."""
+    pitch, terms = values.shape[1], mix.shape[1]
+    for i in range(0, count, _STEP):
+        for row in range(len(mix)):
+            a = b = c = d = splat(0.0)
+            for k in range(terms):
+                at = k * pitch + i
+                a += mix[row, k] * load(values, at)
+                b += mix[row, k] * load(values, at + WIDTH)
+                c += mix[row, k] * load(values, at + 2 * WIDTH)
+                d += mix[row, k] * load(values, at + 3 * WIDTH)
+            at = (terms + row) * pitch + i
+            store(values, at, a)
+            store(values, at + WIDTH, b)
+            store(values, at + 2 * WIDTH, c)
+            store(values, at + 3 * WIDTH, d)
 
 
 @loop
 def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -> None:
     """The inner products of the last ``len(out)`` terms with all terms, over some rows."""
-    values = _scratch(len(terms))
+    values = _scratch(len(terms), BLOCK)
+    pitch = values.shape[1]
     sums = np.zeros((out.size, WIDTH))
     for row in range(start, stop, BLOCK):
         count = min(BLOCK, stop - row)
         evaluate(columns, terms, row, count, values)
         for a in range(len(out)):
-            new = (len(terms) - len(out) + a) * BLOCK
+            new = (len(terms) - len(out) + a) * pitch
             for k in range(len(terms)):
                 total = splat(0.0)
                 for i in range(0, count, WIDTH):
-                    total += load(values, new + i) * load(values, k * BLOCK + i)
+                    total += load(values, new + i) * load(values, k * pitch + i)
                 at = (a * len(terms) + k) * WIDTH
                 store(sums, at, load(sums, at) + total)
     for a in range(len(out)):
@@ -100,10 +111,91 @@ def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -
                 out[a, k] += sums[a * len(terms) + k, i]
 
 
+@inline
+def _product(values: Out2, products: IntTable, k: int, i: int) -> Lanes:
+    pitch = values.shape[1]
+    return load(values, products[k, 0] * pitch + i) * load(values, products[k, 1] * pitch + i)
+
+
+@inline
+def _shuffle(v: Lanes) -> Lanes:
+    """Three rounds of this transpose eight vectors."""
+    a, b = interleave(v[0], v[4])
+    c, d = interleave(v[1], v[5])
+    e, f = interleave(v[2], v[6])
+    g, h = interleave(v[3], v[7])
+    return a, b, c, d, e, f, g, h
+
+
+@loop
+def _pack(values: Out2, products: IntTable, count: int, packed: Out2) -> None:
+    """Write eight products at row i to ``packed[0, 8 * i:]``; `packed[1]` says what each is for."""
+    for k in range(WIDTH):
+        packed[1, k] = products[k, 2]
+    what = load(packed, packed.shape[1])
+    for i in range(0, count, WIDTH):
+        v = (
+            _product(values, products, 0, i),
+            _product(values, products, 1, i),
+            _product(values, products, 2, i),
+            _product(values, products, 3, i),
+            _product(values, products, 4, i),
+            _product(values, products, 5, i),
+            _product(values, products, 6, i),
+            _product(values, products, 7, i),
+        )
+        v = _shuffle(_shuffle(_shuffle(v)))
+        for r in range(WIDTH):
+            counted = where_less(0.0, v[r], 1.0, 0.0)
+            store(packed, (i + r) * WIDTH, where_less(SQUARES, what, counted, v[r]))
+
+
+@loop
+def _sweep(packed: Out2, x: In, order: Page, stops: Page, bins: IntsIn, sums: Out2) -> None:
+    """Add one page's packed products to the `sums` of one column's candidates."""
+    first, stop, split = bins[FIRST], bins[STOP], bins[SPLIT]
+    squared = load(packed, packed.shape[1])
+    keep = 0.0 if bins[ROLE] == CATEGORICAL else 1.0
+    low0 = low1 = side0 = side1 = splat(0.0)
+    # Upwards to the split, where a bin counts for the next edge; then downwards from the top.
+    for step in range(stop - first):
+        b = first + step if first + step < split else stop - 1 - (first + step - split)
+        if first + step == split:
+            low0, low1, side0, side1 = side0, side1, splat(0.0), splat(0.0)
+        s0 = s1 = r0 = r1 = splat(0.0)
+        i, end = np.int64(stops[np.uint64(b - 1)]) if b > first else 0, stops[np.uint64(b)]
+        if (end - i) & 1:
+            s0, s1 = _moments(packed, x, order[np.uint64(i)], squared, s0, s1)
+            i += 1
+        while i < end:  # two rows at once, or each addition would wait for the last
+            s0, s1 = _moments(packed, x, order[np.uint64(i)], squared, s0, s1)
+            r0, r1 = _moments(packed, x, order[np.uint64(i + 1)], squared, r0, r1)
+            i += 2
+        side0, side1 = side0 * keep + (s0 + r0), side1 * keep + (s1 + r1)
+        if not keep or b + 1 != split:
+            _add(sums, b + 1 if keep and b < split else b, side0, side1)
+    if keep:
+        _add(sums, first, low0 + side0, low1 + side1)
+
+
+@inline
+def _moments(packed: Out2, x: In, row: int, squared: Lanes, s0: Lanes, s1: Lanes) -> Lanes:
+    v, t = load(packed, np.int64(row) * WIDTH), x[row]
+    return s0 + v, s1 + v * where_less(0.0, squared, t * t, t)
+
+
+@inline
+def _add(sums: Out2, b: int, s0: Lanes, s1: Lanes) -> None:
+    at = 2 * WIDTH * b
+    store(sums, at, load(sums, at) + s0)
+    store(sums, at + WIDTH, load(sums, at + WIDTH) + s1)
+
+
 @loop
 def tabulate(
     columns: In2,
-    codes: Codes,
+    order: Offsets,
+    stops: Offsets,
     layout: IntTable,
     terms: In2,
     mix: In2,
@@ -111,80 +203,67 @@ def tabulate(
     extent: IntsIn,
     table: Out3,
 ) -> None:
-    """Sum products of two functions into the bins of some columns.
+    """Sum products of two functions over the rows where each candidate of some columns is not 0.
 
     The functions are the terms, then the combinations of terms in the rows of `mix`. A product is
-    ``(function, function, what to sum)``, and `extent` is ``(start, stop, first column)``.
-    Product k has its two sums at ``table[k // 8, bin, k % 8]`` and 8 places further on.
+    ``(function, function, what to sum)``, and they come in whole groups of 8. Product k has its two
+    sums at ``table[k // 8, bin, k % 8]`` and 8 places further on. `extent` gives the first page,
+    the page to stop at, and where the columns of `layout` and their bins start in the design.
     """
-    values = _scratch(len(terms) + len(mix))
-    packed = _scratch(WIDTH + 1)
-    flags = WIDTH * BLOCK
-    start, stop, first_column = extent
-    for row in range(start, stop, BLOCK):
-        count = min(BLOCK, stop - row)
+    start, stop, column, first_bin = extent
+    n = order.shape[1]
+    values = _scratch(len(terms) + len(mix), min(n, PAGE))
+    packed = _scratch(2, WIDTH * values.shape[1])
+    for page in range(start, stop):
+        row, count = page * PAGE, min(PAGE, n - page * PAGE)
         evaluate(columns, terms, row, count, values)
-        for k in range(len(mix)):
-            _combine(values, mix[k], count, len(terms) + k)
+        _combine(values, mix, count)
+        ends = stops[page, first_bin:]
         for group in range(len(table)):
-            for k in range(min(WIDTH, len(products) - group * WIDTH)):
-                a, b, what = products[group * WIDTH + k]
-                packed[flags + k] = what == SQUARES
-                for i in range(0, count, WIDTH):
-                    product = load(values, a * BLOCK + i) * load(values, b * BLOCK + i)
-                    if what == COUNTS:
-                        product = where_less(0.0, product, 1.0, 0.0)
-                    for r in range(WIDTH):
-                        packed[np.uint64((i + r) * WIDTH + k)] = lane(product, r)
-            squared = load(packed, flags)
-            for j in range(first_column, first_column + len(layout)):
-                first = group * table.shape[1] + layout[j - first_column, FIRST]
-                for i in range(count):
-                    at = (first + codes[j, np.uint64(row + i)]) * 2 * WIDTH
-                    x, v = splat(columns[j, np.uint64(row + i)]), load(packed, i * WIDTH)
-                    power = where_less(0.0, squared, x * x, x)
-                    store(table, at, load(table, at) + v)
-                    store(table, at + WIDTH, load(table, at + WIDTH) + v * power)
+            _pack(values, products[group * WIDTH :], count, packed)
+            for k in range(len(layout)):
+                j = column + k
+                _sweep(packed, columns[j, row:], order[j, row:], ends, layout[k], table[group])
 
 
 @loop
 def zoom(
-    columns: In2, codes: Codes, terms: In2, mix: In2, choice: IntsIn, window: In, cells: Out2
+    columns: In2,
+    order: Offsets,
+    stops: Offsets,
+    terms: In2,
+    mix: In2,
+    choice: IntsIn,
+    window: In,
+    cells: Out2,
 ) -> None:
     """Sum v = parent × residual into equal cells of the two bins that meet at a chosen edge.
 
-    `choice` is ``(parent, column, bin)``, `window` the three edges, and each row of `mix` makes
-    one residual from the terms. A cell gets its smallest x, then Σv and Σvx for each residual.
+    `choice` is ``(parent, column, bin)``, `window` the three edges, and each row of `mix` makes one
+    residual from the terms. A cell gets its smallest x, then Σv and Σvx for each residual.
     """
     parent, j, middle = choice
-    values = _scratch(len(terms) + len(mix))
-    gathered = np.zeros((len(terms) + 1, BLOCK))
-    rows = np.empty(BLOCK, np.int64)
-    own = terms.copy()  # each term reads its own row of `gathered`
+    values = _scratch(len(terms) + len(mix), PAGE)
+    gathered = _scratch(len(terms) + 1, PAGE)
+    own = terms.copy()  # each term reads its own row of `gathered`, and row 0 holds x
     for k in range(len(terms)):
         own[k, COLUMN] = k
     density = len(cells) / (window[2] - window[0])
-    row = 0
-    while row < codes.shape[1]:
-        count = 0
-        while count < BLOCK and row < codes.shape[1]:
-            rows[np.uint64(count)] = row
-            count += np.uint64(codes[j, np.uint64(row)] - middle + 1) < np.uint64(2)
-            row += 1
+    for page in range(len(stops)):
+        rows = order[j, page * PAGE + stops[page, middle - 2] : page * PAGE + stops[page, middle]]
         for k in range(len(terms) + 1):
             source = len(columns) - 1 if k == len(terms) else int(terms[k, COLUMN]) if k else j
-            for i in range(count):
-                gathered[k, i] = columns[source, np.uint64(rows[i])]
-        evaluate(gathered, own, 0, count, values)
-        for k in range(len(mix)):
-            _combine(values, mix[k], count, len(terms) + k)
-        for i in range(count):
-            if values[parent * BLOCK + i] != 0:
+            for i in range(rows.size):
+                gathered[k, i] = columns[source, np.uint64(page * PAGE + rows[i])]
+        evaluate(gathered, own, 0, rows.size, values)
+        _combine(values, mix, rows.size)
+        for i in range(rows.size):
+            if values[parent, i] != 0:
                 x = gathered[0, i]
                 cell = int(min((x - window[0]) * density, len(cells) - 1.0))
                 cells[cell, 0] = min(cells[cell, 0], x)
                 for k in range(len(mix)):
-                    v = values[parent * BLOCK + i] * values[(len(terms) + k) * BLOCK + i]
+                    v = values[parent, i] * values[len(terms) + k, i]
                     cells[cell, 1 + 2 * k] += v
                     cells[cell, 2 + 2 * k] += v * (x - window[1])
 
@@ -195,8 +274,10 @@ def predict(X: In2, used: IntsIn, terms: In2, coef: In2, out: Out2) -> bool:
 
     The terms' columns count within `used`.
     """
-    values = _scratch(len(terms) + 1)
-    columns = np.ones((used.size + 1, BLOCK))
+    values = _scratch(len(terms) + len(coef), BLOCK)
+    columns = _scratch(used.size + 1, BLOCK)
+    for i in range(BLOCK):
+        columns[used.size, i] = 1.0
     flat, p = X.reshape(X.size), X.shape[1]
     check = 0.0
     for row in range(0, len(X), BLOCK):
@@ -207,8 +288,8 @@ def predict(X: In2, used: IntsIn, terms: In2, coef: In2, out: Out2) -> bool:
             for i in range(count):
                 columns[k, i] = flat[np.uint64((row + i) * p + used[k])]
         evaluate(columns, terms, 0, count, values)
+        _combine(values, coef, count)
         for k in range(len(coef)):
-            _combine(values, coef[k], count, len(terms))
             for i in range(count):
-                out[np.uint64(row + i), k] = values[np.uint64(len(terms) * BLOCK + i)]
+                out[np.uint64(row + i), k] = values[len(terms) + k, i]
     return check == 0.0

@@ -8,13 +8,15 @@ changes them through c·q alone. A column's first bin stands for u; a category's
 
 import numpy as np
 
-from fastsmooth._core.compile import In, In2, In3, IntsIn, Out, Out2, Out3, inline, loop
+from fastsmooth._core.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop
 from fastsmooth._core.lanes import WIDTH
-from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, SPLIT, STOP, IntTable
+from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTable
+from fastsmooth._mars.passes import COUNTS, SQUARES
 
-# The fields of a parent's scores. FLOOR is the ‖c⊥‖² below which c is taken to be in the model; it
-# is infinite for a candidate that is not allowed. From DOTS on there is one for each response.
-NORM, CROSS, FLOOR, DOTS = range(4)
+# The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
+# From DOTS on there is one for each response. The candidates of the parent in slot s and column j
+# are rows ``starts[s, j]`` to ``starts[s, j + 1]`` of the scores.
+BIN, KNOT, NORM, CROSS, FLOOR, DOTS = range(6)
 
 DEPENDENT = 1e-10
 """A term is redundant if the others leave less than this share of its squared norm."""
@@ -26,125 +28,109 @@ _ROUNDING = 1e-13
 
 
 @inline
-def _side_sums(table: In3, product: int, moment: int, bins: IntsIn, out: Out) -> None:
-    """Add up one of `tabulate`'s sums over the rows where each candidate is not zero."""
-    sums, at = table[product // WIDTH], product % WIDTH + moment * WIDTH
-    first, stop, split = bins[FIRST], bins[STOP], bins[SPLIT]
-    if bins[ROLE] == CATEGORICAL:
-        for b in range(first, stop):
-            out[b - first] = sums[b, at]
-        return
-    below = above = 0.0
-    for b in range(first + 1, split):
-        below += sums[np.uint64(b - 1), np.uint64(at)]
-        out[np.uint64(b - first)] = below
-    for b in range(stop - 1, split - 1, -1):
-        above += sums[np.uint64(b), np.uint64(at)]
-        out[np.uint64(b - first)] = above
-    out[0] = below + sums[split - 1, at] + above
+def _sum(table: In3, product: int, moment: int, b: int) -> float:
+    return table[
+        np.uint64(product // WIDTH), np.uint64(b), np.uint64(product % WIDTH + moment * WIDTH)
+    ]
 
 
 @loop
 def open_parent(
-    table: In3, product: int, layout: IntTable, edges: In, step: int, end: int, scores: Out2
+    table: In3, layout: IntTable, edges: In, parent: IntsIn, starts: IntsOut, scores: Out2
 ) -> None:
-    """Start a parent's scores, from its products with itself: moments, squares and counts.
+    """List a parent's candidates from ``starts[0]`` on, and fill in the other `starts`.
 
-    Among the parent's rows, a knot has `end` or more on either side, and every `step`-th is one.
+    `parent` is ``(product, step, end, *columns)``. Its three products with itself start at
+    `product`. Among its rows, a knot has `end` or more on either side, and every `step`-th is one.
+    The columns are those that it uses already.
     """
-    sums = np.empty((3, table.shape[1]))
-    counts = table[(product + 2) // WIDTH, :, (product + 2) % WIDTH]
+    product, step, end = parent[0], parent[1], parent[2]
+    k = starts[0]
     for j in range(len(layout)):
-        first, stop, role = layout[j, FIRST], layout[j, STOP], layout[j, ROLE]
-        for k in range(3):
-            _side_sums(table, product + k // 2, min(k, 1), layout[j], sums[k])
-        support = 0
-        for b in range(first, stop):
-            support += int(counts[b])
+        first, stop, split, role = layout[j]
+        for used in parent[3:]:
+            if used == j:
+                stop = first
+        support = _sum(table, product + COUNTS, 0, first)
         # The rank of the next row that may be a knot. The grid is centred between the ends.
-        rank = end + max(support - 2 * end - 1, 0) % step // 2
-        below = 0
-        for b in range(first, stop):
-            t = edges[b] if b > first else 0.0
-            s0, s1, s2 = sums[0, b - first], sums[1, b - first], sums[2, b - first]
-            through = below + int(counts[b])
-            allowed = rank < through and below >= end and support - through >= end
-            while rank < through:
-                rank += step
-            below = through
-            if role == CATEGORICAL:
-                norm, floor, allowed = s0, 0.0, True
-            else:
-                norm, floor = s2 - t * (2 * s1 - t * s0), _ROUNDING * s2
-                allowed = b == first or (allowed and role != LINEAR_ONLY)
-            scores[NORM, b], scores[CROSS, b] = norm, s2 - t * s1
-            scores[FLOOR, b] = floor + DEPENDENT * abs(norm) if allowed else np.inf
+        rank = end + max(int(support) - 2 * end - 1, 0) % step // 2
+        through = 0.0
+        for b in range(first, min(stop, first + 1) if role == LINEAR_ONLY else stop):
+            if role != CATEGORICAL:
+                below, side = through, _sum(table, product + COUNTS, 0, min(b + 1, stop - 1))
+                through = support if b + 1 == stop else side if b + 1 < split else support - side
+                on_grid = rank < through
+                while rank < through:
+                    rank += step
+                if b > first and not (on_grid and below >= end and support - through >= end):
+                    continue
+            s0, s1 = _sum(table, product, 0, b), _sum(table, product, 1, b)
+            s2, t = _sum(table, product + SQUARES, 1, b), edges[b] if b > first else 0.0
+            norm = s0 if role == CATEGORICAL else s2 - t * (2 * s1 - t * s0)
+            scores[k, BIN], scores[k, KNOT] = b, t
+            scores[k, NORM], scores[k, CROSS] = norm, s2 - t * s1
+            scores[k, FLOOR] = DEPENDENT * abs(norm) + (role != CATEGORICAL) * _ROUNDING * s2
+            k += 1
+        starts[j + 1] = k
 
 
 @loop
 def absorb(
-    table: In3, updates: IntTable, layout: IntTable, edges: In, effects: In2, scores: Out3
+    table: In3, layout: IntTable, updates: IntTable, effects: In2, starts: IntTable, scores: Out2
 ) -> None:
     """Fold products into the scores. An update is ``(product, parent's slot, function)``.
 
-    Function k ≥ 0 is the orthonormal term q, for which q·y is ``effects[k]``. A negative one is
-    response -1 - k.
+    Function q ≥ 0 is an orthonormal term, whose product with y is ``effects[q]``. A negative one is
+    response -1 - q.
     """
-    sums = np.empty((2, table.shape[1]))
     for u in range(len(updates)):
-        product, slot, k = updates[u]
+        product, slot, q = updates[u]
         for j in range(len(layout)):
-            first, stop = layout[j, FIRST], layout[j, STOP]
-            for moment in range(2):
-                _side_sums(table, product, moment, layout[j], sums[moment])
-            z, knots = sums[0, : stop - first], edges[first:stop]
-            if layout[j, ROLE] != CATEGORICAL:
-                for b in range(z.size):
-                    z[b] = sums[1, b] - knots[b] * z[b]
-                z[0] = sums[1, 0]
-            if k < 0:
-                dots = scores[slot, DOTS - 1 - k, first:stop]
-                for b in range(z.size):
-                    dots[b] = z[b]
-                continue
-            norm, cross = scores[slot, NORM, first:stop], scores[slot, CROSS, first:stop]
-            linear = z[0]
-            for b in range(z.size):
-                norm[b] -= z[b] * z[b]
-                cross[b] -= z[b] * linear
-            for r in range(effects.shape[1]):
-                dots, effect = scores[slot, DOTS + r, first:stop], effects[k, r]
-                for b in range(z.size):
-                    dots[b] -= z[b] * effect
+            categorical = layout[j, ROLE] == CATEGORICAL
+            linear = _sum(table, product, 1, layout[j, FIRST])
+            for k in range(np.uint64(starts[slot, j]), np.uint64(starts[slot, j + 1])):
+                b = int(scores[k, BIN])
+                z = _sum(table, product, 0, b)
+                if not categorical:
+                    z = _sum(table, product, 1, b) - scores[k, KNOT] * z
+                if q < 0:
+                    scores[k, DOTS - 1 - q] = z
+                    continue
+                scores[k, NORM] -= z * z
+                scores[k, CROSS] -= z * linear
+                scores[k, DOTS] -= z * effects[q, 0]
+                for r in range(1, effects.shape[1]):
+                    scores[k, DOTS + r] -= z * effects[q, r]
 
 
 @loop
-def best_candidate(scores: In3, layout: IntTable, room: int) -> tuple[float, int, int, int]:
-    """The largest fall in RSS from at most `room` new terms, and its slot, column and bin."""
-    best, best_slot, best_column, best_bin = 0.0, 0, 0, 0
+def best_candidate(
+    layout: IntTable, starts: IntTable, scores: In2, room: int
+) -> tuple[float, int, int, int]:
+    """The largest fall in RSS from at most `room` new terms, and its slot, column and row."""
+    best, best_slot, best_column, best_row = 0.0, 0, 0, 0
     slopes = np.empty(scores.shape[1])
-    for slot in range(len(scores)):
-        own = scores[slot]
+    for slot in range(len(starts)):
         for j in range(len(layout)):
-            first = layout[j, FIRST]
-            paired = layout[j, ROLE] != CATEGORICAL and own[NORM, first] > own[FLOOR, first]
-            inverse = 1 / own[NORM, first] if paired else 0.0
+            first, stop = starts[slot, j], starts[slot, j + 1]
+            if first == stop:
+                continue
+            paired = layout[j, ROLE] != CATEGORICAL and scores[first, NORM] > scores[first, FLOOR]
+            inverse = 1 / scores[first, NORM] if paired else 0.0
             linear = 0.0
-            for r in range(DOTS, len(own)):
-                slopes[r] = own[r, first] * inverse
-                linear += own[r, first] * slopes[r]
+            for r in range(DOTS, slopes.size):
+                slopes[r] = scores[first, r] * inverse
+                linear += scores[first, r] * slopes[r]
             if linear > best * (1 + TIE):
-                best, best_slot, best_column, best_bin = linear, slot, j, first
+                best, best_slot, best_column, best_row = linear, slot, j, first
             if paired and room < 2:
                 continue
-            for b in range(first, layout[j, STOP]):
-                at = np.uint64(b)
-                cross = own[CROSS, at]
-                norm = own[NORM, at] - cross * cross * inverse
-                if norm > own[FLOOR, at]:
-                    square = 0.0
-                    for r in range(DOTS, len(own)):
-                        square += (own[r, at] - cross * slopes[r]) ** 2
-                    if square > (best * (1 + TIE) - linear) * norm:
-                        best, best_slot, best_column, best_bin = linear + square / norm, slot, j, b
-    return best, best_slot, best_column, best_bin
+            for k in range(first, stop):
+                cross = scores[k, CROSS]
+                norm = scores[k, NORM] - cross * cross * inverse
+                square = 0.0
+                for r in range(DOTS, slopes.size):
+                    square += (scores[k, r] - cross * slopes[r]) ** 2
+                if norm > scores[k, FLOOR] and square > (best * (1 + TIE) - linear) * norm:
+                    best, best_slot, best_column, best_row = linear + square / norm, slot, j, k
+    return best, best_slot, best_column, best_row

@@ -1,5 +1,6 @@
 """Keeping every candidate's score up to date, in batches of columns that fit in the cache."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.threads import run, run_ranges
 from fastsmooth._mars.basis import Basis
-from fastsmooth._mars.design import FIRST, ROLE, STOP, Design, aligned
+from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design, aligned
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
 from fastsmooth._mars.rules import Rules
-from fastsmooth._mars.scores import DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
+from fastsmooth._mars.scores import BIN, DOTS, TIE, absorb, best_candidate, open_parent
 
 _BATCH_BINS = 2560
 _THREAD_WORK = 1 << 19
@@ -19,31 +20,41 @@ _MOST_RANGES = 32
 
 
 class Batch:
-    """Adjacent columns, with bins counted from their first, and each parent's scores for them."""
+    """Adjacent columns, with bins counted from their first, and their candidates' scores."""
 
-    def __init__(self, design: Design, start: int, stop: int) -> None:
+    def __init__(self, design: Design, start: int, stop: int, most_parents: int) -> None:
         self.columns = range(start, stop)
         self.layout = design.layout[start:stop].copy()
-        self.edges = design.edges[self.layout[0, FIRST] : self.layout[-1, STOP]]
-        self.layout[:, :ROLE] -= self.layout[0, FIRST]
-        self.scores = np.empty((0, DOTS + design.m, self.edges.size))
+        self.first_bin = int(self.layout[0, FIRST])
+        self.edges = design.edges[self.first_bin : self.layout[-1, STOP]]
+        self.layout[:, :ROLE] -= self.first_bin
+        self.starts = np.zeros((most_parents, stop - start + 1), np.int64)
+        self.scores = np.empty((0, DOTS + design.m))
 
-    def reserve(self, parents: int) -> None:
-        """Make room for this many parents."""
-        if parents > len(self.scores):
-            old, self.scores = self.scores, np.empty((2 * parents, *self.scores.shape[1:]))
-            self.scores[: len(old)] = old
+    def open(self, slot: int, table: Floats, parent: Ints) -> None:
+        """List the candidates of a new parent, as `open_parent` describes it."""
+        used = self.starts[slot, 0] = self.starts[slot - 1, -1] if slot else 0
+        if used + self.edges.size > len(self.scores):
+            old = self.scores
+            self.scores = np.empty((2 * (used + self.edges.size), old.shape[1]))
+            self.scores[:used] = old[:used]
+        open_parent(table, self.layout, self.edges, parent, self.starts[slot], self.scores)
 
 
 class Candidate(NamedTuple):
-    """The best addition. `column` and `bin` count within the batch; `scores` are the parent's."""
+    """The best addition: row `index` of `scores`, which are those of its parent and column."""
 
     gain: float
     parent: int
     column: int
-    bin: int
-    batch: Batch
+    index: int
     scores: Floats
+    first_bin: int
+
+    @property
+    def bin(self) -> int:
+        """Its bin in the design."""
+        return self.first_bin + int(self.scores[self.index, BIN])
 
 
 class _Plan(NamedTuple):
@@ -66,26 +77,31 @@ class Search:
         design = basis.design
         count = -(-design.edges.size // _BATCH_BINS)
         cuts = sorted({k * design.p // count for k in range(count + 1)})
-        self._batches = [Batch(design, *cuts[k : k + 2]) for k in range(len(cuts) - 1)]
+        most_parents = rules.max_terms if rules.max_degree > 1 else 1
+        self._batches = [Batch(design, a, b, most_parents) for a, b in pairwise(cuts)]
 
     def best(self, room: int) -> Candidate:
         """The candidate of at most `room` terms that lowers the RSS most."""
-        plan, n = self._plan(), self._basis.design.n
-        work = -(-len(plan.products) // WIDTH) * n * self._basis.design.p
-        # Many batches make enough tasks, and fewer tables to add up, than ranges of rows do.
+        plan, design = self._plan(), self._basis.design
+        work = len(plan.products) // WIDTH * (design.n * design.p + 8 * design.edges.size)
+        pages = len(design.stops)
+        # Many batches make enough tasks, with no tables to add up. Otherwise the rows are split.
         ranges = 1
         if len(self._batches) < 4 and work > _THREAD_WORK:
-            ranges = min(2 * (n // 100_000 + 1), _MOST_RANGES) if n > 1 << 12 else 1
+            ranges = min(2 * (pages // 64 + 1), _MOST_RANGES, pages)
 
         def search(batch: Batch) -> Candidate:
             if len(plan.products):
-                self._update(batch, plan, -(-n // ranges))
-            scores = batch.scores[: len(self._parents)]
-            gain, slot, column, at = best_candidate(scores, batch.layout, room)
-            return Candidate(gain, self._parents[slot], column, at, batch, scores[slot])
+                self._update(batch, plan, -(-pages // ranges))
+            starts = batch.starts[: len(self._parents)]
+            gain, slot, j, row = best_candidate(batch.layout, starts, batch.scores, room)
+            first, stop = starts[slot, j : j + 2].tolist()
+            scores = batch.scores[first:stop]
+            return Candidate(
+                gain, self._parents[slot], batch.columns[j], row - first, scores, batch.first_bin
+            )
 
-        effort = work + 16 * len(plan.products) * self._basis.design.edges.size // WIDTH
-        best, *others = run(search, self._batches, parallel=ranges == 1 and effort > _THREAD_WORK)
+        best, *others = run(search, self._batches, parallel=ranges == 1 and work > _THREAD_WORK)
         for other in others:
             if other.gain > best.gain * (1 + TIE):
                 best = other
@@ -112,41 +128,29 @@ class Search:
             for k in functions:
                 updates.append((len(products), slot, k))
                 products.append((parent, basis.size + k, MOMENTS))
+        products += [(0, 0, MOMENTS)] * (-len(products) % WIDTH)
         mix, effects = basis.mix[mixed], basis.effects[mixed]
         return _Plan(mix, effects, np.array(products), np.array(updates), openings)
 
-    def _update(self, batch: Batch, plan: _Plan, rows: int) -> None:
+    def _update(self, batch: Batch, plan: _Plan, pages: int) -> None:
         basis, design = self._basis, self._basis.design
-        layout, edges = batch.layout, batch.edges
+        data = design.columns, design.order, design.stops
 
         def sums(start: int, stop: int) -> Floats:
-            table = aligned(-(-len(plan.products) // WIDTH), edges.size, 2 * WIDTH)
+            table = aligned(len(plan.products) // WIDTH, batch.edges.size, 2 * WIDTH)
             table.fill(0)
-            extent = np.array([start, stop, batch.columns.start])
-            tabulate(
-                design.columns,
-                design.codes,
-                layout,
-                basis.rows,
-                plan.mix,
-                plan.products,
-                extent,
-                table,
-            )
+            extent = np.array([start, stop, batch.columns.start, batch.first_bin])
+            tabulate(*data, batch.layout, basis.rows, plan.mix, plan.products, extent, table)
             return table
 
-        table, *others = run_ranges(sums, design.n, rows)
+        table, *others = run_ranges(sums, len(design.stops), pages)
         for other in others:
             table += other
-        batch.reserve(len(self._parents))
+        # A column's first bin has the sums over all rows, unless its bins are categories.
+        everything = batch.layout[0, STOP] if batch.layout[0, ROLE] == CATEGORICAL else 1
         for slot, product in plan.openings:
-            used = basis.columns_of(self._parents[slot])
+            used = [j - batch.columns.start for j in basis.columns_of(self._parents[slot])]
             group, lane = divmod(product + COUNTS, WIDTH)
-            support = int(table[group, : layout[0, STOP], lane].sum())
-            step, end = self._rules.spans(support, len(used))
-            open_parent(table, product, layout, edges, step, end, batch.scores[slot])
-            for j in used:
-                if j in batch.columns:
-                    first, stop = layout[j - batch.columns.start, : STOP + 1]
-                    batch.scores[slot, FLOOR, first:stop] = np.inf
-        absorb(table, plan.updates, layout, edges, plan.effects, batch.scores)
+            spans = self._rules.spans(int(table[group, :everything, lane].sum()), len(used))
+            batch.open(slot, table, np.array([product, *spans, *used]))
+        absorb(table, batch.layout, plan.updates, plan.effects, batch.starts, batch.scores)
