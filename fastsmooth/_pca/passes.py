@@ -72,8 +72,9 @@ class Projection(NamedTuple):
         out = np.empty((n, self.matrix.shape[1]))
 
         def all_finite(start: int, stop: int) -> bool:
-            blocks = _blocks(table, start, stop)
-            return all([np.isfinite(self.of_block(b, out[rows])[:, 0]).all() for rows, b in blocks])
+            for rows, block in _blocks(table, start, stop):
+                self.of_block(block, out[rows])
+            return bool(np.isfinite(out[start:stop, 0]).all())
 
         if not all(run_ranges(all_finite, n, _range_rows(n, p))):
             table.complete_rows("omit")  # refuses infinite values

@@ -45,7 +45,7 @@ def biplot(
     distances = np.abs(scores).max(axis=1)
     reach = 1.08 * float(np.clip(distances.max(initial=0), 2, _WIDEST_VIEW))
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    if hidden := np.count_nonzero(distances > reach):
+    if hidden := int(np.count_nonzero(distances > reach)):
         note(ax, f"{hidden:,} far point{'s' * (hidden > 1)} not shown")
         scores = scores[distances <= reach]
     if len(scores):

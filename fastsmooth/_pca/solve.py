@@ -28,7 +28,7 @@ class Request(NamedTuple):
     scale: bool
     nan_policy: str
 
-    def count(self, variances: Floats, total: float, n: int) -> int:
+    def wanted(self, variances: Floats, total: float, n: int) -> int:
         """How many components are wanted of n rows, given all their variances if a share is."""
         most = min(n, self.schema.width)
         if isinstance(self.n_components, int):
@@ -93,7 +93,7 @@ def from_moments(
         covariance /= np.outer(scale, scale)
     total = float(covariance.trace())
     variances, axes = _leading(covariance, request.n_components)
-    k = request.count(variances, total, n)
+    k = request.wanted(variances, total, n)
     if variances[k - 1] * _MOST_CANCELLATION < variances[0]:
         variances, axes = _graded(covariance)
         products = (np.abs(axes[:k]) @ np.sqrt(np.maximum(covariance.diagonal(), 0))) ** 2
@@ -102,7 +102,7 @@ def from_moments(
             rotated = project(Projection(mean, axes.T / scale[:, None]))
             variances, turn = _graded(_covariance(rotated))
             axes = turn @ axes
-        k = request.count(variances, total, n)
+        k = request.wanted(variances, total, n)
     return _state(request, n, mean, scale, total, variances[:k], axes[:k])
 
 
@@ -129,7 +129,7 @@ def from_rows(request: Request, table: Table, w: Floats) -> State:
         centred /= scale
     total = float((spreads / scale**2).sum())
     variances, axes = _of_centred(request, centred, total)
-    k = request.count(variances, total, n)
+    k = request.wanted(variances, total, n)
     return _state(request, n, shift + offset, scale, total, variances[:k], axes[:k])
 
 
@@ -138,7 +138,7 @@ def _of_centred(request: Request, centred: Floats, total: float) -> tuple[Floats
     if n <= p and request.n_components is not None:
         # The products of the rows are far cheaper than an SVD, and serve for the large variances.
         variances, left = _leading(centred @ centred.T, request.n_components)
-        k = request.count(variances, total, n)
+        k = request.wanted(variances, total, n)
         if variances[k - 1] * _MOST_CANCELLATION > variances[0]:
             return variances, left[:k] / np.sqrt(variances[:k, None]) @ centred
     if n < p:

@@ -97,7 +97,7 @@ def _summarize(projection: Projection | None, block: Any, weights: Any) -> _Summ
     w, counts = UNIT_WEIGHTS, [0, 0, 0, len(rows)]
     if weights is not None:
         w = as_floats(weights, "weights").ravel()
-        counts = [*count_bad(w), np.count_nonzero(w < 0), np.count_nonzero(w > 0)]
+        counts = [*count_bad(w), int((w < 0).sum()), int((w > 0).sum())]
         w = np.where((w > 0) & (w < np.inf), w, 0)
     found = moments(Table(rows, Schema(rows.shape[1])), w, projection)
     return _Summary(found, np.array([len(rows), *counts]))

@@ -1,0 +1,114 @@
+import os
+import pickle
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import fastsmooth as fs
+import fastsmooth.dask as fsd
+from tests.dask.chunkings import cut, every_chunking, uneven, unknown
+
+
+def table(n=200, p=5):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p)) * np.linspace(4, 1, p)
+    return X + X[:, :1], rng.random(n)
+
+
+def assert_same(result, expected):
+    for name in "components", "explained_variance", "explained_variance_ratio", "mean", "scale":
+        assert_allclose(getattr(result, name), getattr(expected, name), rtol=1e-10, atol=1e-12)
+
+
+@every_chunking
+def test_equals_the_fit_in_memory(chunking):
+    X, w = table()
+    X += 1e9
+    X[[1, 150], 2], w[[0, 9]], w[20] = np.nan, 0, np.nan
+    options = {"scale": True, "nan_policy": "omit"}
+    lazy, lazy_weights = chunking(X, w)
+    result = fsd.pca(lazy, 0.9, weights=lazy_weights, **options)
+    expected = fs.pca(X, 0.9, weights=w, **options)
+    assert_same(result, expected)
+    scores = result.transform(lazy)
+    assert_allclose(scores.compute(), result.transform(X), atol=1e-12)
+    rows = result.inverse_transform(scores)
+    assert_allclose(rows.compute(), result.inverse_transform(result.transform(X)), rtol=1e-15)
+
+
+def test_small_variances_on_the_cluster(cluster):
+    X, _ = table()
+    X[:, 4] = X[:, 0] + 1e-6 * X[:, 4]
+    result = fsd.pca(da.from_array(X, chunks=(17, 2)))
+    assert_allclose(result.explained_variance, fs.pca(X).explained_variance, rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(25, 40), (25, 600)])
+def test_wide_tables(shape):
+    X, w = table(*shape)
+    lazy, lazy_weights = unknown(X, w)
+    assert_same(fsd.pca(lazy, 4, weights=lazy_weights), fs.pca(X, 4, weights=w))
+    assert fsd.pca(lazy).n_components == 25
+
+
+def test_frames_pickles_and_the_biplot():
+    frame = pd.DataFrame(table()[0], columns=list("abcde"))
+    lazy = dd.from_pandas(frame, npartitions=3)
+    result = pickle.loads(pickle.dumps(fsd.pca(lazy, 2)))
+    scores = result.transform(lazy.assign(text="x")[["text", *"edcba"]])
+    assert_allclose(scores.compute(), fs.pca(frame, 2).transform(frame), atol=1e-12)
+    assert len(result.biplot(lazy, Figure().subplots()).collections[0].get_offsets()) == 200
+    with pytest.raises(ValueError, match="lacks the column.*'e'"):
+        result.transform(lazy[list("abcd")])
+    with pytest.raises(ValueError, match="4 column"):
+        result.transform(da.ones((9, 4)))
+    with pytest.raises(ValueError, match="constant column.*'k'"):
+        fsd.pca(lazy.assign(k=0.1), scale=True)
+
+
+def test_bad_values_are_counted_over_all_chunks():
+    X, w = table()
+    spoil = np.isin(np.arange(200), [1, 198])
+    for rows, weights, message in [
+        (np.where(spoil[:, None], np.nan, X), None, "X has 10 missing"),
+        (np.where(spoil[:, None], np.inf, X), w, "X has 10 infinite"),
+        (X, np.where(spoil, np.nan, w), "weights has 2 missing"),
+        (X, np.where(spoil, -1, w), "weights has 2 negative"),
+        (X, 0 * w, "all zero"),
+        (X, X, "weights must have shape"),
+    ]:
+        lazy, lazy_weights = uneven(rows, weights)
+        with pytest.raises(ValueError, match=message):
+            fsd.pca(lazy, weights=lazy_weights)
+    with pytest.raises(ValueError, match="same length"):
+        fsd.pca(cut(X), weights=w[1:])
+    with pytest.raises(ValueError, match="empty"):
+        fsd.pca(cut(X[:0]))
+
+
+def die_once(flag, block, block_id):
+    """End the worker that first reaches a late chunk, with the summaries that it holds."""
+    if block_id[0] == 12 and not flag.exists():
+        flag.touch()
+        os._exit(1)
+    return block
+
+
+def test_a_worker_that_dies_mid_fit_changes_nothing(cluster, tmp_path):
+    X, _ = table(2000)
+    lazy, flag = da.from_array(X, chunks=(100, 5)), tmp_path / "died"
+    before = set(cluster.run(os.getpid).values())
+    result = fsd.pca(lazy.map_blocks(partial(die_once, flag), meta=X[:0]))
+    cluster.wait_for_workers(2, timeout=60)  # its nanny starts another
+    assert flag.exists()
+    assert len(before - set(cluster.run(os.getpid).values())) == 1
+    assert_same(result, fs.pca(X))
+    with dask.config.set(scheduler="synchronous"):
+        assert np.array_equal(result.components, fsd.pca(lazy).components)
