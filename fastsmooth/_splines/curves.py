@@ -14,7 +14,7 @@ from fastsmooth._splines.system import System
 CURVES_AT_ONCE = 64
 """The sweeps take this many curves in one call, which keeps their triangles in the cache."""
 
-_SLACK_AT_THE_LIMIT = 1e-7
+_SLACK_AT_THE_LIMIT = 1e-10
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Curves:
     """
 
     space: Space
+    lam: float
     pieces: Floats
     centre: Floats
     roots: Floats
@@ -79,11 +80,13 @@ def solve_curves(system: System, lam: float, columns: Ints) -> Curves | None:
         return None
     pieces, rss = (np.concatenate([block[k][0] for block in blocks], axis=-1) for k in range(2))
     slack = NO_SLACK
-    if system.is_unpenalised(lam):
+    if system.is_projection(lam, df):
         df = round(df)
-        if system.order is not None or df == system.summary.rank:
+        if df == system.summary.count:
+            slack = 1.0
+        elif system.order is not None:
             slack = _SLACK_AT_THE_LIMIT
-    elif lam == np.inf:
-        df = system.free
+    else:
+        df, lam = system.free if lam == np.inf else df, system.reachable(lam)
     centre = system.summary.centre[columns]
-    return Curves(system.space, pieces, centre, roots, float(df), rss, slack)
+    return Curves(system.space, lam, pieces, centre, roots, float(df), rss, slack)

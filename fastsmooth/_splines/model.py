@@ -22,11 +22,10 @@ from fastsmooth._splines.system import System
 
 @dataclass(frozen=True)
 class Solved:
-    """Curves with the system, the λ and the shapes that they came from."""
+    """Curves with the system and the shapes that they came from."""
 
     curves: Curves
     system: System
-    lam: float = 0.0
     shapes: tuple[str, ...] = ()
 
 
@@ -39,7 +38,7 @@ class SolvedModel(Model):
     def settings(self) -> State:
         """The space, the penalty's order (None without one), λ and the shapes."""
         solved = self.solved
-        penalty = {"order": solved.system.order, "lam": solved.lam, "shapes": solved.shapes}
+        penalty = {"order": solved.system.order, "lam": self.curves.lam, "shapes": solved.shapes}
         return {"space": self.curves.space.state(), **penalty}
 
     def evaluate(self, x: Floats, deriv: int) -> Floats:
@@ -92,14 +91,14 @@ class SplineModel(SolvedModel):
         if system.order is None:
             return self._with_more_knots()
         # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
-        lam = self.solved.lam / 8 ** (max(system.order, 1) / 2)
+        lam = self.curves.lam / 8 ** (max(system.order, 1) / 2)
         curves = solve_curves(system, lam, np.arange(1))
         assert curves is not None
-        return SplineModel(self.sample, Solved(curves, system, lam))
+        return SplineModel(self.sample, Solved(curves, system))
 
     @cached_property
     def _recursion(self) -> tuple[Floats, Floats, Floats]:
-        return self.solved.system.recursion(self.solved.lam)
+        return self.solved.system.recursion(self.curves.lam)
 
     def _with_more_knots(self) -> Model:
         """Split each interval that has rows to spare at their mean."""
@@ -142,7 +141,7 @@ def solve(
     curves = solve_curves(system, lam, columns)
     assert curves is not None
     if not shapes:
-        yield columns, Solved(curves, system, lam)
+        yield columns, Solved(curves, system)
         return
     projection = Projection(system, lam, shapes)
     for k in range(columns.size):
@@ -150,4 +149,4 @@ def solve(
         own = {"pieces": curves.pieces[..., one], "centre": curves.centre[one]}
         free = replace(curves, **own, rss=curves.rss[one])
         shaped = projection.apply(free, system.summary.take(columns[one]))
-        yield columns[one], Solved(shaped, system, lam, shapes)
+        yield columns[one], Solved(shaped, system, shapes)

@@ -49,15 +49,17 @@ class Summary:
     z: Floats
     scatter: Floats
     centre: Floats
+    count: int
 
     @classmethod
-    def empty(cls, cells: int, q: int, centre: Floats) -> "Summary":
-        """The summary of no rows."""
+    def empty(cls, cells: int, q: int, centre: Floats, count: int) -> "Summary":
+        """A summary that so many rows are still to be folded into."""
         m = centre.size
-        return cls(np.zeros((cells, q, q)), np.zeros((cells, q, m)), np.zeros(m), centre)
+        return cls(np.zeros((cells, q, q)), np.zeros((cells, q, m)), np.zeros(m), centre, count)
 
     def __add__(self, other: "Summary") -> "Summary":
-        total = Summary(self.r.copy(), self.z.copy(), self.scatter + other.scatter, self.centre)
+        scatter, count = self.scatter + other.scatter, self.count + other.count
+        total = Summary(self.r.copy(), self.z.copy(), scatter, self.centre, count)
         total._absorb(other.r, other.about(self.centre).z, np.arange(len(self.r) + 1))
         return total
 
@@ -80,14 +82,14 @@ class Summary:
         """The same rows with another centre."""
         z = self.z.copy()
         z[:, 0] += self.r[:, 0, :1] * (self.centre - centre)
-        return Summary(self.r, z, self.scatter, centre)
+        return Summary(self.r, z, self.scatter, centre, self.count)
 
     def take(self, columns: Ints) -> "Summary":
         """The summary of some of the curves, given in increasing order."""
         if columns.size == self.centre.size:
             return self
         z = self.z.take(columns, axis=2)
-        return Summary(self.r, z, self.scatter[columns], self.centre[columns])
+        return Summary(self.r, z, self.scatter[columns], self.centre[columns], self.count)
 
     def coarsen(self, fine: Mesh, coarse: Mesh) -> "Summary":
         """The same rows on a mesh with only some of the knots."""
@@ -96,7 +98,7 @@ class Summary:
         parent = np.repeat(np.arange(coarse.size), np.diff(starts))
         left, width = coarse.left[parent], coarse.width[parent]
         rows = self.r @ substitution(q, (fine.left - left) / width, fine.width / width)
-        total = Summary.empty(coarse.size, q, self.centre)
+        total = Summary.empty(coarse.size, q, self.centre, self.count)
         total.scatter[:] = self.scatter
         total._absorb(rows, self.z, starts)
         return total
@@ -109,7 +111,7 @@ class Summary:
 
 def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
     """The summary of a sample, centred on its first row so that a large offset costs no digits."""
-    total = Summary.empty(mesh.size, q, sample.y[0].copy())
+    total = Summary.empty(mesh.size, q, sample.y[0].copy(), sample.x.size)
     for rows, cells, u in mesh.blocks(sample.x, _block_size(mesh)):
         data = u, sample.y[rows], sample.w[rows], total.centre
         _absorb_points(*data, *_group(cells, mesh.size), total.r, total.z, total.scatter[None])

@@ -9,17 +9,18 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.search import invert_df
 from fastsmooth._core.threads import run
-from fastsmooth._splines.chain import Chain, Solutions, bspline_chain, stiff_chain
+from fastsmooth._splines.chain import Chain, bspline_chain, stiff_chain
 from fastsmooth._splines.mesh import penalty_rows
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.summary import Summary
 
 # Multiples of the λ at which the penalty starts to matter somewhere.
-_FLOOR, _SWITCH, _FIRST_SCANNED = 1e-13, 1e-6, 1e-4
+_LOWEST, _NEGLIGIBLE, _SWITCH, _FIRST_SCANNED = 1e-26, 1e-13, 1e-6, 1e-4
 # Multiples of the total weight, which is about the λ that leaves only the unpenalised functions.
-_LAST_SCANNED, _CEILING = 10, 1e60
+_ALWAYS_SAFE, _LAST_SCANNED, _CEILING = 1e-19, 10, 1e60
 _MOST_SCANNED = 12 * WIDTH
-_LARGEST_VARIANCE = 1e20
+_LARGEST_VARIANCE = 1e21
+"""Of a cell's polynomial, times the cell's weight. Rounding errors grow as its square root."""
 
 
 class System:
@@ -39,7 +40,9 @@ class System:
         if self.order is None:
             solutions = self._bspline_chain.solve(summary, lams)
             return [np.array(getattr(solutions, field), order="C") for field in fields]
-        lams = self._effective(lams)
+        return self._solve(self._effective(lams), summary, *fields)
+
+    def _solve(self, lams: Floats, summary: Summary, *fields: str) -> list[Floats]:
         stiff = lams >= _SWITCH * self._onset
         batches = [
             part[start : start + WIDTH]
@@ -117,9 +120,16 @@ class System:
             lams[between] = invert_df(self.df_at, np.r_[scan[::3], beyond], df[between])
         return lams
 
-    def is_unpenalised(self, lam: float) -> bool:
-        """Whether λ is too small to count, so that the smoother is a projection."""
-        return self.order is None or lam <= _FLOOR * self._onset * self._unit
+    def reachable(self, lam: float) -> float:
+        """The λ itself, or the smallest that keeps some digits where the data leave much open."""
+        return max(lam, self._floor * self._unit) if lam < self._safe * self._unit else lam
+
+    def is_projection(self, lam: float, df: float) -> bool:
+        """Whether a fit has reached its limit at λ = 0."""
+        if self.order is None:
+            return True
+        small = lam <= _NEGLIGIBLE * self._onset * self._unit or self.reachable(lam) > lam
+        return small and abs(df - round(df)) < 1e-6
 
     def determines(self, roots: Floats, pivots: Floats) -> bool:
         """Whether the data pin down the fit with these roots and pivots, to some digits."""
@@ -175,23 +185,33 @@ class System:
         return float(np.min(mass[both] / penalty[both], initial=self._weight))
 
     @cached_property
-    def _needs_penalty(self) -> bool:
-        solutions: Solutions = self._bspline_chain.solve(self._one_curve, np.zeros(1))
-        return not self.determines(solutions.roots[0], solutions.pivots[0])
+    def _floor(self) -> float:
+        """The λ that stands in for all lower ones; 0 if the data alone determine the fit."""
+        alone = self._bspline_chain.solve(self._one_curve, np.zeros(1))
+        if self.determines(alone.roots[0], alone.pivots[0]):
+            return 0.0
+        lams = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
+        roots, pivots, df = self._solve(lams, self._one_curve, "roots", "pivots", "df")
+        sound = np.logical_and.accumulate([*map(self.determines, roots, pivots)])
+        last = max(np.count_nonzero(sound) - 1, 0)
+        # Once df has reached its limit, a smaller λ only adds rounding error.
+        arrived = (lams <= _NEGLIGIBLE * self._onset) & (np.abs(df - np.rint(df[last])) < 1e-10)
+        return float(lams[min(arrived.argmax(), last) if arrived.any() else last])
+
+    @cached_property
+    def _safe(self) -> float:
+        """A λ that is no lower than the floor."""
+        return max(_ALWAYS_SAFE * self._weight, _NEGLIGIBLE * self._onset)
 
     def _effective(self, lams: Floats) -> Floats:
         """λ for bounds one unit apart, kept to where the limits are reached but for rounding."""
         if self.order is None:
             return lams
         lams = np.minimum(lams, _CEILING * self._weight * self._unit) / self._unit
-        floor = _FLOOR * self._onset
-        return np.maximum(lams, floor) if lams.min() < floor and self._needs_penalty else lams
+        return np.maximum(lams, self._floor) if lams.min() < self._safe else lams
 
     def _log_det(self, lams: Floats, pivots: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            penalised = (
-                (self.space.size - self.free) * np.log(lams) if self.space.size > self.free else 0
-            )
+        penalised = (self.space.size - self.free) * np.log(np.maximum(lams, 1e-300))
         return 2 * np.log(np.where(pivots > 0, pivots, 1)).sum(axis=1) - penalised
 
     def _log_det_on(self, chain: Chain, lam: float) -> float:
