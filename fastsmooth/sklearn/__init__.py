@@ -1,0 +1,26 @@
+"""Estimators and transformers for scikit-learn. See docs/integrations.md."""
+
+from fastsmooth._core.options import require
+
+require("sklearn", "sklearn")
+
+from fastsmooth.sklearn._regressors import (
+    LocalPolynomialRegressor,
+    LoessRegressor,
+    MARSRegressor,
+    PenalizedSplineRegressor,
+    RegressionSplineRegressor,
+    SmoothingSplineRegressor,
+)
+from fastsmooth.sklearn._transformers import PCA, SplineFeatures
+
+__all__ = [
+    "PCA",
+    "LocalPolynomialRegressor",
+    "LoessRegressor",
+    "MARSRegressor",
+    "PenalizedSplineRegressor",
+    "RegressionSplineRegressor",
+    "SmoothingSplineRegressor",
+    "SplineFeatures",
+]

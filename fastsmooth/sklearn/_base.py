@@ -1,0 +1,73 @@
+"""scikit-learn's rules for input, laid over our own input layer."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.data import refuse_bad_values
+
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def parameters(cls: type[T]) -> type[T]:
+    """Write the constructor that scikit-learn asks for, which only stores its arguments."""
+    return dataclass(kw_only=True, repr=False, eq=False)(cls)
+
+
+def from_fit(name: str, meaning: str) -> Any:
+    """A fitted attribute that is read from `fit_` on demand, since some cost a pass."""
+
+    def get(self: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.fit_, name)
+
+    return property(get, doc=meaning)
+
+
+def weights_for(X: Any, sample_weight: Any) -> Any:
+    """Our `weights`; scikit-learn also allows one number for all rows."""
+    return np.full(X.shape[0], sample_weight) if np.isscalar(sample_weight) else sample_weight
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose parameters are the keywords of one of our functions."""
+
+    nan_policy: str
+    _fewest_rows: ClassVar[int] = 1
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        return tags
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """X once its shape and names are checked. Our functions check its values in their own pass.
+
+        Frames and masked arrays pass as they are, to keep their dates, categories and masks.
+        """
+        if not reset:
+            check_is_fitted(self)
+        as_it_is = hasattr(X, "columns") or (np.ma.isMaskedArray(X) and X.ndim == 2)
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=as_it_is,
+            ensure_all_finite=False,
+            ensure_min_samples=self._fewest_rows if reset else 1,
+        )
+
+    def _complete(self, result: Floats) -> Floats:
+        """Apply `nan_policy` to new rows, of which those with a missing value gave NaN."""
+        first = result[:, 0] if result.ndim == 2 else result
+        if self.nan_policy == "raise" and np.isnan(first.sum()):
+            refuse_bad_values("X", 0, np.count_nonzero(np.isnan(first)), self.nan_policy)
+        return result
