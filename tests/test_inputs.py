@@ -233,7 +233,7 @@ class TestResponses:
         x, y = data_for(name)
         rest = call(name, x[3:], y[3:])
         y[:3] = np.nan
-        with pytest.raises(ValueError, match='y has 3 missing.*nan_policy="omit"'):
+        with pytest.raises(ValueError, match=r'y has 3 missing.*nan_policy="omit"'):
             call(name, x, hold(y))
         fit = call(name, x, hold(y), nan_policy="omit")
         assert_close(fit.fitted, rest(x))

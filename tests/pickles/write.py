@@ -1,0 +1,60 @@
+"""Store a result of every kind in the current format: ``python -m tests.pickles.write``.
+
+Run it once for each new format version. The files of earlier versions are never rewritten.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import fastsmooth as fs
+from fastsmooth._pickle import FORMAT_VERSION
+from tests.functions import BASES, SMOOTHERS, call, noisy, table
+
+MEMBERS = [
+    *("fitted", "residuals", "leverage", "df", "sigma", "loocv", "gcv", "lam", "bandwidth", "span"),
+    *("coef", "r2", "components", "explained_variance", "mean"),
+]
+
+
+def results():
+    """Each result with points to evaluate it at."""
+    x, y = noisy(24)
+    dates = np.datetime64("2024-01-01") + (x * 1e7).astype("m8[s]")
+    Y = np.c_[y, np.where(x < 0.2, np.nan, -y)]
+    for name in SMOOTHERS:
+        yield call(name, x, y), x[:4] + 0.01
+        yield call(name, dates, Y, weights=1 + x, nan_policy="omit"), dates[:4]
+    yield fs.penalized_spline(x, y, period=1), x[:4] + 1
+    yield fs.penalized_spline(x, y, shape="decreasing"), x[:4]
+    yield fs.regression_spline(x, y, n_knots=2, natural=True), x[:4] + 1
+    yield fs.local_polynomial(x, y, degree=2, bandwidth=0.2, kernel="gaussian"), x[:4]
+    yield fs.lowess(x, y, delta=0.1), x[:4]
+    for name in BASES:
+        yield call(name, x, df=6), x[:4]
+    X, y = table(60)
+    columns = {"a": X[:, 0], "b": X[:, 1], "kind": np.where(X[:, 2] < 0.5, "p", "q")}
+    frame = pd.DataFrame(columns).astype({"kind": "category"})
+    yield fs.mars(X, y, max_degree=2), X[:4]
+    yield fs.mars(frame, y + (X[:, 2] < 0.5)), {name: v[:4] for name, v in columns.items()}
+    yield fs.pca(X, 2, scale=True), X[:4]
+
+
+def observed(result, points):
+    """What a user sees of a result, as plain arrays."""
+    points = pd.DataFrame(points) if isinstance(points, dict) else points
+    values = result.transform(points) if isinstance(result, fs.PCA) else result(points)
+    seen = {name: getattr(result, name, None) for name in MEMBERS}
+    seen["values"] = values.toarray() if sparse.issparse(values) else values
+    if isinstance(result, fs.Fit):
+        seen["path"] = result.path["score"]
+    return {name: np.asarray(value) for name, value in seen.items() if value is not None}
+
+
+if __name__ == "__main__":
+    stored = [(result, points, observed(result, points)) for result, points in results()]
+    with Path(__file__).with_name(f"format{FORMAT_VERSION}.pickle").open("xb") as file:
+        pickle.dump(stored, file, protocol=4)
