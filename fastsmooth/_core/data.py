@@ -16,6 +16,9 @@ from fastsmooth._core.threads import run_ranges
 UNIT_WEIGHTS: Floats = frozen(np.empty(0))
 """Stands for weights that are all 1. A loop reads ``w[i] if w.size else 1.0``."""
 
+_LARGEST = 1e100
+"""Sums of squares must fit in a float, so sizes stay between this and its inverse."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -131,11 +134,21 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
         return part.min(), part.max()
 
     ends = run_ranges(block, len(array), max(1, (1 << 17) * len(array) // array.size))
-    if all(-np.inf < low and high < np.inf for low, high in ends):
+    if all(low >= -_LARGEST and high <= _LARGEST for low, high in ends):
         return Scanned(frozen(copy), 0, min(ends)[0])
     missing = np.count_nonzero(np.isnan(copy))
     refuse_bad_values(name, np.count_nonzero(np.isinf(copy)), missing, nan_policy)
-    return Scanned(frozen(copy), int(missing), np.fmin.reduce(copy, axis=None))
+    low = np.fmin.reduce(copy, axis=None)
+    _refuse_size(name, max(-low, np.fmax.reduce(copy, axis=None)), smallest=0)
+    return Scanned(frozen(copy), int(missing), low)
+
+
+def _refuse_size(name: str, size: float, smallest: float) -> None:
+    if size > _LARGEST or 0 < size < smallest:
+        raise ValueError(
+            f"the largest size in {name} is {size:.3g}, outside {1 / _LARGEST:g} to {_LARGEST:g}, "
+            "where sums of squares fit in a float; rescale it"
+        )
 
 
 def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -> None:
@@ -199,6 +212,11 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     if len(array) != n:
         raise ValueError(f"x and y must have the same length; got {n} and {len(array)} rows")
     ys = scan(array.reshape(n, -1), "y", nan_policy)
+    # One ordinary value clears a curve, so few need a full look.
+    unclear = ~(np.abs(ys.values[:: n // 4 + 1]) >= 1 / _LARGEST).any(axis=0)
+    if unclear.any():
+        sizes = np.fmax.reduce(np.abs(ys.values[:, unclear]), axis=0)
+        _refuse_size("y", sizes.min(where=sizes > 0, initial=1), smallest=1 / _LARGEST)
     complete = not (xs.missing or ys.missing)
     w = None
     if weights is not None:

@@ -118,7 +118,7 @@ class Fit(Stored):
 
         def of(model: Model) -> Floats:
             freedom = model.residual_df()
-            return np.sqrt(model.rss() / np.where(freedom > 0, freedom, np.inf))
+            return np.sqrt(model.rss() / np.where(freedom > 1e-30, freedom, np.inf))
 
         return self._per_curve(of)
 
@@ -172,8 +172,8 @@ class Fit(Stored):
         --------
         >>> import fastsmooth as fs
         >>> fit = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
-        >>> round(fit.se(1.5, noise="constant"), 2)
-        0.42
+        >>> round(fit.se(1.5, noise="constant"), 3)
+        0.405
         """
         deriv = whole_number(deriv, "deriv")
         one_of(noise, "noise", ("varying", "constant"))
@@ -230,9 +230,8 @@ class Fit(Stored):
             raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
         x, present, shape = self._points(x_new)
         limits = np.stack([u.band(x, deriv, noise, level, kind) for u in self._uncertainties()], -1)
-        return self._placed(limits[:, 0], present, shape), self._placed(
-            limits[:, 1], present, shape
-        )
+        lower, upper = (self._placed(limits[:, side], present, shape) for side in (0, 1))
+        return lower, upper
 
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any

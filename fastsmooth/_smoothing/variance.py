@@ -34,8 +34,8 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
     else:
         w = knots.sample.w
         pooled = knots.sum_by_knot(noise * (w / weight) ** 2 if w.size else noise)
-        left, right = _both_sides(knots, q, points, pooled)
-        result = _sandwich(left, right, q, deriv)
+        before, after = _both_sides(knots, q, points, pooled)
+        result = _sandwich(before, after, q, deriv)
     if deriv > 1:
         result[outside] = 0
     return put_rows(result / length**deriv / length**deriv, order)
