@@ -1,5 +1,6 @@
 """A method for plotnine's `geom_smooth` and `stat_smooth`. See docs/integrations.md."""
 
+# ruff: noqa: E402
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,6 @@
 """A stat for `seaborn.objects`. See docs/integrations.md."""
 
+# ruff: noqa: E402
 from typing import Any
 
 import numpy as np

@@ -15,13 +15,14 @@ import numpy as np
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.curves import fit_curves, read_lam_or_df
 from fastsmooth._core.data import Sample
+from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.model import Model
 from fastsmooth._core.options import one_of
 from fastsmooth._pickle import State
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.cubic import Cubic
-from fastsmooth._smoothing.joining import Transfer, chain, transfer
-from fastsmooth._smoothing.knots import Knots, Panel, Units
+from fastsmooth._smoothing.joining import Transfer, chain, in_lanes, transfer
+from fastsmooth._smoothing.knots import Knots, Panel, Units, padded
 from fastsmooth._smoothing.model import ModelFromSums, in_user_units, solver_lam
 from fastsmooth._smoothing.problem import CRITERIA, LamProblem, knot_scales, y_size
 from fastsmooth._smoothing.solution import Sums
@@ -34,6 +35,8 @@ from fastsmooth.dask._tasks import chunk_results, map_chunks, on_one_core, one_p
 Sides = tuple[Side, Side]
 
 _SCALES_KEPT = 2048
+_NO_WEIGHT = 1e-150
+"""Too little to move the curve. Pooling ties would divide by a weight of exactly 0."""
 
 
 class _Frame(NamedTuple):
@@ -48,11 +51,15 @@ class _Frame(NamedTuple):
 
 
 class _Survey(NamedTuple):
+    """A chunk's knots in brief. The last three describe its first knot."""
+
     n_knots: int
     has_lone_row: bool
     scales: Floats
     y_size: Floats
-    first_y: Floats
+    weight: float
+    centre: Floats
+    offset: Floats
 
 
 def _survey(units: Units, split_ties: Floats, n: int, chunk: Sample) -> list[_Survey]:
@@ -61,14 +68,24 @@ def _survey(units: Units, split_ties: Floats, n: int, chunk: Sample) -> list[_Su
     kept = min(scales.size, 2 + _SCALES_KEPT * chunk.x.size // n)
     scales = scales[np.linspace(0, scales.size - 1, kept).astype(int)]
     lone = not np.isin(knots.lone_rows[:3], split_ties).all()  # only its two ends can be split
-    return [_Survey(knots.x.size, lone, scales, y_size(chunk), chunk.y[0].copy())]
+    (rows,) = np.nonzero(chunk.x == knots.x[0])
+    w = chunk.w[rows] / units.weight if chunk.w.size else np.ones(rows.size)
+    centre = chunk.y[rows[w.argmax()]].copy()
+    offset = np.average(chunk.y[rows] - centre, axis=0, weights=w)
+    return [_Survey(knots.x.size, lone, scales, y_size(chunk), w.sum(), centre, offset)]
 
 
-def _condense(frame: _Frame, qs: Floats, chunk: Sample, entries: Floats) -> list[list[Transfer]]:
+def _scatter_between(pieces: list[_Survey]) -> Floats:
+    """Σ w·deviation² of the means of one knot's pieces."""
+    w = np.array([piece.weight for piece in pieces])
+    means = np.array([(piece.centre - pieces[0].centre) + piece.offset for piece in pieces])
+    return w @ (means - np.average(means, axis=0, weights=w)) ** 2
+
+
+def _condense(frame: _Frame, q: Floats, chunk: Sample, entries: Floats) -> list[list[Transfer]]:
     knots, panel = frame.open(chunk)
-    return [
-        [transfer(knots, panel.y, qs, x, step) for x, step in zip(entries, (1, -1), strict=True)]
-    ]
+    before, after = entries
+    return [[transfer(knots, panel.y, q, before, 1), transfer(knots, panel.y, q, after, -1)]]
 
 
 def _sums(frame: _Frame, lam: Floats, chunk: Sample, sides: Sides) -> Sums:
@@ -101,10 +118,11 @@ def _leverage(frame: _Frame, lam: Floats, chunk: Sample, sides: Sides) -> Floats
 
 
 def _cubic(frame: _Frame, lam: Floats, chunk: Sample, sides: Sides) -> Cubic:
-    """The curve from this chunk's first knot to the next one's, added as a row of weight 0."""
+    """The curve from this chunk's first knot to the next one's, added as a weightless row."""
     if sides[1].x > chunk.bounds[1]:
         w = chunk.w if chunk.w.size else np.full(chunk.x.size, frame.units.weight)
-        chunk = Sample(np.r_[chunk.x, sides[1].x], np.vstack([chunk.y, frame.centre]), np.r_[w, 0])
+        w = np.append(w, _NO_WEIGHT * frame.units.weight)
+        chunk = Sample(np.append(chunk.x, sides[1].x), np.vstack([chunk.y, frame.centre]), w)
     knots, fields = _fields(frame, lam, ("value", "slope", "curvature"), chunk, sides)
     return Cubic(knots.x, *map(np.ascontiguousarray, fields))
 
@@ -124,32 +142,34 @@ class _ChunkedProblem(LamProblem):
         self.units = Units.of(sample, lasts[-1] - firsts[0])
         self.entries = np.column_stack([np.r_[firsts[0], lasts[:-1]], np.r_[firsts[1:], lasts[-1]]])
         surveys = sample.summarize(partial(_survey, self.units, firsts[1:][gaps == 0], self.n_rows))
-        counts, lone, scales, sizes, first_ys = zip(*surveys, strict=True)
+        counts, lone, scales, sizes, _, centres, _ = zip(*surveys, strict=True)
         self.n_knots = sum(counts) - int(np.count_nonzero(gaps == 0))
         self.has_lone_row = any(lone)
         self._scales = np.sort(np.concatenate([*scales, (gaps[gaps > 0] / self.units.length) ** 3]))
         self._y_size = np.max(sizes, axis=0)
-        self.frame = _Frame(self.units, np.median(first_ys, axis=0))
+        self.frame = _Frame(self.units, np.median(centres, axis=0))
+        # The filter finds no innovations until it has seen two knots, so it misses these.
+        self._first_scatter = _scatter_between(surveys[: np.count_nonzero(firsts == firsts[0])])
         self._latest: tuple[Floats, list[Sides], Floats] | None = None
 
     def join(self, lam: Floats) -> tuple[list[Sides], Floats]:
         """What each chunk needs to know of the others, and REML's log determinant. One pass."""
         if self._latest is None or self._latest[0] is not lam:
             m = self.frame.centre.size
-            qs = two_filter.to_jobs(lam, m)
-            both = self.sample.summarize(partial(_condense, self.frame, qs), list(self.entries))
-            flat = two_filter.flat_start(len(qs), slope_prior=self.n_knots == 1)
+            q = two_filter.to_jobs(lam, m).ravel()[: len(lam) * padded(m)]
+            both = self.sample.summarize(partial(_condense, self.frame, q), list(self.entries))
+            flat = two_filter.flat_start(q.size, slope_prior=self.n_knots == 1)[:, ::WIDTH]
             lefts, halvings = chain(flat, (pair[0] for pair in both))
             rights, _ = chain(flat, (pair[1] for pair in reversed(both)))
             sides = [
-                (Side(left, before), Side(right, after))
+                (Side(in_lanes(left), before), Side(in_lanes(right), after))
                 for left, right, (before, after) in zip(
                     lefts[:-1], rights[-2::-1], self.entries, strict=True
                 )
             ]
-            parts = np.stack([halvings, halvings], axis=1)
+            parts = np.stack([in_lanes(halvings)] * 2, axis=1)
             with np.errstate(divide="ignore"):  # under two knots, where REML is not used
-                parts = two_filter.likelihood(lefts[-1], parts)
+                parts = two_filter.likelihood(in_lanes(lefts[-1]), parts)
             self._latest = lam, sides, two_filter.from_jobs(parts, len(lam), m)[1]
         return self._latest[1:]
 
@@ -159,7 +179,7 @@ class _ChunkedProblem(LamProblem):
     def likelihood(self, lam: Floats) -> Floats:
         sides, log_det = self.join(lam)
         squares = self.sample.summarize(partial(_penalized_squares, self.frame, lam), sides)
-        return np.stack([squares, log_det])
+        return np.stack([squares + self._first_scatter, log_det])
 
     def knot_scales(self) -> Floats:
         return self._scales

@@ -1,5 +1,6 @@
 """Estimators and transformers for scikit-learn. See docs/integrations.md."""
 
+# ruff: noqa: E402
 from fastsmooth._core.options import require
 
 require("sklearn", "sklearn")

@@ -32,5 +32,7 @@ def _in_this_thread():
 @pytest.fixture
 def cluster(client, _in_this_thread):
     """Run a test's graphs on the cluster. Gives its client."""
-    with dask.config.set(scheduler=client):
+    client.wait_for_workers(2, timeout=120)  # a worker that a test stopped is replaced
+    # Dask's configuration must not hold the client itself: it is pickled for a new worker.
+    with client.as_current():
         yield client

@@ -1,8 +1,5 @@
-import os
 import pickle
-from functools import partial
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -65,11 +62,11 @@ def test_frames_pickles_and_the_biplot():
     scores = result.transform(lazy.assign(text="x")[["text", *"edcba"]])
     assert_allclose(scores.compute(), fs.pca(frame, 2).transform(frame), atol=1e-12)
     assert len(result.biplot(lazy, Figure().subplots()).collections[0].get_offsets()) == 200
-    with pytest.raises(ValueError, match="lacks the column.*'e'"):
+    with pytest.raises(ValueError, match=r"lacks the column.*'e'"):
         result.transform(lazy[list("abcd")])
     with pytest.raises(ValueError, match="4 column"):
         result.transform(da.ones((9, 4)))
-    with pytest.raises(ValueError, match="constant column.*'k'"):
+    with pytest.raises(ValueError, match=r"constant column.*'k'"):
         fsd.pca(lazy.assign(k=0.1), scale=True)
 
 
@@ -91,24 +88,3 @@ def test_bad_values_are_counted_over_all_chunks():
         fsd.pca(cut(X), weights=w[1:])
     with pytest.raises(ValueError, match="empty"):
         fsd.pca(cut(X[:0]))
-
-
-def die_once(flag, block, block_id):
-    """End the worker that first reaches a late chunk, with the summaries that it holds."""
-    if block_id[0] == 12 and not flag.exists():
-        flag.touch()
-        os._exit(1)
-    return block
-
-
-def test_a_worker_that_dies_mid_fit_changes_nothing(cluster, tmp_path):
-    X, _ = table(2000)
-    lazy, flag = da.from_array(X, chunks=(100, 5)), tmp_path / "died"
-    before = set(cluster.run(os.getpid).values())
-    result = fsd.pca(lazy.map_blocks(partial(die_once, flag), meta=X[:0]))
-    cluster.wait_for_workers(2, timeout=60)  # its nanny starts another
-    assert flag.exists()
-    assert len(before - set(cluster.run(os.getpid).values())) == 1
-    assert_same(result, fs.pca(X))
-    with dask.config.set(scheduler="synchronous"):
-        assert np.array_equal(result.components, fsd.pca(lazy).components)

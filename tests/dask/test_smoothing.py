@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from tests import fuzz
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
 
 POINTS = np.random.default_rng(1).uniform(-0.2, 1.2, 50)
@@ -30,12 +31,15 @@ def assert_same(lazy, plain, x):
 
 
 @every_chunking
-@pytest.mark.parametrize("tied", [False, True])
-def test_equals_the_fit_in_memory(chunking, tied):
+@pytest.mark.parametrize(("tied", "criterion"), [(False, "loocv"), (True, "reml")])
+def test_equals_the_fit_in_memory(chunking, tied, criterion):
     x, y, w = make(tied=tied)
     lazy_x, lazy_y, lazy_w = chunking(x, y, w)
-    lazy = fsd.smoothing_spline(lazy_x, lazy_y, weights=lazy_w, lam=1e-3)
-    assert_same(lazy, fs.smoothing_spline(x, y, weights=w, lam=1e-3), x)
+    options = {"lam": [1e-3, 1], "criterion": criterion}
+    lazy = fsd.smoothing_spline(lazy_x, lazy_y, weights=lazy_w, **options)
+    plain = fs.smoothing_spline(x, y, weights=w, **options)
+    assert_allclose(lazy.path["score"], plain.path["score"], rtol=1e-9)
+    assert_same(lazy, plain, x)
 
 
 @pytest.mark.parametrize("tied", [False, True])
@@ -83,3 +87,48 @@ def test_says_how_to_sort():
     x, y, _ = make()
     with pytest.raises(ValueError, match="sort_values"):
         fsd.smoothing_spline(*uneven(x[::-1], y))
+
+
+def nasty_case(seed):
+    """Sorted rows, options, and where to cut: anywhere, so through ties and at the ends too."""
+    rng = np.random.default_rng(seed)
+    n, m = rng.choice([1, 2, 3, 5, 12, 40, 150]), rng.choice([1, 1, 1, 2, 9])
+    x = [
+        rng.random(n),
+        rng.integers(0, rng.choice([1, 2, 3, 8]), n) * 1.0,
+        rng.standard_cauchy(n),
+        rng.integers(0, 4, n) + 1e-7 * rng.integers(0, 3, n),
+    ][rng.integers(4)]
+    x = np.sort(x)
+    y = np.sin(3 * x)[:, None] + rng.normal(0, rng.choice([0.01, 1]), (n, m))
+    y[rng.random(y.shape) < rng.choice([0, 0, 0.1])] = np.nan
+    w = 10 ** rng.uniform(-3, 3, n) * (rng.random(n) < 0.9) if rng.random() < 0.5 else None
+    unit = 10.0 ** rng.choice([0, 0, -9, 9])
+    lams = 10.0 ** rng.uniform(-8, 4, 3) * unit**3
+    lam = [0, np.inf, lams[0], lams[0], lams][rng.integers(5)]
+    options = {"lam": lam, "criterion": str(rng.choice(["loocv", "gcv", "reml"]))}
+    edges = np.sort(rng.integers(0, n + 1, rng.integers(1, 7)))
+    return (x * unit, y + rng.choice([0, 1e4]), w), options | {"nan_policy": "omit"}, edges
+
+
+@pytest.mark.parametrize("seed", fuzz.cases(25))
+def test_generated_cases_equal_the_fit_in_memory(seed):
+    (x, y, w), options, edges = nasty_case(seed)
+    lazy_x, lazy_y, lazy_w = (cut(a, *edges) for a in (x, y, w))
+    try:
+        plain = fs.smoothing_spline(x, y, weights=w, solver="two-filter", **options)
+    except ValueError as error:
+        with pytest.raises(ValueError, match=str(error)[:12]):
+            fsd.smoothing_spline(lazy_x, lazy_y, weights=lazy_w, **options)
+        return
+    lazy = fsd.smoothing_spline(lazy_x, lazy_y, weights=lazy_w, **options)
+    assert_allclose(lazy.path["score"], plain.path["score"], rtol=1e-6, atol=1e-18)
+    options["lam"] = [lazy.lam]  # where scores tie, rounding chooses
+    plain = fs.smoothing_spline(x, y, weights=w, solver="two-filter", **options)
+    points = np.linspace(1.1 * x[0] - 0.1 * x[-1], 1.1 * x[-1] - 0.1 * x[0], 15)
+    spread = 1 + np.ptp(plain(points))  # an interpolant of close x swings far beyond y
+    assert_allclose(lazy.fitted, plain.fitted, rtol=1e-14, atol=1e-9 * spread)
+    assert_allclose(lazy(points), plain(points), rtol=1e-14, atol=1e-9 * spread)
+    assert_allclose(lazy.leverage, plain.leverage, atol=1e-9)
+    for name in "df", "sigma", "loocv", "gcv":
+        assert_allclose(getattr(lazy, name), getattr(plain, name), rtol=1e-6, atol=1e-9)

@@ -11,6 +11,7 @@ import rdatasets
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsmooth as fs
+from tests import fuzz
 from tests.reference import pca as reference
 
 FROM_R = json.loads((Path(__file__).parents[1] / "r" / "pca.json").read_text())
@@ -131,7 +132,7 @@ def test_constant_and_collinear_columns(n):
     result = fs.pca(X)
     check(result, X)
     assert result.explained_variance[3] < 1e-28
-    with pytest.raises(ValueError, match="constant column.*'c'"):
+    with pytest.raises(ValueError, match=r"constant column.*'c'"):
         fs.pca(pd.DataFrame(X, columns=list("abcdef")), scale=True, weights=np.arange(n))
     assert_array_equal(fs.pca(np.full((n, 3), 0.1)).explained_variance_ratio, 0)
 
@@ -230,10 +231,9 @@ def nasty_case(seed):
     return np.array(X, order=rng.choice(["C", "F"])), [None, 1, 2, 0.9][rng.integers(4)], options
 
 
-@pytest.mark.parametrize("first", [0, 100])
-def test_generated_cases_agree_or_fail_clearly(first):
-    errors = []
-    for seed in range(first, first + 100):
+def test_generated_cases_agree_or_fail_clearly():
+    errors, seeds = [], fuzz.cases(150)
+    for seed in seeds:
         X, n_components, options = nasty_case(seed)
         try:
             result = fs.pca(X, n_components, nan_policy="omit", **options)
@@ -243,4 +243,4 @@ def test_generated_cases_agree_or_fail_clearly(first):
             check(result, X, **options)
     causes = "constant column", "at most", "needs 2", "all zero"
     assert all(any(cause in error for cause in causes) for error in errors)
-    assert len(errors) < 40
+    assert len(errors) < 0.4 * len(seeds)
