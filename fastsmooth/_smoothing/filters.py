@@ -13,20 +13,23 @@ import numpy as np
 
 from fastsmooth._core.compile import In, In2, In3, IntsIn, Out2, Out3, inline, loop, tuple_of
 from fastsmooth._core.lanes import (
-    WIDTH,
     Lanes,
+    any_above,
     exponent,
     inverse_power_of_two,
     lane,
-    load,
-    splat,
+    makers,
     store,
     where_less,
 )
 
+WIDTH = 4  # so that a state of nine vectors fits in AVX2's sixteen registers
+splat, load = makers(WIDTH)
+
 STATE = 9 * WIDTH
 BLOCK = 1024
 """Knots between checkpoints. A block's states are recomputed in cache rather than all stored."""
+_LARGE = 2.0**128  # e only grows; a state is scaled back once it passes this
 
 State = tuple[Any, ...]
 Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float)]
@@ -41,28 +44,29 @@ Fields = Annotated[tuple[Any, ...], tuple_of(Out2, Out2, Out2, Out2)]
 
 @inline
 def _cross(state: State, h: float, q: Any) -> State:
-    """Carry a state across a gap."""
+    """Carry a state across a gap, by way of its middle, where f and f′ wander independently."""
     e, a, b, c, d, u, v, p, s = state
-    t = q * h
-    dt = d * t
-    half, third = 0.5 * h, h * h * (1 / 3)
-    return (
-        e + t * (c + h * b + third * a + 0.25 * third * dt),
-        a + dt,
-        b + h * a + half * dt,
-        c + 2 * h * b + h * h * a + third * dt,
-        d,
-        u + t * (p + half * s),
-        v + h * u + t * (half * p + 0.5 * third * s),
-        p + h * s,
-        s,
-    )
+    g, t = 0.5 * h, q * h
+    m = t * (h * h * (1 / 12))
+    mid_b, mid_v, mid_p = b + g * a, v + g * u, p + g * s
+    mid_c = c + g * (b + mid_b)
+    a, u = a + t * d, u + t * mid_p
+    b = mid_b + g * a
+    e, c = e + m * a + t * mid_c, mid_c + m * d + g * (mid_b + b)
+    return e, a, b, c, d, u, mid_v - m * s + g * u, mid_p + g * s, s
 
 
 @inline
-def _scaled(state: State, r: Any) -> State:
+def _scaled(state: State) -> State:
+    """The same state with e from 1 to 2. A power of two changes no digit."""
     e, a, b, c, d, u, v, p, s = state
+    r = inverse_power_of_two(e)
     return e * r, a * r, b * r, c * r, d * r, u * r, v * r, p * r, s * r
+
+
+@inline
+def _in_range(state: State) -> State:
+    return _scaled(state) if any_above(state[0], _LARGE) else state
 
 
 @inline
@@ -128,15 +132,16 @@ def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likeli
             weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
             state = _cross(state, abs(here - previous) * scale, q)
             previous = here
-            e = state[0]
-            state = _scaled(state, inverse_power_of_two(e))
+            block_ends = (k + 1) % BLOCK == 0 or k + 1 == count
+            if any_above(state[0], _LARGE) or block_ends:
+                halvings += exponent(state[0])
+                state = _scaled(state)
             if likelihood.size:
-                halvings += exponent(e)
                 c, d, p = state[3], state[4], state[7]
                 miss = observed - p / d
                 squares += where_less(0.0, d, weight * miss * miss * d / (d + weight * c), 0.0)
             state = _observe(state, weight, observed)
-            if (k + 1) % BLOCK == 0 or k + 1 == count:
+            if block_ends:
                 at += STATE
                 _store_state(checkpoints, at, state)
         if likelihood.size:
@@ -176,8 +181,7 @@ def finish(
             for k in range(size):
                 i = start + k * step
                 here = x[np.uint64(i)]
-                near = _cross(near, abs(here - near_x) * scale, q)
-                near, near_x = _scaled(near, inverse_power_of_two(near[0])), here
+                near, near_x = _in_range(_cross(near, abs(here - near_x) * scale, q)), here
                 _store_state(stored, aligned + k * STATE, near)
                 near = _observe(near, w[np.uint64(i)] if w.size else 1.0, _get(y, i, column))
 
@@ -186,8 +190,7 @@ def finish(
                 i = start + k * step
                 here = x[np.uint64(i)]
                 weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
-                far = _cross(far, abs(here - far_x) * scale, q)
-                far, far_x = _scaled(far, inverse_power_of_two(far[0])), here
+                far, far_x = _in_range(_cross(far, abs(here - far_x) * scale, q)), here
                 E, A, B, C, D, U, V, P, _ = _load_state(stored, aligned + k * STATE)
                 e, a, b, c, d, u, v, p, _ = far
                 far = _observe(far, weight, observed)

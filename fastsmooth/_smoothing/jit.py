@@ -3,8 +3,7 @@
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In, loop
-from fastsmooth._core.lanes import WIDTH
-from fastsmooth._smoothing.filters import BLOCK, STATE, advance, finish
+from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
 from fastsmooth._smoothing.solution import SMALLEST_LAM
 
 

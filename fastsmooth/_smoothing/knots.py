@@ -7,15 +7,15 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._core.data import Sample, take_columns
-from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.sorting import argsort, put_rows, take_rows
+from fastsmooth._smoothing.filters import WIDTH
 
 NO_TIES: Ints = np.empty(0, np.int64)
 FIRST_CURVE: Ints = np.zeros(1, np.int64)
 NOTHING: Floats = np.empty((0, 0))
 
 # Nine cache lines a row: a power of two would put every row in the same cache sets.
-_PANEL_WIDTH = 9 * WIDTH
+_PANEL_WIDTH = 72
 _PANEL_SIZE = 1 << 17
 
 
@@ -96,7 +96,7 @@ class Knots:
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns of y, in groups whose panels stay in the cache."""
         width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (self.sample.x.size * WIDTH)) * WIDTH)
-        if columns.size < 4 * WIDTH and self.sample.x.size * WIDTH > _PANEL_SIZE:
+        if columns.size < 8 * WIDTH and self.sample.x.size * WIDTH > _PANEL_SIZE:
             width = 1  # panels of a few long curves would outweigh y
         return [columns[start : start + width] for start in range(0, columns.size, width)]
 

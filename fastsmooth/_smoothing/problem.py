@@ -10,7 +10,6 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
-from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.model import Model, Problem
 from fastsmooth._core.search import Scores, invert_df
 from fastsmooth._core.threads import run
@@ -29,7 +28,7 @@ _SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step
 class LamProblem(Problem):
     """The choice of λ, wherever the rows are. Subclasses run the filters, in the solvers' units."""
 
-    batch = WIDTH
+    batch = 8
     tolerance = 0.002
 
     criterion: str
@@ -71,7 +70,7 @@ class LamProblem(Problem):
             step, busy = 0.4 if self.n_knots <= 300 or scales[-1] > -4.5 else 1.0, lowest + 5
         # Even steps while df changes fast, and growing ones in the flat tails.
         even = math.ceil((top - busy) / step) + 1
-        tail = -(even + 6) % WIDTH + 2
+        tail = -(even + 6) % self.batch + 2
         bottom = top - step * (even - 1)
         growth = (max(bottom - lowest, step * tail) / step) ** (1 / tail)
         logs = [bottom - step * (k - 1 + growth**k) for k in range(tail, 0, -1)]

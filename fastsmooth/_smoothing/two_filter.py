@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats
-from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.threads import run
-from fastsmooth._smoothing.filters import BLOCK, STATE, advance, finish
+from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
 from fastsmooth._smoothing.knots import NOTHING, Knots, Panel, padded
 from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums
 

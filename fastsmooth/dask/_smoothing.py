@@ -15,12 +15,12 @@ import numpy as np
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.curves import fit_curves, read_lam_or_df
 from fastsmooth._core.data import Sample
-from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.model import Model
 from fastsmooth._core.options import one_of
 from fastsmooth._pickle import State
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.cubic import Cubic
+from fastsmooth._smoothing.filters import WIDTH
 from fastsmooth._smoothing.joining import Transfer, chain, in_lanes, transfer
 from fastsmooth._smoothing.knots import Knots, Panel, Units, padded
 from fastsmooth._smoothing.model import ModelFromSums, in_user_units, solver_lam
