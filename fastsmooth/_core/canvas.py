@@ -52,7 +52,8 @@ def _bulk(values: Floats, low: float, high: float) -> tuple[float, float]:
 def _evenly(axis: Any, low: float, high: float, count: int) -> Floats:
     """Coordinates that lie evenly along a matplotlib axis, whatever its scale."""
     scale = axis.get_transform()
-    return scale.inverted().transform(np.linspace(*scale.transform(np.array([low, high])), count))
+    start, stop = scale.transform(np.array([low, high]))
+    return scale.inverted().transform(np.linspace(start, stop, count))
 
 
 def _cells(axis: Any, edges: Floats, values: Floats) -> Ints:
@@ -112,6 +113,7 @@ class Canvas:
         self._offset, self._unit = dates.date2num(np.datetime64(axis.origin, "s")), _SECONDS["days"]
         if not self.ax.xaxis.have_units():
             self.ax.xaxis_date()
+        if type(self.ax.xaxis.get_major_formatter()) is dates.AutoDateFormatter:  # labels collide
             locator = self.ax.xaxis.get_major_locator()
             self.ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
         return name if axis.kind == "naive dates" else f"{name} (UTC)"
@@ -144,6 +146,10 @@ class Canvas:
         The view leaves out far outliers, and says how many, but never any part of `curves`.
         """
         ax, x = self.ax, self._x
+        if not ax.get_autoscalex_on():
+            seen = (self._view[0] <= self.across(x)) & (self.across(x) <= self._view[1])
+            if not np.isnan(y[seen]).all():
+                x, y = x[seen], y[seen]
         low, high = float(np.fmin.reduce(y, axis=None)), float(np.fmax.reduce(y, axis=None))
         view = low, high
         if not ax.get_autoscaley_on():
@@ -159,24 +165,24 @@ class Canvas:
         if ax.get_yscale() == "log":
             view = _above_zero(view, y)
         if y.size > _MOST_DOTS:
-            self._density(y, view)
+            self._density(x, y, view)
             return
         size, alpha = np.clip(400 / np.sqrt(y.size), 4, 20), np.clip(20 / y.size**0.5, 0.35, 0.8)
         for column, color in zip(y.T, colors, strict=True):
             ax.scatter(self.across(x), column, size, color=color, alpha=alpha, linewidths=0)
 
-    def _density(self, y: Floats, view: tuple[float, float]) -> None:
+    def _density(self, x: Floats, y: Floats, view: tuple[float, float]) -> None:
         from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
         ax, m = self.ax, y.shape[1]
-        across = _edges(ax.xaxis, *self._view, _cell_count(self._x, _CELLS_ACROSS))
+        across = _edges(ax.xaxis, *self._view, _cell_count(x, _CELLS_ACROSS))
         up = _edges(ax.yaxis, *view, _cell_count(y, _CELLS_UP))
         shape = up.size + 1, across.size + 1
 
         def count(start: int, stop: int) -> Ints:
             cells = _cells(ax.yaxis, up, y[start:stop]).reshape(-1, m)
             cells *= shape[1]
-            cells += _cells(ax.xaxis, across, self.across(self._x[start:stop]))[:, None]
+            cells += _cells(ax.xaxis, across, self.across(x[start:stop]))[:, None]
             return np.bincount(cells.ravel(), minlength=shape[0] * shape[1])
 
         blocks = run_ranges(count, len(y), max(1, _BLOCK_VALUES // m))

@@ -70,7 +70,7 @@ def test_many_points_become_their_histogram(ax):
 
 
 def test_the_density_fills_limits_that_were_set(ax):
-    x, y = sample(20_000)
+    x, y = sample(200_000)
     ax.set_xlim(0.2, 0.3)
     fs.smoothing_spline(x, y, lam=1).plot(ax)
     assert_allclose(ax.lines[0].get_xdata()[[0, -1]], [0.2, 0.3])
