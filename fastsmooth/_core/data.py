@@ -139,12 +139,13 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
     missing = np.count_nonzero(np.isnan(copy))
     refuse_bad_values(name, np.count_nonzero(np.isinf(copy)), missing, nan_policy)
     low = np.fmin.reduce(copy, axis=None)
-    _refuse_size(name, max(-low, np.fmax.reduce(copy, axis=None)), smallest=0)
+    refuse_size(name, max(-low, np.fmax.reduce(copy, axis=None)))
     return Scanned(frozen(copy), int(missing), low)
 
 
-def _refuse_size(name: str, size: float, smallest: float) -> None:
-    if size > _LARGEST or 0 < size < smallest:
+def refuse_size(name: str, size: float, small_too: bool = False) -> None:
+    """Raise the usual error, given the largest absolute value."""
+    if size > _LARGEST or (small_too and 0 < size < 1 / _LARGEST):
         raise ValueError(
             f"the largest size in {name} is {size:.3g}, outside {1 / _LARGEST:g} to {_LARGEST:g}, "
             "where sums of squares fit in a float; rescale it"
@@ -216,7 +217,7 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     unclear = ~(np.abs(ys.values[:: n // 4 + 1]) >= 1 / _LARGEST).any(axis=0)
     if unclear.any():
         sizes = np.fmax.reduce(np.abs(ys.values[:, unclear]), axis=0)
-        _refuse_size("y", sizes.min(where=sizes > 0, initial=1), smallest=1 / _LARGEST)
+        refuse_size("y", sizes.min(where=sizes > 0, initial=1), small_too=True)
     complete = not (xs.missing or ys.missing)
     w = None
     if weights is not None:
