@@ -12,7 +12,10 @@ from fastsmooth._pca.result import PCA
 from fastsmooth._pca.solve import from_moments, from_rows, read_request
 
 _TINY = 4096
-"""Up to this many values, an SVD takes less time than setting up a pass."""
+"""Up to this many values, a centred copy takes less time than setting up a pass."""
+
+_LIGHT = 1e-20
+"""Weights that are all below this are scaled up, lest their products underflow."""
 
 
 def pca(
@@ -64,6 +67,8 @@ def pca(
     if weights is not None:
         values, missing, _ = read_weights(weights, n, nan_policy)
         w = (np.nan_to_num(values) if missing else values).ravel()
+        if (largest := w.max()) < _LIGHT:
+            w = w / largest
     if n <= p or n * p <= _TINY:
         return PCA(from_rows(request, table, w))
     return PCA(from_moments(request, moments(table, w), lambda to: moments(table, w, to)))

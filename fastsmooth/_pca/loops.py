@@ -117,7 +117,7 @@ def add_gram(
 
 @loop
 def multiply(block: In2, by_column: bool, shift: In, matrix: In2, tile: Out2, out: Out2) -> None:
-    """``out = (block - shift) @ matrix``. The matrix is padded to a whole number of vectors."""
+    """``out = (block - shift) @ matrix[:-1] + matrix[-1]``; the matrix's width is padded."""
     flat, step = tile.ravel(), tile.shape[1]
     panel = np.empty((PANEL, matrix.shape[1]))
     for start in range(0, len(out), len(tile) - 1):
@@ -127,7 +127,7 @@ def multiply(block: In2, by_column: bool, shift: In, matrix: In2, tile: Out2, ou
             for k in range(0, panel.size, WIDTH):
                 store(panel, k, splat(0.0))
             for j in range(0, matrix.shape[1], WIDTH):
-                _add_panel(flat, (i * step, step, 1), matrix, shift.size, panel, 0, j)
+                _add_panel(flat, (i * step, step, 1), matrix, len(matrix), panel, 0, j)
             for r in range(min(PANEL, rows - i)):
                 for j in range(out.shape[1]):
                     out[np.uint64(start + i + r), j] = panel[r, j]

@@ -12,7 +12,7 @@ from fastsmooth._core.tables import Table
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
 
-_WIDEST_FOR_LOOPS = 256
+_WIDEST_FOR_LOOPS = 400
 """Beyond this many columns BLAS multiplies, on its own threads."""
 
 _TILE_VALUES = 4096
@@ -50,19 +50,20 @@ def merge(a: Moments, b: Moments) -> Moments:
 
 
 class Projection(NamedTuple):
-    """The map from a row x to ``(x - shift) @ matrix``."""
+    """The map from a row x to ``(x - shift) @ matrix + offset``."""
 
     shift: Floats
     matrix: Floats
+    offset: Floats | float = 0.0
 
     def of_block(self, block: Floats, out: Floats) -> Floats:
         """Map a C- or Fortran-contiguous block into `out`."""
         p, k = self.matrix.shape
         if p > _WIDEST_FOR_LOOPS:
             with np.errstate(invalid="ignore"):
-                return np.matmul(block - self.shift, self.matrix, out=out)
-        padded = np.zeros((p, _padded(k)))
-        padded[:, :k] = self.matrix
+                return np.add((block - self.shift) @ self.matrix, self.offset, out=out)
+        padded = np.zeros((p + 1, _padded(k)))
+        padded[:p, :k], padded[p, :k] = self.matrix, self.offset
         multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
         return out
 
@@ -92,9 +93,12 @@ def moments(table: Table, w: Floats, projection: Projection | None = None) -> Mo
                 blocks = ((rows, projection.of_block(b, np.empty(b.shape))) for rows, b in blocks)
             return _moments_about(shift, blocks, w)
 
-        guess = _guess_mean(table, w, start, stop) if projection is None else np.zeros(p)
         with np.errstate(over="ignore", invalid="ignore"):
-            found = about(guess)
+            few = _few_rows(table, w, start, stop)
+            if projection is not None:
+                few = projection.of_block(few, np.empty(few.shape))
+            # A median that is one of the values, so that a constant column cancels exactly.
+            found = about(np.sort(few, axis=0)[len(few) // 2])
             # Products about a point far from the mean have lost digits: go again, about the mean.
             far = found.weight * found.offset**2 > 4 * found.scatter.diagonal()
             return about(found.shift + found.offset) if far.any() else found
@@ -102,19 +106,19 @@ def moments(table: Table, w: Floats, projection: Projection | None = None) -> Mo
     return reduce(merge, run_ranges(of_range, n, _range_rows(n, p)))
 
 
-def _guess_mean(table: Table, w: Floats, start: int, stop: int) -> Floats:
-    """The median of a few rows: one of their values, so that a constant column cancels exactly."""
+def _few_rows(table: Table, w: Floats, start: int, stop: int) -> Floats:
+    """Some usable rows from all over a range; a row of zeros if it has none."""
     rows = slice(start, stop, max(1, (stop - start) // 15))
     source = table.source
     few = np.column_stack([c[rows] for c in source]) if isinstance(source, list) else source[rows]
     few = few[np.isfinite(few).all(axis=1) & (w[rows] > 0 if w.size else True)]
     if len(few):
-        return np.sort(few, axis=0)[len(few) // 2].astype(np.float64)
+        return np.ascontiguousarray(few, np.float64)
     for part, block in _blocks(table, start, stop):
         usable = np.isfinite(block).all(axis=1) & (w[part] > 0 if w.size else True)
         if usable.any():
-            return block[usable.argmax()].copy()
-    return np.zeros(table.shape[1])
+            return block[[usable.argmax()]]
+    return np.zeros((1, table.shape[1]))
 
 
 def _moments_about(shift: Floats, blocks: Iterator[tuple[slice, Floats]], w: Floats) -> Moments:
@@ -148,7 +152,10 @@ def _tile(p: int) -> Floats:
 
 
 def _range_rows(n: int, p: int) -> int:
-    return max(_RANGE_VALUES // p, n // _MOST_RANGES + 1) if p <= _WIDEST_FOR_LOOPS else n
+    """Enough rows to outweigh starting a range, and merging its p × p matrix."""
+    if p > _WIDEST_FOR_LOOPS:
+        return n
+    return max(_RANGE_VALUES // p, 32 * p, n // _MOST_RANGES + 1)
 
 
 def _blocks(table: Table, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:

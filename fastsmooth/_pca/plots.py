@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 _MOST_BARS = 50
 _MOST_ARROWS = 15
+_SHORTEST_ARROW = 0.05
 _WIDEST_VIEW = 6
+
+_LETTER, _LINE = 0.035, 0.065
+"""The width of a name's letter and the height of its line, as shares of half the axes."""
 
 
 def scree(shares: Floats, ax: "Axes | None") -> "Axes":
@@ -60,22 +64,30 @@ def biplot(
 
 def _arrows(ax: "Axes", loadings: Floats, names: Sequence[str], reach: float) -> None:
     lengths = np.hypot(*loadings.T)
-    stretch = 0.65 * reach / (lengths.max() or 1)
-    if len(names) > _MOST_ARROWS:
-        note(ax, f"the {_MOST_ARROWS} longest of {len(names):,} arrows")
-    style = {"arrowstyle": "->", "color": "C3", "shrinkA": 0, "shrinkB": 0}
-    taken: list[tuple[float, float]] = []
-    for j in np.argsort(-lengths)[:_MOST_ARROWS]:
-        x, y = stretch * loadings[j]
-        ax.annotate("", (x, y), (0, 0), arrowprops=style)
+    longest = lengths.max() or 1
+    shown = np.argsort(-lengths)[:_MOST_ARROWS]
+    shown = shown[lengths[shown] >= _SHORTEST_ARROW * longest]
+    if shown.size < len(names):
+        note(ax, f"the {shown.size} longest of {len(names):,} arrows")
+    widths = _LETTER * np.array([len(name) for name in names])
+    room = np.clip(1 - widths[shown].max(initial=0), 0.35, 0.65)  # names must fit beside the tips
+    stretch = room * reach / longest
+    arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 0, "shrinkB": 0}
+    taken: list[tuple[float, float, float]] = []
+    for j in shown:
+        x, tip = stretch * loadings[j]
+        ax.annotate("", (x, tip), (0, 0), arrowprops=arrow)
         # Correlated columns point the same way, so a name moves outward until it is clear.
-        while any(abs(x - u) < 0.35 * reach and abs(y - v) < 0.06 * reach for u, v in taken):
-            y += np.copysign(0.02 * reach, y)
-        taken.append((x, y))
+        y, (left, right) = tip, sorted((x, x + np.copysign(widths[j] * reach, x)))
+        while any(left < b and a < right and abs(y - v) < _LINE * reach for a, b, v in taken):
+            y += np.copysign(_LINE * reach / 3, y)
+        taken.append((left, right, y))
+        if y != tip:
+            ax.plot([x, x], [tip, y], ":", color="C3", linewidth=0.6)
         ha, va = "left" if x >= 0 else "right", "bottom" if y >= 0 else "top"
         ax.text(x, y, names[j], color="C3", fontsize="small", ha=ha, va=va, parse_math=False)
     convert = (lambda value: value / stretch, lambda value: value * stretch)
     ax.secondary_xaxis("top", functions=convert).set_color("C3")
-    right = ax.secondary_yaxis("right", functions=convert)
-    right.set_ylabel("loading")
-    right.set_color("C3")
+    side = ax.secondary_yaxis("right", functions=convert)
+    side.set_ylabel("loading")
+    side.set_color("C3")

@@ -109,10 +109,9 @@ class PCA(Stored, kind="pca"):
         >>> fs.pca([[0, 0], [3, 4], [6, 8]], 1).inverse_transform([[10]])
         array([[ 9., 12.]])
         """
-        projection = Projection(np.zeros(self.n_components), self.components * self.scale)
-        rows = projection.of_table(Schema(self.n_components).read(Z, "Z"))
-        rows += self.mean
-        return rows
+        k = self.n_components
+        projection = Projection(np.zeros(k), self.components * self.scale, self.mean)
+        return projection.of_table(Schema(k).read(Z, "Z"))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a scree plot: each component's share of the variance, and the running total.

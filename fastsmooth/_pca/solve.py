@@ -135,12 +135,13 @@ def from_rows(request: Request, table: Table, w: Floats) -> State:
 
 def _of_centred(request: Request, centred: Floats, total: float) -> tuple[Floats, Floats]:
     n, p = centred.shape
-    if n <= p and request.n_components is not None:
-        # The products of the rows are far cheaper than an SVD, and serve for the large variances.
-        variances, left = _leading(centred @ centred.T, request.n_components)
+    if n > p or request.n_components is not None:  # else the last variance is 0
+        # Products along the longer side are far cheaper than an SVD, and serve for large variances.
+        products = centred.T @ centred if n > p else centred @ centred.T
+        variances, axes = _leading(products, request.n_components)
         k = request.wanted(variances, total, n)
         if variances[k - 1] * _MOST_CANCELLATION > variances[0]:
-            return variances, left[:k] / np.sqrt(variances[:k, None]) @ centred
+            return variances, axes if n > p else axes[:k] / np.sqrt(variances[:k, None]) @ centred
     if n < p:
         axes, singular, _ = np.linalg.svd(centred.T, full_matrices=False)  # faster when tall
         return singular**2, axes.T

@@ -15,6 +15,8 @@ from fastsmooth.dask._tasks import add, chunk_results, map_chunks, reduce_tree
 
 T = TypeVar("T")
 
+ROWS_TO_DRAW = 200_000
+
 Arrays = dict[str, da.Array]
 """Arguments by name. One that was not given is None."""
 
@@ -129,6 +131,17 @@ def _if_equally_long(function: Callable[..., T], *blocks: Any) -> T | None:
 
 def _if_both(combine: Callable[[T, T], T], left: T | None, right: T | None) -> T | None:
     return None if left is None or right is None else combine(left, right)
+
+
+def some_rows(share: float, *arrays: da.Array | None) -> list[Any]:
+    """A seeded random share of the rows of arrays that are cut alike, in memory, in one pass."""
+    parts = reduce_tree(chunk_results(partial(_pick, share), *arrays))
+    return [None if p[0] is None else np.concatenate(p) for p in zip(*parts, strict=True)]
+
+
+def _pick(share: float, *blocks: Any) -> list[list[Any]]:
+    rows = np.random.default_rng(0).random(len(blocks[0])) < share
+    return [[None if block is None else block[rows] for block in blocks]]
 
 
 def _as_is(block: Any) -> Any:

@@ -18,6 +18,7 @@ from fastsmooth._core.data import (
     check_nan_policy,
     refuse_bad_values,
     refuse_bad_weights,
+    refuse_size,
     take_columns,
 )
 from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays
@@ -29,12 +30,14 @@ class _Survey(NamedTuple):
     """What the first pass learns of a chunk.
 
     `bad` counts the infinite and the missing values of x, y and weights, then the negative and the
-    positive weights. `counts`, `weights` and `ends` describe each curve's clean rows, with a single
-    entry where it holds for all. `ends` and `extent` (of all rows) are values of x as given.
+    positive weights. `sizes` holds the largest absolute value of each column of y, then of the
+    weights. `counts`, `weights` and `ends` describe each curve's clean rows, with a single entry
+    where it holds for all. `ends` and `extent` (of all rows) are values of x as given.
     """
 
     rows: int
     bad: Ints
+    sizes: Floats
     extent: NDArray[Any]
     gaps: NDArray[np.bool_]
     counts: Ints
@@ -121,6 +124,10 @@ def _ends(x: NDArray[Any]) -> NDArray[Any]:
     return np.array([x.min(), x.max()]) if x.size else np.empty(0)
 
 
+def _sizes(values: Floats) -> Floats:
+    return np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+
+
 def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
     x, y = unwrap(x, "x")[0], _as_columns("y", y)
     masked, x = np.ma.getmaskarray(x), np.asarray(x)
@@ -136,9 +143,11 @@ def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
         bad[2], bad[3] = count_bad(w), (np.count_nonzero(w < 0), np.count_nonzero(w > 0))
         clean = clean & (w > 0)
     counts = np.array([np.count_nonzero(rows) for rows in clean.T])
-    weights = counts * 1.0 if w is None else np.where(clean & (w < np.inf), w, 0).sum(axis=0)
+    with np.errstate(over="ignore"):  # weights that large are refused
+        weights = counts * 1.0 if w is None else np.where(clean, w, 0).sum(axis=0)
     ends = [extent if rows.all() else _ends(x[rows]) for rows in clean.T]
-    return [_Survey(len(x), bad, extent, gaps, counts, weights, ends)]
+    sizes = np.append(_sizes(y), 0 if w is None else _sizes(w).max())
+    return [_Survey(len(x), bad, sizes, extent, gaps, counts, weights, ends)]
 
 
 def _check_shapes(x: da.Array, y: da.Array, w: da.Array | None) -> None:
@@ -166,8 +175,12 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
         refuse_bad_values(name, infinite, missing, nan_policy)
     if weights is not None:
         refuse_bad_weights(*signs)
-
-    axis, _ = Axis.learn(np.array([survey.extent for survey in surveys if survey.extent.size]))
+    axis, ends = Axis.learn(np.array([survey.extent for survey in surveys if survey.extent.size]))
+    *y_sizes, weight_size = np.max([survey.sizes for survey in surveys], axis=0)
+    refuse_size("x", float(np.abs(ends).max(initial=0)))
+    refuse_size("weights", weight_size)
+    for size in y_sizes:
+        refuse_size("y", size, small_too=True)
 
     def lazy_columns(name: str) -> da.Array:
         width = arrays[name].shape[1] if arrays[name].ndim == 2 else 1

@@ -3,29 +3,34 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import dask
 import dask.array as da
 import numpy as np
 
 from fastsmooth._core.axis import Axis
+from fastsmooth._core.canvas import note
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
+from fastsmooth._core.data import Data, Sample
 from fastsmooth._core.fit import Fit, _Part
 from fastsmooth._core.model import Model, Piece, ratio
 from fastsmooth._core.options import whole_number
+from fastsmooth._core.plotting import draw_fit, draw_residuals
 from fastsmooth._pickle import State
-from fastsmooth.dask._arrays import as_array, is_frame
+from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
 from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import map_chunks
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 def _in_memory_only() -> NoReturn:
     raise NotImplementedError(
-        "standard errors, bands and plots need the rows in memory; draw fit(x_new) yourself, "
-        "or give a sample of the rows to the function of the same name in fastsmooth"
+        "standard errors and bands need the rows in memory; give the rows, or a sample of them, "
+        "to the function of the same name in fastsmooth"
     )
 
 
@@ -105,7 +110,7 @@ def _at_present(function: Callable[..., Floats], width: int, x: Floats, *shared:
 class DaskFit(Fit):
     """A fit whose data stay in Dask.
 
-    It has the members of `fastsmooth.Fit`, but for bands and plots. `fitted`, `residuals` and
+    It has the members of `fastsmooth.Fit`, but for `se` and `band`. `fitted`, `residuals` and
     `leverage` are lazy Dask arrays, and so is the curve at Dask points. It holds the data's graph
     and not a copy, so their source must not change while the fit is in use.
 
@@ -164,11 +169,35 @@ class DaskFit(Fit):
 
         return self._shaped(self._joined(of))
 
-    def plot(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not offered, since it draws every row. `plot_path` is."""
-        _in_memory_only()
+    def plot(
+        self, ax: "Axes | None" = None, *, points: bool = True, band: bool = False, **style: Any
+    ) -> "Axes":
+        """As `fastsmooth.Fit.plot` without the band. Of many rows, a random share is drawn."""
+        if band:
+            _in_memory_only()
 
-    plot_residuals = plot
+        def curves(x: Floats) -> Floats:
+            return self._gather(lambda _, model: model.evaluate(x, 0))
+
+        some = self._some_rows(self._data.y)
+        ax = draw_fit(ax, some, np.max(self.df), curves, None, points, style)
+        return self._noted(ax, some) if points else ax
+
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """As `fastsmooth.Fit.plot_residuals`. Of many rows, a random share is drawn."""
+        some = self._some_rows(self.residuals if self._data.many else self.residuals[:, None])
+        return self._noted(draw_residuals(ax, some, some.y), some)
+
+    def _some_rows(self, values: da.Array) -> Data:
+        """Enough of the data for a picture, in memory, with these values for y."""
+        data, (n, m) = self._data, values.shape
+        x, y, w = some_rows(max(ROWS_TO_DRAW // m, 1000) / n, data.x, values, data.w)
+        return Data(x, y, w, data.axis, data.many, data.complete, data.x_name, data.y_name)
+
+    def _noted(self, ax: "Axes", some: Data) -> "Axes":
+        if some.x.size < self._data.x.size:
+            note(ax, f"{some.x.size:,} of {self._data.x.size:,} rows shown")
+        return ax
 
     def _joined(self, result: Callable[[Ints, Any], da.Array]) -> da.Array:
         """Each model's lazy result, with the curves in the order of y's columns."""

@@ -11,21 +11,26 @@ import numpy as np
 
 from fastsmooth._core.arrays import as_floats, numbers
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import UNIT_WEIGHTS, refuse_bad_values, refuse_bad_weights
+from fastsmooth._core.data import UNIT_WEIGHTS, refuse_bad_values, refuse_bad_weights, refuse_size
 from fastsmooth._core.tables import Schema, Table, read_table
 from fastsmooth._pca import pca as pca_in_memory
 from fastsmooth._pca.passes import Moments, Projection, merge, moments
 from fastsmooth._pca.result import PCA
 from fastsmooth._pca.solve import Request, from_moments, read_request
 from fastsmooth._pickle import State
-from fastsmooth.dask._arrays import first_pass, is_frame, read_arrays, same_chunks
+from fastsmooth.dask._arrays import (
+    ROWS_TO_DRAW,
+    first_pass,
+    is_frame,
+    read_arrays,
+    same_chunks,
+    some_rows,
+)
 from fastsmooth.dask._data import count_bad
 from fastsmooth.dask._tasks import chunk_results, map_chunks, on_one_core, reduce_tree
 
 _WIDE = 500
 """From this many columns on, p × p matrices may outweigh a table that has fewer rows."""
-
-_ROWS_TO_DRAW = 200_000
 
 
 class DaskPCA(PCA):
@@ -56,15 +61,11 @@ class DaskPCA(PCA):
         scores = self.transform(X)
         if not isinstance(scores, da.Array):
             return scores
-        every_kth = partial(_every_kth, max(1, self._values["n"] // _ROWS_TO_DRAW))
-        return np.concatenate(dask.compute(*chunk_results(every_kth, scores)))
+        scores = same_chunks({"X": scores})["X"]  # counts the rows, if that is still to do
+        return some_rows(ROWS_TO_DRAW / max(len(scores), 1), scores)[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DaskPCA, (self._values,)
-
-
-def _every_kth(k: int, block: Floats) -> Floats:
-    return block[::k].copy()
 
 
 def _map_rows(
@@ -170,6 +171,8 @@ def pca(
         raise ValueError("X is empty: there are no rows to fit")
     refuse_bad_values("weights", infinite, missing, nan_policy)
     refuse_bad_weights(negative, positive)
+    if first.moments.tally[0]:
+        refuse_size("weights", first.moments.weight / first.moments.tally[0], small_too=True)
 
     def project(projection: Projection) -> Moments:
         summaries = chunk_results(partial(_summarize, projection), *arrays.values())

@@ -1,6 +1,7 @@
 """The layer that all Dask fits share, through the simplest smoother: a weighted straight line."""
 
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
@@ -194,6 +195,9 @@ def test_other_bad_input():
         ((x, y, 0 * w), ValueError, "all zero"),
         ((x[x > 9], y[x > 9]), ValueError, "x is empty"),
         ((x * np.nan, y, None, "omit"), ValueError, "no rows are left"),
+        ((x * 1e200, y), ValueError, "largest size in x"),
+        ((x, y * 1e-200), ValueError, "largest size in y"),
+        ((x, y, w * 1e308), ValueError, "largest size in weights"),
         ((x, y + 1j), TypeError, "y holds complex"),
         ((x.astype(str), y), TypeError, "x holds text"),
         ((da.ones((60, 2)), y), ValueError, "x must be one variable"),
@@ -216,6 +220,18 @@ def test_dask_points_of_any_shape():
     assert_array_equal(pickle.loads(pickle.dumps(fit)).residuals, fit.residuals)
 
 
+def test_pictures_show_few_rows_whole_and_a_share_of_many():
+    x, y, w = rows()
+    fit = fit_line(*uneven(x, y, w))
+    ax = fit.plot()
+    assert_allclose(ax.collections[0].get_offsets(), np.c_[x, y])
+    assert_allclose(ax.lines[0].get_ydata(), fit(ax.lines[0].get_xdata()))
+    dots = fit.plot_residuals().collections[0].get_offsets()
+    assert_allclose(dots[:, 1], (y - fit(x)) * np.sqrt(w))
+    ax = fit_line(*uneven(*rows(500_000))).plot()
+    assert re.fullmatch(r"(199|200),\d+ of 500,000 rows shown", ax.get_title("right"))
+
+
 def test_chunks_take_their_own_arguments_and_combine_in_order():
     x = np.arange(30.0)
     sample = read_data(cut(x, 0, *range(2, 28), 27), x, None, "raise").sample(ALL)
@@ -230,7 +246,7 @@ def test_chunks_take_their_own_arguments_and_combine_in_order():
     [
         lambda x: x,
         lambda x: np.round(x),
-        lambda x: np.exp(100 * x) * np.sign(x),
+        lambda x: np.exp(45 * x) * np.sign(x),
         lambda x: 1e9 + np.spacing(1e9) * np.round(9 * x),
         np.zeros_like,
     ],

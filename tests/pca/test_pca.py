@@ -17,7 +17,7 @@ from tests.reference import pca as reference
 FROM_R = json.loads((Path(__file__).parents[1] / "r" / "pca.json").read_text())
 
 # One for each route: an SVD; our loops, with under a vector, some and a whole number; BLAS; wide.
-SHAPES = [(40, 4), (3000, 3), (1000, 11), (700, 16), (2100, 260), (12, 500)]
+SHAPES = [(40, 4), (3000, 3), (1000, 11), (700, 16), (2100, 401), (12, 500)]
 
 
 def table(n, p, seed=0):
@@ -103,6 +103,13 @@ def test_ranges_with_different_means_and_any_thread_count():
             results.append(fs.pca(X, nan_policy="omit"))
     check(results[0], X)
     assert_array_equal(results[0].components, results[1].components)
+
+
+@pytest.mark.parametrize("n", [20, 2000])
+@pytest.mark.parametrize("size", [1e-305, 1e90])
+def test_only_the_ratios_of_the_weights_matter(n, size):
+    X, w = 1e-9 * table(n, 3), 1.0 + np.arange(n) % 3
+    check(fs.pca(X, weights=size * w), X, w)
 
 
 def test_a_few_heavy_rows_far_from_the_rest():
@@ -210,6 +217,7 @@ def test_bad_input(n):
         ({"n_components": "mle"}, TypeError, "count"),
         ({"scale": "yes"}, TypeError, "True or False"),
         ({"weights": -np.ones(n)}, ValueError, "negative"),
+        ({"weights": np.full(n, 1e200)}, ValueError, "rescale"),
         ({"weights": np.ones(n - 1)}, ValueError, "length"),
         ({"nan_policy": "drop"}, ValueError, "'omit'"),
     ]:
