@@ -6,10 +6,12 @@ so the state holds those apart.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import perm
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
@@ -63,7 +65,7 @@ class Chain:
             diagonals.transpose(1, 0, 2)[:k, self._dropped],
             misfit[m:, :k].sum(axis=0),
             summary.scatter + misfit[:m, :k].T,
-            summary.scatter + least[:, :k].T,
+            summary.scatter + least.reshape(m, WIDTH)[:, :k].T,
         )
 
     def recursion(self, summary: Summary, lam: float) -> tuple[Floats, Floats]:
@@ -76,15 +78,16 @@ class Chain:
         kept = np.roll(self.links, -1, axis=0) * ~self._dropped[:, :, None]
         return inverses @ kept, inverses * solved[:, None, :]
 
-    @property
-    def _dropped(self) -> np.ndarray:
+    @cached_property
+    def _dropped(self) -> NDArray[np.bool_]:
         return np.arange(self.pieces.shape[2]) < self.drops[:, None]
 
     def _forward(self, summary: Summary, lams: Floats) -> tuple[Floats, Floats]:
-        roots, least = np.zeros(WIDTH), np.zeros((summary.scatter.size, WIDTH))
+        cells, _, s = self.pieces.shape
+        roots, factor = np.zeros(WIDTH), np.zeros(cells * s * (s + summary.scatter.size) * WIDTH)
         roots[: lams.size] = np.sqrt(lams)
         tables = self.pieces, self.links, self.drops, self.penalty
-        return forward(*tables, summary.r, summary.z, roots, least), least
+        return factor, forward(*tables, summary.r, summary.z, roots, factor)
 
 
 def bspline_chain(space: Space, order: int | None) -> Chain:

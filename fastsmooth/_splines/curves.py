@@ -1,6 +1,6 @@
 """Fitted splines apart from their rows: small enough to send to every chunk of a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from fastsmooth._core.threads import run
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.summary import NO_SLACK
 from fastsmooth._splines.system import System
-
-CURVES_AT_ONCE = 64
-"""The sweeps take this many curves in one call, which keeps their triangles in the cache."""
 
 _SLACK_AT_THE_LIMIT = 1e-10
 
@@ -37,7 +34,9 @@ class Curves:
         """The pieces of the curves themselves or of a derivative."""
         if order:
             return self.space.mesh.derivative(self.pieces, order)
-        return uncentred(self.pieces.copy(), self.centre)
+        pieces = self.pieces.copy()
+        pieces[:, 0] += self.centre
+        return pieces
 
     def evaluate(self, x: Floats, deriv: int = 0) -> Floats:
         """The curves or a derivative at x."""
@@ -48,24 +47,20 @@ class Curves:
         mesh = self.space.mesh
         return mesh.sum_of_squares(mesh.derivative(self.roots, deriv), x)
 
+    def take(self, k: int) -> "Curves":
+        """One of the curves."""
+        one = slice(k, k + 1)
+        return replace(
+            self, pieces=self.pieces[..., one], centre=self.centre[one], rss=self.rss[one]
+        )
+
     def leverage(self, sample: Sample) -> Floats:
         """The leverage of rows that were part of the fit, as a column."""
-        leverage = self.variance(sample.x)
+        leverage = self.space.row_mesh.sum_of_squares(self.roots, sample.x)
         if sample.w.size:
             leverage *= sample.w
         leverage[leverage > 1 - self.slack] = 1
         return leverage[:, None]
-
-
-def uncentred(pieces: Floats, centre: Floats) -> Floats:
-    """Add each curve's centre to pieces, or to a stack of them, in place."""
-    pieces[..., 0, :] += centre
-    return pieces
-
-
-def column_blocks(columns: Ints) -> list[Ints]:
-    """Columns in blocks that the sweeps take at once."""
-    return [columns[k : k + CURVES_AT_ONCE] for k in range(0, columns.size, CURVES_AT_ONCE)]
 
 
 def solve_curves(system: System, lam: float, columns: Ints) -> Curves | None:
@@ -73,7 +68,7 @@ def solve_curves(system: System, lam: float, columns: Ints) -> Curves | None:
     fields = "curves", "rss", "roots", "pivots", "df"
     blocks = run(
         lambda block: system.solve(np.array([lam]), system.summary.take(block), *fields),
-        column_blocks(columns),
+        system.blocks(columns),
     )
     roots, pivots, df = (values[0] for values in blocks[0][2:])
     if system.order is None and not system.determines(roots, pivots):

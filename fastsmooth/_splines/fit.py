@@ -11,17 +11,10 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import read_data
 from fastsmooth._core.fit import Fit
 from fastsmooth._splines.curves import Curves
-from fastsmooth._splines.export import to_ppoly, truncated_power_coefficients
-from fastsmooth._splines.model import Solved, SolvedModel, SplineModel
-from fastsmooth._splines.prepare import Backend, penalized_pieces, regression_pieces
+from fastsmooth._splines.model import SolvedModel, SplineModel
+from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.rows import Rows
-
-
-def _build(rows: Rows, columns: Ints, solved: Solved) -> SplineModel:
-    return SplineModel(rows.take(columns).sample, solved)
-
-
-_IN_MEMORY = Backend(Rows, _build)
+from fastsmooth._splines.space import to_ppoly, truncated_power_coefficients
 
 
 class KnotFit(Fit):
@@ -211,7 +204,8 @@ def regression_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
-        _IN_MEMORY,
+        Rows,
+        SplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,
@@ -255,7 +249,7 @@ def penalized_spline(
         As in `regression_spline`.
     n_knots : int or sequence, optional
         Instead of `knots`: how many to place. A sequence holds candidates. With neither, the number
-        doubles until it no longer limits the fit, up to 8,191.
+        doubles until it no longer limits the fit, up to 32,767.
     penalty_order : int
         The derivative whose square is penalised, from 0 to `degree`.
     lam : float or sequence, optional
@@ -291,7 +285,8 @@ def penalized_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
-        _IN_MEMORY,
+        Rows,
+        SplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,

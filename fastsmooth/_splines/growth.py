@@ -2,26 +2,33 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import take_columns
 from fastsmooth._core.model import Model, Piece, Problem, by_value
 from fastsmooth._core.search import Scores, minimize
-from fastsmooth._splines.model import summaries_of
-from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions, score_lams
+from fastsmooth._core.threads import run
+from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.scoring import gcv
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.system import System
 
-_FEWEST_INTERVALS, _MOST_INTERVALS, _MOST_WITH_A_SHAPE = 16, 8192, 256
+_FEWEST_INTERVALS, _MOST_INTERVALS, _MOST_WITH_A_SHAPE = 16, 32768, 256
 _FIRST_LOOK, _NEXT_LOOK = 1024, 8
 _DF_PER_PARAMETER = 0.4
 _DF_SHORTFALL = 0.01
 _GAIN_THAT_COUNTS = 2.0
+_MISFIT_THAT_COUNTS = 1.5
+_EXACT = 1e-20
+"""A mean squared error this small beside the spread of y needs no more knots."""
+
+Flags = NDArray[np.bool_]
 
 
 class OpenKnotsProblem(Problem):
@@ -105,8 +112,7 @@ class GrowingProblem(OpenKnotsProblem):
         waiting = np.arange(m)
         while waiting.size:
             ladder = self._ladder(intervals)
-            enough = np.broadcast_to(self._enough(ladder, given), (len(ladder), m))[:, waiting]
-            enough[-1] |= intervals == most
+            enough = self._enough(ladder, given, waiting, intervals == most)
             settled = enough.any(axis=0)
             for level, columns in by_value(enough.argmax(axis=0)[settled], settled.sum()):
                 yield ladder[int(level)].space, waiting[settled][columns]
@@ -115,33 +121,66 @@ class GrowingProblem(OpenKnotsProblem):
     def _ladder(self, intervals: int) -> list[System]:
         """Systems on nested knots, from the fewest to those that make so many intervals."""
         if intervals not in self._ladders:
-            spaces = self.options.knots.placed_spaces(self.rows, [intervals - 1], on_rows=True)
-            summaries = summaries_of(self.rows, spaces)
-            while (fine := spaces[-1]).knots.size + 1 > 1.5 * _FEWEST_INTERVALS:
-                spaces.append(replace(fine, knots=fine.knots[1::2].copy()))
-                summaries.append(summaries[-1].coarsen(fine.mesh, spaces[-1].mesh))
+            counts = [
+                (intervals >> k) - 1 for k in range((intervals // _FEWEST_INTERVALS).bit_length())
+            ]
+            spaces = self.options.knots.placed_spaces(self.rows, counts, on_rows=True)
+            summaries = self.rows.summaries(spaces[:1])
+            for fine, coarse in pairwise(spaces):
+                summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))
             pairs = zip(spaces[::-1], summaries[::-1], strict=True)
             self._ladders[intervals] = [System(s, self.options.order, rows) for s, rows in pairs]
         return self._ladders[intervals]
 
-    def _enough(self, ladder: list[System], given: Floats | None) -> np.ndarray:
-        """For each system and each curve (or all), whether its knots do not limit the fit."""
-        room = _DF_PER_PARAMETER * np.array([[system.space.size] for system in ladder])
-        if ladder[-1].summary.rank <= ladder[-1].free:
-            return room > 0
-        if given is not None and self.options.by_df:
-            return given.max(axis=0) <= room
-        if given is not None:
-            df = np.array([system.df_at(given.min(axis=0)) for system in ladder])
-            return (df <= room) & (df >= (1 - _DF_SHORTFALL) * df[-1])
-        best, df = np.array([self._best_gcv(system) for system in ladder]).transpose(1, 0, 2)
-        # In units of the score, one more useful parameter gains about 1/n.
-        allowed = best.min(axis=0) * (1 + _GAIN_THAT_COUNTS / self.rows.sample.x.size)
-        return (df <= room) & (best <= allowed)
+    def _enough(
+        self, ladder: list[System], given: Floats | None, columns: Ints, last: bool
+    ) -> Flags:
+        """For each system and each of some curves, whether the knots do not limit the fit."""
+        finest = ladder[-1]
+        last |= finest.summary.rank <= finest.space.knots.size + 2  # a knot at each distinct x
+        enough = np.ones((len(ladder), columns.size), bool)
+        if finest.summary.rank <= finest.free:
+            return enough
+        if given is None:
+            enough = np.hstack(run(partial(_enough_for_data, ladder, last), finest.blocks(columns)))
+        else:
+            own = take_columns(given, columns) if given.shape[1] > 1 else given
+            enough &= _enough_for_amounts(ladder, own, self.options.by_df)
+        enough[-1] |= last
+        return enough
 
-    def _best_gcv(self, system: System) -> tuple[Floats, Floats]:
-        """Each curve's lowest score in a scan that stops short of interpolation, and its df."""
-        scores, df = score_lams(self.rows, system, "gcv", system.scan()[::-1, None])
-        scores[1:][df[1:] > 0.8 * self.rows.sample.x.size] = np.inf
-        best = scores.argmin(axis=0), np.arange(scores.shape[1])
-        return scores[best], df[best]
+
+def _enough_for_amounts(ladder: list[System], given: Floats, by_df: bool) -> Flags:
+    """Whether each system comes close to the df of the finest, at the roughest amount given."""
+    lams, needed = given.min(axis=0), np.zeros(1)
+    if by_df:
+        needed, scan = given.max(axis=0), np.r_[0, ladder[-1].scan()]
+        lams = scan[np.maximum((ladder[-1].df_at(scan)[:, None] >= needed).sum(axis=0) - 1, 0)]
+    df = np.array([system.df_at(lams) for system in ladder])
+    enough = df >= np.maximum((1 - _DF_SHORTFALL) * df[-1], needed - 1e-9)
+    # A system that is no coarser than the finest cannot show that more knots would add nothing.
+    return enough & [[system.space.size < ladder[-1].space.size] for system in ladder]
+
+
+def _enough_for_data(ladder: list[System], last: bool, columns: Ints) -> Flags:
+    """Whether each system has room to spare and scores as the finest does, at the finest's λ."""
+    finest, each = ladder[-1].summary.take(columns), np.arange(columns.size)
+    n, scan = finest.count, ladder[-1].scan()[::-1]
+    df, rss = ladder[-1].solve(scan, finest, "df", "rss")
+    scores = gcv(rss, df, n)
+    scores[1:][df[1:] > 0.8 * n] = np.inf  # GCV is erratic near interpolation
+    exact = (_EXACT * finest.spread + finest.rounding) * finest.mass.sum()
+    best = np.maximum(scores, exact).argmin(axis=0)
+    # In units of the score, one more useful parameter gains about 1/n.
+    allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS / n)
+    # A polynomial in each cell sees finer ripples than the spline does. If it explains much more
+    # than noise would, no system here is enough.
+    misfit = (rss[best, each] - finest.scatter) * (n - finest.rank)
+    resolved = last | (misfit <= _MISFIT_THAT_COUNTS * (finest.rank - df[best]) * finest.scatter)
+    tried, which = np.unique(best, return_inverse=True)
+    enough = []
+    for system in ladder:
+        df, rss = system.solve(scan[tried], system.summary.take(columns), "df", "rss")
+        score, roomy = gcv(rss, df, n)[which, each], df <= _DF_PER_PARAMETER * system.space.size
+        enough.append((score <= exact) | (resolved & roomy[which] & (score <= allowed)))
+    return np.array(enough)

@@ -29,9 +29,10 @@ def _tabulate(t: In, degree: int, x: In, deriv: int) -> tuple[Ints, Floats, Ints
         if not 0 <= t[i + 1] - t[i] < np.inf:
             raise ValueError("t must be finite and in increasing order")
     spans, edges, left, width = find_cells(t, degree)
-    pieces = differentiate(bspline_pieces(t, spans, left, width, degree), width, deriv)
+    pieces = np.zeros((spans.size, degree + 1, degree + 1))
+    bspline_pieces(t, spans, left, width, pieces)
     cells, u = locate(edges, left, width, build_lookup(edges, left), 0.0, x)
-    return spans, pieces, cells, u
+    return spans, differentiate(pieces, width, deriv), cells, u
 
 
 @loop

@@ -67,7 +67,8 @@ class KnotOptions:
     def placed_spaces(self, rows: Rows, counts: list[int], *, on_rows: bool = False) -> list[Space]:
         """A space for each number of knots, or with fewer where they coincide.
 
-        Quantiles are R's type 7, of the x within the bounds. `on_rows` rounds them to a row's x.
+        Quantiles are R's type 7, of the x within the bounds. `on_rows` rounds them to the nearest
+        row's x, unless two are as near.
         """
         low, high = self.limits(rows)
         shares = np.concatenate([np.arange(1, count + 1) / (count + 1) for count in counts])
@@ -100,7 +101,7 @@ class KnotOptions:
             )
         places = shares * (count - 1)
         if on_rows:
-            return rows.order_statistics(first + np.rint(places).astype(np.int64))
+            places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
         ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
         below, above = rows.order_statistics(first + ranks)
         return below + (above - below) * (places - ranks[0])

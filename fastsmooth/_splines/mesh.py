@@ -12,16 +12,7 @@ from math import comb, perm
 import numpy as np
 
 from fastsmooth._core.arrays import frozen
-from fastsmooth._core.compile import (
-    Floats,
-    In,
-    In3,
-    Ints,
-    IntsIn,
-    Out2,
-    inline,
-    loop,
-)
+from fastsmooth._core.compile import Floats, In, In3, Ints, IntsIn, Out2, Out3, inline, loop
 from fastsmooth._core.threads import run_ranges
 
 BLOCK = 1 << 14
@@ -31,11 +22,16 @@ _SLOTS_PER_CELL = 8
 
 
 class Mesh:
-    """The cells of a full knot vector `t`, and the way from x to its cell."""
+    """The cells of a full knot vector `t`, and the way from x to its cell.
 
-    def __init__(self, t: Floats, degree: int, period: float) -> None:
+    The upper bound belongs to the last interval if `closed`, and else to the right tail.
+    """
+
+    def __init__(self, t: Floats, degree: int, period: float, closed: bool = True) -> None:
         self.period = period
         self.spans, self.edges, self.left, self.width = find_cells(t, degree)
+        if not closed:
+            self.edges[-2] = self.left[-1]
         self._lookup = build_lookup(self.edges, self.left)
 
     @property
@@ -183,19 +179,19 @@ def locate(
         # Every x takes as many steps as the fullest slot needs, so no branch is mispredicted.
         step = first_step
         while step:
-            cell += step * np.uint64(point >= edges[min(cell + step, end)])
+            ahead = cell + step
+            cell += step * np.uint64(point >= edges[ahead if ahead < end else end])
             step >>= np.uint64(1)
         cells[i], u[i] = cell, (point - left[cell]) / width[cell]
     return cells, u
 
 
 @loop
-def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, degree: int) -> Floats:
-    """The degree + 1 B-splines of each cell, by the Cox–de Boor recurrence on polynomials."""
-    pieces = np.zeros((spans.size, degree + 1, degree + 1))
+def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, pieces: Out3) -> None:
+    """Fill zeroed pieces with each cell's B-splines, by Cox–de Boor's recurrence on polynomials."""
     for c in range(spans.size):
         pieces[c, 0, 0] = 1
-        for k in range(1, degree + 1):
+        for k in range(1, pieces.shape[1]):
             for power in range(k, -1, -1):
                 rising = 0.0
                 for f in range(k):
@@ -205,7 +201,6 @@ def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, degree: int) -> Fl
                     pieces[c, power, f] = rising + (stop - left[c]) * same - raised
                     rising = (left[c] - start) * same + raised
                 pieces[c, power, k] = rising
-    return pieces
 
 
 @loop

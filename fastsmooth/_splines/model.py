@@ -1,8 +1,8 @@
 """The model of regression and penalized splines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,10 +14,9 @@ from fastsmooth._pickle import State
 from fastsmooth._splines.curves import Curves, solve_curves
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.sandwich import piece_covariance, variance_at
-from fastsmooth._splines.shapes import Projection
+from fastsmooth._splines.shapes import constrain
 from fastsmooth._splines.space import Space
-from fastsmooth._splines.summary import Summary, summarise
-from fastsmooth._splines.system import System
+from fastsmooth._splines.system import System, systems_of
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,10 @@ class SolvedModel(Model):
         return self.curves.rss
 
 
+Build = Callable[[Sample, Solved], SolvedModel]
+"""A type of model: the one for rows in memory, or for rows on Dask."""
+
+
 class SplineModel(SolvedModel):
     """Regression or penalized splines of a sample in memory."""
 
@@ -80,7 +83,7 @@ class SplineModel(SolvedModel):
         self._refuse_shapes()
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
-        (summary,) = summaries_of(Rows(replace(sample, w=np.ascontiguousarray(weights))), [space])
+        (summary,) = Rows(replace(sample, w=np.ascontiguousarray(weights))).summaries([space])
         covariance = piece_covariance(*self._recursion, summary.r)
         return variance_at(space.mesh, covariance, x, deriv)
 
@@ -123,17 +126,6 @@ class SplineModel(SolvedModel):
             )
 
 
-def summaries_of(rows: Rows, spaces: list[Space]) -> list[Summary]:
-    """The rows' summary on each space."""
-    return rows.totals([partial(summarise, space.mesh, space.degree + 1) for space in spaces])
-
-
-def systems_of(rows: Rows, spaces: list[Space], order: int | None) -> list[System]:
-    """The rows' system on each space."""
-    pairs = zip(spaces, summaries_of(rows, spaces), strict=True)
-    return [System(space, order, summary) for space, summary in pairs]
-
-
 def solve(
     system: System, lam: float, shapes: tuple[str, ...], columns: Ints
 ) -> Iterator[tuple[Ints, Solved]]:
@@ -143,10 +135,7 @@ def solve(
     if not shapes:
         yield columns, Solved(curves, system)
         return
-    projection = Projection(system, lam, shapes)
-    for k in range(columns.size):
-        one = slice(k, k + 1)
-        own = {"pieces": curves.pieces[..., one], "centre": curves.centre[one]}
-        free = replace(curves, **own, rss=curves.rss[one])
-        shaped = projection.apply(free, system.summary.take(columns[one]))
-        yield columns[one], Solved(shaped, system, shapes)
+    for column, shaped in zip(
+        columns[:, None], constrain(curves, system, shapes, columns), strict=True
+    ):
+        yield column, Solved(shaped, system, shapes)

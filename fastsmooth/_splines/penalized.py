@@ -10,15 +10,13 @@ from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.model import Model, Problem, by_value
 from fastsmooth._core.search import Scores
 from fastsmooth._core.threads import run
-from fastsmooth._splines.curves import column_blocks
 from fastsmooth._splines.knots import KnotOptions
-from fastsmooth._splines.model import solve, systems_of
-from fastsmooth._splines.regression import Build, lowered_system
+from fastsmooth._splines.model import Build, solve
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.scoring import Trial, score_trials
 from fastsmooth._splines.shapes import check_space
 from fastsmooth._splines.space import Space
-from fastsmooth._splines.system import System
+from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv", "reml")
 
@@ -50,7 +48,20 @@ class PenalizedProblem(Problem):
         return self.system.scan()
 
     def score(self, values: Floats) -> Scores:
-        return score_lams(self.rows, self.system, self.options.criterion, values)
+        system, m = self.system, self.rows.sample.y.shape[1]
+        scores = np.full((2, len(values), m), np.nan)
+        alike = values.shape[1] == 1
+
+        def score(columns: Ints) -> None:
+            # Curves that ask for the same λ share their rotations.
+            groups = [columns] if alike else list(columns[:, None])
+            trials = [Trial(system, values[:, 0 if alike else j[0]], j) for j in groups]
+            each = score_trials(self.rows, self.options.criterion, trials)
+            scores[..., columns] = np.concatenate(each, axis=2)
+
+        asked = np.flatnonzero(np.broadcast_to(~np.isnan(values[0]), m))
+        run(score, system.blocks(asked), parallel=alike)
+        return Scores(*scores)
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
@@ -58,7 +69,7 @@ class PenalizedProblem(Problem):
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         for lam, group in by_value(values, self.rows.sample.y.shape[1]):
             for columns, solved in solve(self.system, lam, self.options.shapes, group):
-                yield columns, self.options.build(self.rows, columns, solved)
+                yield columns, self.options.build(self.rows.take(columns).sample, solved)
 
 
 def _determined(rows: Rows, system: System) -> System:
@@ -78,19 +89,3 @@ def _determined(rows: Rows, system: System) -> System:
                 "bridge a jump; repeat the knots less, or move them"
             )
     return lowered_system(rows, system, rank) if rank < system.free else system
-
-
-def score_lams(rows: Rows, system: System, criterion: str, values: Floats) -> Scores:
-    """`Problem.score`: curves that ask for the same λ share their rotations."""
-    m = rows.sample.y.shape[1]
-    scores = np.full((2, len(values), m), np.nan)
-    asked = np.flatnonzero(np.broadcast_to(~np.isnan(values[0]), m))
-
-    def score(columns: Ints) -> None:
-        trials = [Trial(system, values[:, 0], columns)]
-        if values.shape[1] > 1:
-            trials = [Trial(system, values[:, j[0]], j) for j in columns[:, None]]
-        scores[..., columns] = np.concatenate(score_trials(rows, criterion, trials), axis=2)
-
-    run(score, column_blocks(asked), parallel=values.shape[1] == 1)
-    return Scores(*scores)

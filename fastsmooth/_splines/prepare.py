@@ -1,7 +1,7 @@
 """From the keywords of the two fitting functions to their fitted pieces, wherever the rows are."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,22 +12,17 @@ from fastsmooth._core.options import flag, one_of, whole_number
 from fastsmooth._splines import penalized, regression
 from fastsmooth._splines.growth import CandidateProblem, GrowingProblem
 from fastsmooth._splines.knots import read_counts, read_knot_options
+from fastsmooth._splines.model import Build
 from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions
-from fastsmooth._splines.regression import Build, RegressionProblem
+from fastsmooth._splines.regression import RegressionProblem
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.shapes import read_shapes
 
 
-class Backend(NamedTuple):
-    """How to pass over a sample, and how to make a model of it."""
-
-    rows: Callable[[Sample], Rows]
-    build: Build
-
-
 def regression_pieces(
     data: Data,
-    backend: Backend,
+    rows_of: Callable[[Sample], Rows],
+    build: Build,
     *,
     knots: Any,
     n_knots: Any,
@@ -48,14 +43,15 @@ def regression_pieces(
         given = np.full((1, 1), float(options.knots.size))
 
     def prepare(sample: Sample) -> Problem:
-        return RegressionProblem(backend.rows(sample), options, criterion, backend.build)
+        return RegressionProblem(rows_of(sample), options, criterion, build)
 
     return fit_curves(data, prepare, given, shared)
 
 
 def penalized_pieces(
     data: Data,
-    backend: Backend,
+    rows_of: Callable[[Sample], Rows],
+    build: Build,
     *,
     knots: Any,
     n_knots: Any,
@@ -80,7 +76,7 @@ def penalized_pieces(
             f"Pass penalty_order={degree}, or a higher degree"
         )
     shapes = read_shapes(shape, placing.degree, period is not None)
-    options = PenaltyOptions(placing, order, criterion, df is not None, shapes, backend.build)
+    options = PenaltyOptions(placing, order, criterion, df is not None, shapes, build)
     counts = read_counts(n_knots, knots, data.y.shape[1])
     given = read_lam_or_df(lam, df, data.y.shape[1])
     if counts is not None and counts.shape[1] > 1:
@@ -90,7 +86,7 @@ def penalized_pieces(
         )
 
     def prepare(sample: Sample) -> Problem:
-        rows = backend.rows(sample)
+        rows = rows_of(sample)
         if knots is not None:
             return PenalizedProblem(rows, placing.given_space(rows), options)
         if counts is None:

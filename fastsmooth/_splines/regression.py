@@ -1,28 +1,25 @@
 """Choosing and fitting a regression spline. The amount of smoothing is the number of knots."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.model import Model, Problem, by_value
 from fastsmooth._core.search import Scores
-from fastsmooth._splines.curves import column_blocks, solve_curves
+from fastsmooth._splines.curves import solve_curves
 from fastsmooth._splines.knots import KnotOptions
-from fastsmooth._splines.model import Solved, systems_of
+from fastsmooth._splines.model import Build, Solved
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.scoring import Trial, score_trials
-from fastsmooth._splines.system import System
+from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv")
 _MOST_SCANNED_KNOTS = 2000
 _ALL_COUNTS_UP_TO = 12
 _GROWTH = 1.25
-
-Build = Callable[[Rows, Ints, Solved], Model]
-"""Makes the model of some columns of the rows."""
 
 
 @dataclass
@@ -49,7 +46,8 @@ class RegressionProblem(Problem):
 
     def score(self, values: Floats) -> Scores:
         systems = self._systems_for(values[:, 0].tolist())
-        blocks = column_blocks(np.arange(self.rows.sample.y.shape[1]))
+        finest = max(systems, key=lambda system: system.space.size)
+        blocks = finest.blocks(np.arange(self.rows.sample.y.shape[1]))
         each = [
             score_trials(self.rows, self.criterion, [Trial(s, np.zeros(1), block) for s in systems])
             for block in blocks
@@ -61,8 +59,8 @@ class RegressionProblem(Problem):
             (system,) = self._systems_for([count])
             curves = solve_curves(system, 0.0, columns)
             if curves is None:
-                raise undetermined(system, self.options)
-            yield columns, self.build(self.rows, columns, Solved(curves, system))
+                raise _undetermined(system, self.options)
+            yield columns, self.build(self.rows.take(columns).sample, Solved(curves, system))
 
     def _systems_for(self, counts: list[float]) -> list[System]:
         new = [count for count in dict.fromkeys(counts) if count not in self._systems]
@@ -77,15 +75,7 @@ class RegressionProblem(Problem):
         return [self._systems[count] for count in counts]
 
 
-def lowered_system(rows: Rows, system: System, order: int | None) -> System:
-    """The polynomial through the few distinct x of a system that asks for more than they hold."""
-    space = system.space
-    ends = "linear" if space.ends == "natural" else space.ends
-    lower = replace(space, knots=np.empty(0), degree=system.summary.rank - 1, ends=ends)
-    return systems_of(rows, [lower], order)[0]
-
-
-def undetermined(system: System, options: KnotOptions) -> ValueError:
+def _undetermined(system: System, options: KnotOptions) -> ValueError:
     """The error for knots that the data cannot carry."""
     space, rank = system.space, system.summary.rank
     where = f"too few distinct x in the interval {options.interval(*system.loosest_interval())}"

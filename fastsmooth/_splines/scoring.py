@@ -9,10 +9,11 @@ import numpy as np
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.model import ratio
 from fastsmooth._core.search import Scores
-from fastsmooth._splines.curves import uncentred
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.summary import press
 from fastsmooth._splines.system import System
+
+_NEEDS = {"loocv": ("curves", "roots"), "gcv": ("rss",), "reml": ("objective", "pivots")}
 
 
 class Trial(NamedTuple):
@@ -23,32 +24,37 @@ class Trial(NamedTuple):
     columns: Ints
 
 
+def gcv(rss: Floats, df: Floats, n: int) -> Floats:
+    """The GCV score times the total weight, with a row for each df."""
+    slack = 1 - df[:, None] / n
+    return ratio(rss, np.where(slack > 1e-9, slack**2, 0))
+
+
 def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Scores]:
     """Each trial's scores and df, of shape (values of λ, columns). Undetermined fits score inf."""
     n, weight = rows.sample.x.size, rows.sample.total_weight
-    fields = {"loocv": ("curves", "roots"), "gcv": ("rss",), "reml": ("objective", "pivots")}
     results, passes = [], {}
     for k, (system, lams, columns) in enumerate(trials):
         summary = system.summary.take(columns)
         checked = ("roots", "pivots") if system.order is None else ()
-        df, *found = system.solve(lams, summary, "df", *fields[criterion], *checked)
-        scores = np.full((lams.size, columns.size), np.inf)
+        df, *found = system.solve(lams, summary, "df", *_NEEDS[criterion], *checked)
+        totals = np.full((lams.size, columns.size), np.inf)
         if checked and not system.determines(found[-2][0], found[-1][0]):
             df[:] = system.space.size
         elif criterion == "loocv":
-            curves = uncentred(found[0], summary.centre)
-            passes[k] = partial(press, system.space.mesh, curves, found[1], columns)
+            mesh = system.space.row_mesh
+            passes[k] = partial(press, mesh, found[0], summary.centre, found[1], columns)
         elif criterion == "gcv":
-            slack = 1 - df[:, None] / n
-            scores = ratio(found[0] / weight, np.where(slack > 1e-9, slack**2, 0))
+            totals = gcv(found[0], df, n)
         else:
             growth = system.log_det(lams, found[1]) / max(n - system.free, 1)
-            scores = found[0] / weight * np.exp(np.minimum(growth, 300))[:, None]
-        results.append((scores, np.rint(df) if checked else df, summary.rounding()))
-    for k, total in zip(passes, rows.totals(list(passes.values())), strict=True):
-        results[k][0][:] = np.where(np.isnan(total), np.inf, total / weight)
-    # Scores at the level of rounding tie, so that the smoothest such fit is taken.
+            totals = found[0] * np.exp(np.minimum(growth, 100))[:, None]
+        df = (np.rint(df) if checked else df)[:, None].repeat(columns.size, axis=1)
+        results.append((totals, df, summary.rounding))
+    for k, totals in zip(passes, rows.totals(list(passes.values())), strict=True):
+        results[k][0][:] = np.where(np.isnan(totals), np.inf, totals)
+    # Scores at the level of rounding tie at 0, so that the smoothest such fit is taken.
     return [
-        Scores(np.maximum(scores, rounding), np.broadcast_to(df[:, None], scores.shape))
-        for scores, df, rounding in results
+        Scores(np.where(totals <= weight * rounding, 0, totals / weight), df)
+        for totals, df, rounding in results
     ]

@@ -1,24 +1,22 @@
 """Monotone, convex, concave and nonnegative fits.
 
-The constraints are on B-spline coefficients, so they hold between the data too. The constrained fit
-is the nearest point to the free one that meets them, in the metric of BᵀWB + λΩ. That projection
-is the dual of a nonnegative least-squares problem (Lawson and Hanson), which SciPy solves.
+The constraints are on B-spline coefficients, so they hold between the data too.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
+from fastsmooth._core.compile import Ints
 from fastsmooth._core.options import one_of
+from fastsmooth._splines.constraints import Cone, Projection, margins
 from fastsmooth._splines.curves import Curves
 from fastsmooth._splines.space import Space
-from fastsmooth._splines.summary import Summary
 from fastsmooth._splines.system import System
 
 MAX_SHAPE_KNOTS = 1000
-"""The projection is dense, so its time grows as the cube of the number of knots."""
+"""The problem is dense, so its time grows as the cube of the number of knots."""
 
 _RULES = {
     "increasing": (1, 1),
@@ -28,8 +26,6 @@ _RULES = {
     "nonnegative": (0, 1),
 }
 """The order of the derivative that each shape constrains, and its sign."""
-
-_NEGLIGIBLE = 1e-11
 
 
 def read_shapes(shape: Any, degree: int, periodic: bool) -> tuple[str, ...]:
@@ -63,73 +59,28 @@ def check_space(space: Space, shapes: tuple[str, ...]) -> None:
         )
 
 
-class Projection:
-    """What the constrained fits of one system at one λ share."""
+def constrain(
+    free: Curves, system: System, shapes: tuple[str, ...], columns: Ints
+) -> Iterator[Curves]:
+    """Each of the free fits of some columns, under the shapes.
 
-    def __init__(self, system: System, lam: float, shapes: tuple[str, ...]) -> None:
-        self._space = system.space
-        self._differences = _differences(self._space, shapes)
-        self._moves = _moves(*system.recursion(lam))
-        coefficients = self._space.coefficients(self._moves)
-        normals = self._differences @ coefficients
-        lengths = np.linalg.norm(normals, axis=1)
-        # What the penalty has already forced to 0, such as a line's curvature, is only rounding.
-        self._live = lengths > _NEGLIGIBLE * (
-            np.abs(self._differences) @ np.linalg.norm(coefficients, axis=1)
-        )
-        self._lengths = lengths[self._live]
-        self._normals = normals[self._live] / self._lengths[:, None]
-
-    def apply(self, free: Curves, summary: Summary) -> Curves:
-        """One curve under the constraints. Those that bind count as fixed in its leverage."""
-        from scipy.linalg import null_space
-        from scipy.optimize import nnls
-
-        differences = self._differences[self._live]
-        # Differences do not see the centre, and adding it first would cost them their digits.
-        margins = differences @ self._space.coefficients(free.pieces)[:, 0]
-        margins += np.where((differences >= 0).all(axis=1), free.centre[0], 0)
-        margins /= self._lengths
-        worst = -margins.min(initial=0)
-        if not worst:
-            return free
-        # The shortest move v with normals · v ≥ −margins, scaled to be about 1 long.
-        scale = max(worst, np.sqrt(free.rss[0] + (summary.z**2).sum()))
-        matrix = np.vstack((self._normals.T, -margins / scale))
-        lengths = np.linalg.norm(matrix, axis=0)
-        target = np.eye(1, len(matrix), len(matrix) - 1)[0]
-        multipliers = nnls(matrix / lengths, target, maxiter=100 * margins.size)[0] / lengths
-        residual = matrix @ multipliers - target
-        pieces = free.pieces + self._moves @ (-scale / residual[-1] * residual[:-1, None])
-        left = self._moves @ null_space(self._normals[multipliers > 0], rcond=1e-13)
-        roots = np.linalg.qr(left.transpose(0, 2, 1), mode="r").transpose(0, 2, 1)
+    The constraints that bind count as fixed in its leverage and its df.
+    """
+    signs = dict(_RULES[name] for name in shapes)
+    looseness = (free.roots**2).sum(axis=(1, 2)).max() * system.summary.mass.mean()
+    method = Cone if looseness > system.stiffness(free.lam) else Projection
+    solver = None
+    for k in range(columns.size):
+        curve = free.take(k)
+        if margins(curve, signs).min(initial=0) >= 0:
+            yield curve
+            continue
+        solver = solver or method(system, free.lam, signs)
+        summary = system.summary.take(columns[k : k + 1])
+        pieces, centre, left = solver.solve(curve, summary)
+        roots = np.zeros_like(pieces)
+        if left.size:
+            roots = np.swapaxes(np.linalg.qr(left.transpose(0, 2, 1), mode="r"), 1, 2).copy()
         df = float(np.sum((summary.r @ roots) ** 2))
-        rss = summary.scatter + np.sum((summary.r @ pieces - summary.z) ** 2)
-        if not roots.size:
-            roots = np.zeros_like(pieces)
-        return replace(free, pieces=pieces, roots=np.ascontiguousarray(roots), df=df, rss=rss)
-
-
-def _differences(space: Space, shapes: tuple[str, ...]) -> Floats:
-    """Rows that are not negative on the coefficients of a spline with these shapes."""
-    levels = [np.eye(space.size)]
-    levels.append(np.diff(levels[0], axis=0))
-    if any(_RULES[name][0] == 2 for name in shapes):
-        t, d = space.t, space.degree
-        slopes = levels[1] / (t[d + 1 : -1] - t[1 : -d - 1])[:, None]
-        levels.append(np.diff(slopes, axis=0))
-    return np.vstack([sign * levels[order] for order, sign in map(_RULES.__getitem__, shapes)])
-
-
-def _moves(pieces: Floats, steps: Floats, shocks: Floats) -> Floats:
-    """The pieces of functions that are orthonormal in the metric of BᵀWB + λΩ."""
-    used = shocks.any(axis=1)
-    state = np.zeros((pieces.shape[2], np.count_nonzero(used)))
-    moves = np.empty((*pieces.shape[:2], state.shape[1]))
-    stop = 0
-    for c in reversed(range(len(pieces))):
-        start, stop = stop, stop + np.count_nonzero(used[c])
-        state = steps[c] @ state
-        state[:, start:stop] = shocks[c][:, used[c]]
-        moves[c] = pieces[c] @ state
-    return moves
+        rss = summary.scatter + np.sum((summary.r @ pieces - summary.about(centre).z) ** 2)
+        yield Curves(free.space, free.lam, pieces, centre, roots, df, rss)

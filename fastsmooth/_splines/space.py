@@ -1,14 +1,15 @@
-"""A space of splines, and its B-spline basis as pieces."""
+"""A space of splines: its B-spline basis as pieces, and the way from pieces to other forms."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._pickle import State
-from fastsmooth._splines.mesh import Mesh, bspline_pieces, pascal
+from fastsmooth._splines.mesh import Mesh, bspline_pieces, pascal, substitution
 
 MAX_DEGREE = WIDTH - 1
 """The B-splines of a cell must fit in one SIMD vector."""
@@ -54,6 +55,14 @@ class Space:
         return Mesh(self.t, self.degree, self.period)
 
     @cached_property
+    def row_mesh(self) -> Mesh:
+        """The cells for the fitted rows, with a row on the upper bound in the right tail.
+
+        There it has u = 0. At u = 1 the huge terms of a wide last interval would have to cancel.
+        """
+        return Mesh(self.t, self.degree, self.period, closed=False)
+
+    @cached_property
     def first(self) -> Ints:
         """The number of the first B-spline in each cell."""
         return self.mesh.spans - self.degree
@@ -61,7 +70,9 @@ class Space:
     def bsplines(self, degree: int) -> Floats:
         """The pieces of the B-splines on these knots, of the space's degree or a lower one."""
         mesh = self.mesh
-        return bspline_pieces(self.t, mesh.spans, mesh.left, mesh.width, degree)
+        pieces = np.zeros((mesh.size, degree + 1, degree + 1))
+        bspline_pieces(self.t, mesh.spans, mesh.left, mesh.width, pieces)
+        return pieces
 
     def with_tails(self, pieces: Floats) -> Floats:
         """Cut the tails down to tangents, in place, where the space asks for that."""
@@ -130,11 +141,35 @@ class Space:
             symmetric[:, 1:] += u[:, None] * symmetric[:, :-1]
         return np.einsum("ik,ikj->ij", symmetric / pascal(d + 1)[:, d], pieces[cells])
 
-    def from_coefficients(self, coefficients: Floats) -> Floats:
-        """The reverse of `coefficients`."""
-        numbers = self.first[:, None] + np.arange(self.degree + 1)
-        return self.pieces @ coefficients[numbers % len(coefficients)]
-
     def truncated_powers(self) -> Ints:
         """The power of (x − knot)₊ for each knot: the degree, and one less for each repeat."""
         return self.degree - (np.arange(self.knots.size) - np.searchsorted(self.knots, self.knots))
+
+
+def to_ppoly(space: Space, pieces: Floats) -> Any:
+    """A `PPoly` of pieces, whose last axis may be missing."""
+    from scipy.interpolate import PPoly
+
+    mesh, q = space.mesh, pieces.shape[1]
+    scales = np.vander(mesh.width, q, increasing=True)
+    taylor = np.moveaxis((pieces.T / scales.T).T, 1, 0)
+    if space.period:
+        return PPoly(taylor[::-1, 1:-1], mesh.left[1:], extrapolate="periodic")
+    if space.ends == "polynomial":
+        return PPoly(taylor[::-1, 1:-1], mesh.left[1:])
+    # Each straight tail gets an interval of its own, which SciPy then continues.
+    reach = space.high - space.low
+    breaks = np.concatenate(([space.low - reach], mesh.left[1:], [space.high + reach]))
+    if q > 1:
+        taylor[0, 0] += taylor[1, 0] * (breaks[0] - space.low)
+    return PPoly(taylor[::-1], breaks)
+
+
+def truncated_power_coefficients(space: Space, pieces: Floats) -> Floats:
+    """The first interval's polynomial in powers of x, then the jump that each knot brings."""
+    mesh, q = space.mesh, pieces.shape[1]
+    about_zero = substitution(q, -mesh.left[1:2] / mesh.width[1], 1 / mesh.width[1:2])[0]
+    cells, powers = np.searchsorted(mesh.left[1:-1], space.knots) + 1, space.truncated_powers()
+    after = pieces[cells, powers] / (mesh.width[cells] ** powers)[:, None]
+    before = (pascal(q) @ pieces)[cells - 1, powers] / (mesh.width[cells - 1] ** powers)[:, None]
+    return np.vstack((about_zero @ pieces[1], after - before))

@@ -9,7 +9,6 @@ from fastsmooth._core.arrays import as_floats
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import read_data
 from fastsmooth._splines.mesh import penalty_rows
-from fastsmooth._splines.model import summaries_of
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.space import Space
 
@@ -55,7 +54,7 @@ def lam_from_spar(
     sample = data.sample(np.arange(1))
     breaks = _knots_of_r(sample.x)
     space = Space(breaks[1:-1], breaks[0], breaks[-1], 3, "polynomial")
-    (summary,) = summaries_of(Rows(sample), [space])
+    (summary,) = Rows(sample).summaries([space])
     numbers = (space.first[:, None] + np.arange(4)).ravel()
     fit, roughness = (
         np.bincount(numbers, (rows**2).sum(axis=1).ravel())[2:-3].sum()

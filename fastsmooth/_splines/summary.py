@@ -4,6 +4,7 @@ Both take any chunk of rows and give something small that adds up across chunks.
 first grouped by cell, so that the arithmetic runs along the rows in SIMD lanes.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -16,12 +17,14 @@ from fastsmooth._core.compile import (
     In2,
     Ints,
     IntsIn,
+    IntsOut,
+    Out,
     Out2,
     Out3,
     inline,
     loop,
 )
-from fastsmooth._core.data import Sample, take_columns
+from fastsmooth._core.data import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._core.lanes import WIDTH, Lanes, lane, load, splat, store, where_less
 from fastsmooth._splines.mesh import BLOCK, Mesh, substitution
 
@@ -73,10 +76,15 @@ class Summary:
         """The number of distinct x, counting at most q in a cell."""
         return int(np.count_nonzero(self.r.diagonal(axis1=1, axis2=2)))
 
+    @property
+    def spread(self) -> Floats:
+        """The weighted mean of (y − centre)² for each curve."""
+        return (self.scatter + np.einsum("cpj,cpj->j", self.z, self.z)) / self.mass.sum()
+
+    @property
     def rounding(self) -> Floats:
         """The mean squared error of each curve that rounding alone may cause."""
-        squares = self.scatter + np.einsum("cpj,cpj->j", self.z, self.z)
-        return (2e-15 * self.centre) ** 2 + 1e-27 * squares / self.mass.sum()
+        return (2e-15 * self.centre) ** 2 + 1e-27 * self.spread
 
     def about(self, centre: Floats) -> "Summary":
         """The same rows with another centre."""
@@ -104,49 +112,55 @@ class Summary:
         return total
 
     def _absorb(self, rows: Floats, targets: Floats, starts: Ints) -> None:
+        """Fold in the rows of triangles, of which ``starts[c]`` is the first for cell c."""
         _, q, m = self.z.shape
-        rows, targets = rows.reshape(-1, q), targets.reshape(-1, m)
-        _absorb_rows(rows, targets, q * starts, self.r, self.z, self.scatter[None])
+        given = np.concatenate((rows, targets), axis=2).reshape(-1, q + m)
+        data = np.empty(0), given, UNIT_WEIGHTS, np.zeros(q + m), np.arange(len(given))
+        _absorb(*data, q * starts, self.r, self.z, self.scatter)
 
 
 def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
     """The summary of a sample, centred on its first row so that a large offset costs no digits."""
     total = Summary.empty(mesh.size, q, sample.y[0].copy(), sample.x.size)
-    for rows, cells, u in mesh.blocks(sample.x, _block_size(mesh)):
-        data = u, sample.y[rows], sample.w[rows], total.centre
-        _absorb_points(*data, *_group(cells, mesh.size), total.r, total.z, total.scatter[None])
+    for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
+        data = u, sample.y[rows], sample.w[rows], total.centre, order, starts
+        _absorb(*data, total.r, total.z, total.scatter)
     return total
 
 
-def press(mesh: Mesh, curves: Floats, roots: Floats, columns: Ints, sample: Sample) -> Floats:
+def press(
+    mesh: Mesh, curves: Floats, centre: Floats, roots: Floats, columns: Ints, sample: Sample
+) -> Floats:
     """Σ w (r / (1 − leverage))² for k fits of some columns of y; NaN or inf if a leverage is 1.
 
-    `curves` and `roots` are stacks of k arrays of pieces; a leverage is w Σ root(x)².
+    `curves`, less their `centre`, and `roots` are stacks of k arrays of pieces. A leverage is
+    w Σ root(x)².
     """
     total = np.zeros((len(curves), columns.size))
-    for rows, cells, u in mesh.blocks(sample.x, _block_size(mesh)):
+    for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
         y = take_columns(sample.y[rows], columns)
-        _add_press(u, y, sample.w[rows], *_group(cells, mesh.size), curves, roots, total)
+        _add_press(u, y, sample.w[rows], centre, order, starts, curves, roots, total)
     return total
 
 
-def _block_size(mesh: Mesh) -> int:
-    return min(max(2 * BLOCK, 128 * mesh.size), 16 * BLOCK)
+def _grouped_blocks(mesh: Mesh, x: Floats) -> Iterator[tuple[slice, Floats, Ints, Ints]]:
+    """Blocks of rows: their u, their order by cell, and where each cell starts in that order."""
+    for rows, cells, u in mesh.blocks(x, min(max(2 * BLOCK, 128 * mesh.size), 16 * BLOCK)):
+        order, starts = np.empty(cells.size, np.int64), np.zeros(mesh.size + 2, np.int64)
+        _counting_sort(cells, order, starts)
+        yield rows, u, order, starts
 
 
 @loop
-def _group(cells: IntsIn, count: int) -> tuple[Ints, Ints]:
-    """A counting sort: the rows in the order of their cells, and where each cell's rows start."""
-    order, starts = np.empty(cells.size, np.int64), np.zeros(count + 2, np.int64)
+def _counting_sort(cells: IntsIn, order: IntsOut, starts: IntsOut) -> None:
     for i in range(cells.size):
         starts[np.uint64(cells[i] + 2)] += 1
-    for c in range(count):
-        starts[c + 2] += starts[c + 1]
+    for c in range(2, starts.size):
+        starts[c] += starts[c - 1]
     for i in range(cells.size):
         following = np.uint64(cells[i] + 1)
         place = starts[following]
         order[np.uint64(place)], starts[following] = i, place + 1
-    return order, starts
 
 
 @inline
@@ -169,92 +183,60 @@ def _dot(work: Floats, a: int, b: int, count: int) -> float:
     return _total(total)
 
 
-@inline
-def _reflect(
-    work: Floats, k: int, j: int, count: int, head: float, norm: float, top: float
-) -> float:
-    """Apply the reflection in (head, work[k]) to (top, work[j]), and return the new top."""
-    step = (head * top + _dot(work, k, j, count)) / (norm * head)
-    for i in range(0, count, WIDTH):
-        store(work, j * _RUN + i, load(work, j * _RUN + i) - step * load(work, k * _RUN + i))
-    return step * head - top
-
-
 @loop
-def _reduce_powers(work: Out2, count: int, r: Out3, c: int) -> None:
-    """Fold new rows, the columns of work[:q], into r[c] by Householder's reflections.
-
-    The reflections stay in work[:q], and their heads in work[q + 1]: 0 for one that was skipped.
-    """
-    q = r.shape[1]
-    for k in range(q):
-        squares, above = _dot(work, k, k, count), 0.0
-        for i in range(k):
-            above += r[c, i, k] * r[c, i, k]
-        work[q + 1, k] = 0
-        if r[c, k, k] > 0 or squares > _NOISE * _NOISE * above:
-            norm = np.sqrt(r[c, k, k] * r[c, k, k] + squares)
-            work[q + 1, k], r[c, k, k] = r[c, k, k] + norm, norm
-            for j in range(k + 1, q):
-                r[c, k, j] = _reflect(work, k, j, count, work[q + 1, k], norm, r[c, k, j])
-
-
-@inline
-def _reduce_curve(work: Floats, count: int, r: Floats, z: Floats, c: int, j: int) -> float:
-    """Fold the new rows' targets, work[q], into z[c, :, j]; return the squares that are left."""
-    q = r.shape[1]
-    for k in range(q):
-        if work[q + 1, k]:
-            z[c, k, j] = _reflect(work, k, q, count, work[q + 1, k], r[c, k, k], z[c, k, j])
-    return _dot(work, q, q, count)
-
-
-@loop
-def _absorb_points(
-    u: In, y: In2, w: In, centre: In, order: IntsIn, starts: IntsIn, r: Out3, z: Out3, scatter: Out2
+def _absorb(
+    u: In, y: In2, w: In, centre: In, order: IntsIn, starts: IntsIn, r: Out3, z: Out3, scatter: Out
 ) -> None:
+    """Fold the rows √w (1, u, u², …, y − centre) into r and z by Householder's reflections.
+
+    With an empty u, the first q columns of y stand in for its powers.
+    """
     cells, q, m = z.shape
-    work = np.empty((q + 4, _RUN))
-    points, roots = q + 2, q + 3
+    made = q if u.size else 0
+    # A row of `work` holds a column: first the q reflections, then the curve that is in hand.
+    work = np.empty((q + 5, _RUN))
+    heads, points, roots, powers = q + 1, q + 2, q + 3, q + 4
     for c in range(cells):
         for start in range(starts[c], starts[c + 1], _RUN):
             count = min(_RUN, starts[c + 1] - start)
             _clear_padding(work, points, count)
-            _clear_padding(work, roots, count)
+            _clear_padding(work, powers, count)
             for i in range(count):
                 row = np.uint64(order[np.uint64(start + i)])
-                work[points, i], work[roots, i] = u[row], np.sqrt(w[row]) if w.size else 1.0
-            for i in range(0, count, WIDTH):
-                power = load(work, roots * _RUN + i)
-                for k in range(q):
-                    store(work, k * _RUN + i, power)
-                    power *= load(work, points * _RUN + i)
-            _reduce_powers(work, count, r, c)
-            for j in range(m):
-                _clear_padding(work, q, count)
-                for i in range(count):
-                    row = np.uint64(order[np.uint64(start + i)])
-                    work[q, i] = (y[row, j] - centre[j]) * work[roots, i]
-                scatter[0, j] += _reduce_curve(work, count, r, z, c, j)
-
-
-@loop
-def _absorb_rows(rows: In2, targets: In2, starts: IntsIn, r: Out3, z: Out3, scatter: Out2) -> None:
-    cells, q, m = z.shape
-    work = np.empty((q + 2, _RUN))
-    for c in range(cells):
-        for start in range(starts[c], starts[c + 1], _RUN):
-            count = min(_RUN, starts[c + 1] - start)
-            for k in range(q):
-                _clear_padding(work, k, count)
-                for i in range(count):
-                    work[k, i] = rows[start + i, k]
-            _reduce_powers(work, count, r, c)
-            for j in range(m):
-                _clear_padding(work, q, count)
-                for i in range(count):
-                    work[q, i] = targets[start + i, j]
-                scatter[0, j] += _reduce_curve(work, count, r, z, c, j)
+                work[points, i] = u[row] if made else 0.0
+                work[roots, i] = work[powers, i] = np.sqrt(w[row]) if w.size else 1.0
+            for j in range(q + m):
+                here = min(j, q)
+                if j < made:
+                    for i in range(0, count, WIDTH):
+                        power = load(work, powers * _RUN + i)
+                        store(work, here * _RUN + i, power)
+                        store(work, powers * _RUN + i, power * load(work, points * _RUN + i))
+                else:
+                    _clear_padding(work, here, count)
+                    column = np.uint64(j - made)
+                    for i in range(count):
+                        value = y[np.uint64(order[np.uint64(start + i)]), column]
+                        work[here, i] = (value - centre[column]) * work[roots, i]
+                tops, place = (r, j) if j < q else (z, j - q)
+                above = 0.0
+                for k in range(here):
+                    head, top = work[heads, k], tops[c, k, place]
+                    if head:
+                        step = (head * top + _dot(work, k, here, count)) / (r[c, k, k] * head)
+                        for i in range(0, count, WIDTH):
+                            at = here * _RUN + i
+                            store(work, at, load(work, at) - step * load(work, k * _RUN + i))
+                        tops[c, k, place] = top = step * head - top
+                    above += top * top
+                squares = _dot(work, here, here, count)
+                if j >= q:
+                    scatter[place] += squares
+                elif r[c, j, j] > 0 or squares > _NOISE * _NOISE * above:
+                    norm = np.sqrt(r[c, j, j] * r[c, j, j] + squares)
+                    work[heads, j], r[c, j, j] = r[c, j, j] + norm, norm
+                else:
+                    work[heads, j] = 0
 
 
 @inline
@@ -271,7 +253,15 @@ def _horner(pieces: Floats, fit: int, c: int, j: int, u: Lanes) -> Lanes:
 
 @loop
 def _add_press(
-    u: In, y: In2, w: In, order: IntsIn, starts: IntsIn, curves: In4, roots: In4, total: Out2
+    u: In,
+    y: In2,
+    w: In,
+    centre: In,
+    order: IntsIn,
+    starts: IntsIn,
+    curves: In4,
+    roots: In4,
+    total: Out2,
 ) -> None:
     fits, cells, _, m = curves.shape
     work = np.empty((fits + 3, _RUN))  # first each fit's w / (1 − leverage)²
@@ -297,7 +287,7 @@ def _add_press(
             for j in range(m):
                 _clear_padding(work, spare, count)
                 for i in range(count):
-                    work[spare, i] = y[np.uint64(order[np.uint64(start + i)]), j]
+                    work[spare, i] = y[np.uint64(order[np.uint64(start + i)]), j] - centre[j]
                 for fit in range(fits):
                     squares = splat(0.0)
                     for i in range(0, count, WIDTH):

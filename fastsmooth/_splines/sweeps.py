@@ -43,13 +43,15 @@ def _rotate_in(triangle: Out, at: int, s: int, length: int, rows: Out, row: int)
 
 @loop
 def forward(
-    pieces: In3, links: In3, drops: IntsIn, penalty: In3, r: In3, z: In3, root_lam: In, least: Out2
+    pieces: In3, links: In3, drops: IntsIn, penalty: In3, r: In3, z: In3, root_lam: In, factor: Out
 ) -> Floats:
-    """The triangle of each cell with its m targets, flat. Add the minimum reached to `least`."""
+    """Fill a zeroed `factor` with each cell's triangle and m targets. Return the minima reached."""
     cells, q, s = pieces.shape
     m = z.shape[2]
     length = s + m
-    factor, row = np.zeros(cells * s * length * WIDTH), np.empty(length * WIDTH)
+    least, row = np.empty(m * WIDTH), np.empty(length * WIDTH)
+    for j in range(m):
+        _put(least, j, splat(0.0))
     for c in range(cells):
         here, before = c * s * length, (c - 1) * s * length
         carried = s - drops[c - 1] if c else 0
@@ -79,11 +81,11 @@ def forward(
             else:
                 for j in range(length):
                     entry = splat(penalty[c, i - carried - q, j] if j < s else 0.0)
-                    _put(row, j, entry * _get(root_lam, 0))
+                    _put(row, j, entry * load(root_lam, 0))
             _rotate_in(factor, here, s, length, row, 0)
             for j in range(m):
                 _put(least, j, _get(least, j) + _get(row, s + j) * _get(row, s + j))
-    return factor
+    return least
 
 
 @loop
@@ -100,7 +102,7 @@ def backward(
     length = s + m
     out = np.empty(cells * q * length * WIDTH)
     # The curves' states, the roots carried back, and a new root for each number dropped.
-    following, states = np.zeros((length + s) * s * WIDTH), np.empty((length + s) * s * WIDTH)
+    following, states = np.empty((length + s) * s * WIDTH), np.empty((length + s) * s * WIDTH)
     inverses = np.empty(s * WIDTH)
     for c in range(cells - 1, -1, -1):
         here, drop = c * s * length, drops[c]

@@ -1,6 +1,7 @@
 """The penalized least-squares problem that a summary poses, for any λ from 0 to infinity."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastsmooth._core.search import invert_df
 from fastsmooth._core.threads import run
 from fastsmooth._splines.chain import Chain, bspline_chain, stiff_chain
 from fastsmooth._splines.mesh import penalty_rows
+from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.summary import Summary
 
@@ -19,6 +21,7 @@ _LOWEST, _NEGLIGIBLE, _SWITCH, _FIRST_SCANNED = 1e-26, 1e-13, 1e-6, 1e-4
 # Multiples of the total weight, which is about the λ that leaves only the unpenalised functions.
 _ALWAYS_SAFE, _LAST_SCANNED, _CEILING = 1e-19, 10, 1e60
 _MOST_SCANNED = 12 * WIDTH
+_CURVES_AT_ONCE, _CELLS_AT_ONCE = 64, 1 << 13
 _LARGEST_VARIANCE = 1e21
 """Of a cell's polynomial, times the cell's weight. Rounding errors grow as its square root."""
 
@@ -61,6 +64,11 @@ class System:
                 result[batch] = value
         return results
 
+    def blocks(self, columns: Ints) -> list[Ints]:
+        """Columns in blocks that the sweeps take at once, so that their triangles stay small."""
+        size = min(max(_CELLS_AT_ONCE // self.space.mesh.size, 1), _CURVES_AT_ONCE)
+        return [columns[k : k + size] for k in range(0, columns.size, size)]
+
     def df_at(self, lams: Floats) -> Floats:
         """The degrees of freedom."""
         return self.solve(lams, self._one_curve, "df")[0]
@@ -90,7 +98,7 @@ class System:
     @cached_property
     def jumps(self) -> int:
         """How many jumps in the derivatives below the penalty's are let in by repeated knots."""
-        return int(np.count_nonzero(self.space.truncated_powers() < self.order))
+        return int(np.count_nonzero(self.space.truncated_powers() < (self.order or 0)))
 
     def scan(self) -> Floats:
         """Values of λ from nearly no smoothing to the most, on a lattice that all meshes share."""
@@ -123,6 +131,10 @@ class System:
     def reachable(self, lam: float) -> float:
         """The λ itself, or the smallest that keeps some digits where the data leave much open."""
         return max(lam, self._floor * self._unit) if lam < self._safe * self._unit else lam
+
+    def stiffness(self, lam: float) -> float:
+        """How many times the penalty outweighs the rows, in the cell where it does so most."""
+        return min(lam, _CEILING * self._weight * self._unit) / self._unit / self._onset
 
     def is_projection(self, lam: float, df: float) -> bool:
         """Whether a fit has reached its limit at λ = 0."""
@@ -191,12 +203,14 @@ class System:
         if self.determines(alone.roots[0], alone.pivots[0]):
             return 0.0
         lams = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
-        roots, pivots, df = self._solve(lams, self._one_curve, "roots", "pivots", "df")
-        sound = np.logical_and.accumulate([*map(self.determines, roots, pivots)])
-        last = max(np.count_nonzero(sound) - 1, 0)
+        roots, df = self._solve(lams, self._one_curve, "roots", "df")
+        # Wide gaps make the variance huge, which does harm only if it has to cancel at the rows.
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = ((np.abs(self.summary.r) @ np.abs(roots)) ** 2).sum(axis=(2, 3)).max(axis=1)
+        last = max(int(np.logical_and.accumulate(terms < _LARGEST_VARIANCE).sum()) - 1, 0)
         # Once df has reached its limit, a smaller λ only adds rounding error.
         arrived = (lams <= _NEGLIGIBLE * self._onset) & (np.abs(df - np.rint(df[last])) < 1e-10)
-        return float(lams[min(arrived.argmax(), last) if arrived.any() else last])
+        return float(lams[min(int(arrived.argmax()), last) if arrived.any() else last])
 
     @cached_property
     def _safe(self) -> float:
@@ -230,3 +244,17 @@ class System:
             for chain in (self._stiff_chain, self._bspline_chain)
         )
         return stiff - bspline
+
+
+def systems_of(rows: Rows, spaces: list[Space], order: int | None) -> list[System]:
+    """The rows' system on each space."""
+    pairs = zip(spaces, rows.summaries(spaces), strict=True)
+    return [System(space, order, summary) for space, summary in pairs]
+
+
+def lowered_system(rows: Rows, system: System, order: int | None) -> System:
+    """The polynomial through the few distinct x of a system that asks for more than they hold."""
+    space = system.space
+    ends = "linear" if space.ends == "natural" else space.ends
+    lower = replace(space, knots=np.empty(0), degree=system.summary.rank - 1, ends=ends)
+    return systems_of(rows, [lower], order)[0]

@@ -11,8 +11,8 @@ import numpy as np
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
 from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
-from fastsmooth._splines.model import Solved, SolvedModel
-from fastsmooth._splines.prepare import Backend, penalized_pieces, regression_pieces
+from fastsmooth._splines.model import SolvedModel
+from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.rows import Rows, Task, take_curves, wrap
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import ChunkedModel, DaskFit, map_points
@@ -72,13 +72,6 @@ class _ChunkedSplineModel(SolvedModel, ChunkedModel):
         return self.sample.map(self.curves.leverage, width=1)
 
 
-def _build(rows: Rows, columns: Ints, solved: Solved) -> _ChunkedSplineModel:
-    return _ChunkedSplineModel(rows.take(columns).sample, solved)
-
-
-_ON_DASK = Backend(_ChunkedRows, _build)
-
-
 class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
     """A `fastsmooth.RegressionSplineFit` whose rows stay in Dask: see `DaskFit`."""
 
@@ -127,7 +120,8 @@ def regression_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
-        _ON_DASK,
+        _ChunkedRows,
+        _ChunkedSplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,
@@ -189,7 +183,8 @@ def penalized_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
-        _ON_DASK,
+        _ChunkedRows,
+        _ChunkedSplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.interpolate import CubicSpline, make_lsq_spline
+from scipy.interpolate import BSpline, CubicSpline
+from scipy.sparse.linalg import spsolve
 
 import fastsmooth as fs
 from tests.reference import bsplines as reference
@@ -90,15 +91,15 @@ def test_the_limits_of_lam():
 @pytest.mark.parametrize("n_knots", [30, 10_000])
 def test_large_least_squares_matches_scipy_on_any_number_of_threads(n_knots):
     x = np.random.default_rng(4).random(600_000)
-    y, order = noisy(x), x.argsort()
+    y = noisy(x)
     with fs.threads(1):
         fit = fs.regression_spline(x, y, n_knots=n_knots)
     with fs.threads(3):
         assert (fs.regression_spline(x, y, n_knots=n_knots).coef == fit.coef).all()
     assert_allclose(fit.knots, np.quantile(x, np.linspace(0, 1, n_knots + 2)[1:-1]), rtol=1e-14)
     t = np.r_[[x.min()] * 4, fit.knots, [x.max()] * 4]
-    order = order[np.r_[True, np.diff(x[order]) > 0]]
-    assert_allclose(fit.coef, make_lsq_spline(x[order], y[order], t).c, atol=1e-11)
+    design = BSpline.design_matrix(x, t, 3)
+    assert_allclose(fit.coef, spsolve((design.T @ design).tocsc(), design.T @ y), atol=1e-11)
 
 
 def test_scores_on_the_path_are_the_criteria():

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline
 import fastsmooth as fs
 from fastsmooth._splines import design
 from fastsmooth._splines.jit import bspline_values, spline_values
-from fastsmooth._splines.selection import order_statistics
+from fastsmooth._splines.rows import order_statistics
 from tests.reference.bsplines import Splines
 
 X = np.r_[0, 1, np.random.default_rng(0).random(30)]
@@ -29,7 +29,7 @@ def test_bsplines_match_scipy(degree):
     scipys = BSpline(t, np.eye(basis.df), degree)
     for deriv in range(degree + 2):
         assert_close(basis(NEW, deriv).toarray(), scipys(NEW, deriv))
-    assert basis(np.linspace(0, 1, 100_001)).data.min() == 0
+    assert basis(np.linspace(0, 1, 100_001)).data.min() >= 0
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -1,0 +1,161 @@
+"""Least squares under a shape, as a nonnegative least-squares problem that SciPy solves.
+
+There are two ways to pose it, and each keeps its digits where the other does not. `Projection`
+inverts BᵀWB + λΩ, which fails where little holds the curve. `Cone` multiplies by the penalty, which
+fails where that is huge. Both return pieces of the fit less a centre, and of functions that are
+orthonormal in that metric and keep the binding constraints as they are.
+"""
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._splines.curves import Curves
+from fastsmooth._splines.mesh import penalty_rows
+from fastsmooth._splines.space import Space
+from fastsmooth._splines.summary import Summary
+from fastsmooth._splines.system import System
+
+Signs = dict[int, int]
+"""For each order of derivative that is constrained, its sign."""
+
+_NEGLIGIBLE = 1e-11
+
+
+def differences(space: Space, signs: Signs, coefficients: Floats) -> Floats:
+    """Rows that are not negative, for columns of coefficients of splines with the shape."""
+    levels = [coefficients, np.diff(coefficients, axis=0)]
+    if 2 in signs:
+        levels.append(np.diff(levels[1] / _abscissa_steps(space)[:, None], axis=0))
+    return np.vstack([sign * levels[order] for order, sign in sorted(signs.items())])
+
+
+def margins(curve: Curves, signs: Signs) -> Floats:
+    """How far one curve lies within each constraint."""
+    space = curve.space
+    # Differences do not see the centre, and adding it first would cost them their digits.
+    found = differences(space, signs, space.coefficients(curve.pieces))[:, 0]
+    if 0 in signs:
+        found[: space.size] += curve.centre
+    return found
+
+
+class Projection:
+    """The shortest move from the free fit to one with the shape: Lawson and Hanson's dual."""
+
+    def __init__(self, system: System, lam: float, signs: Signs) -> None:
+        space, self._signs = system.space, signs
+        self._moves = _moves(*system.recursion(lam))
+        coefficients = space.coefficients(self._moves)
+        normals = differences(space, signs, coefficients)
+        lengths = np.linalg.norm(normals, axis=1)
+        # What the penalty has already forced to 0, such as a line's curvature, is only rounding.
+        terms = np.abs(differences(space, signs, np.eye(space.size)))
+        self._live = lengths > _NEGLIGIBLE * (terms @ np.linalg.norm(coefficients, axis=1))
+        self._lengths = lengths[self._live]
+        self._normals = normals[self._live] / self._lengths[:, None]
+
+    def solve(self, free: Curves, summary: Summary) -> tuple[Floats, Floats, Floats]:
+        """The pieces and the centre of one curve's fit, and the functions that are left free."""
+        from scipy.linalg import null_space
+
+        room = margins(free, self._signs)[self._live] / self._lengths
+        if room.min(initial=0) >= 0:
+            return free.pieces, free.centre, self._moves
+        # The shortest move v with normals · v ≥ −room, scaled to be about 1 long.
+        scale = max(-room.min(), np.sqrt(free.rss[0] + (summary.z**2).sum()))
+        matrix = np.vstack((self._normals.T, -room / scale))
+        target = np.eye(1, len(matrix), len(matrix) - 1)[0]
+        multipliers = _nonnegative_solution(matrix, target)
+        residual = matrix @ multipliers - target
+        pieces = free.pieces + self._moves @ (-scale / residual[-1] * residual[:-1, None])
+        left = null_space(self._normals[multipliers > 0], rcond=1e-13)
+        return pieces, free.centre, self._moves @ left
+
+
+class Cone:
+    """The best nonnegative combination of the shape's rays: bumps, steps or hinges."""
+
+    def __init__(self, system: System, lam: float, signs: Signs) -> None:
+        assert system.order is not None
+        space, self._nonnegative = system.space, 0 in signs
+        self._rays = _ray_pieces(space, signs)
+        data = system.summary.r @ self._rays
+        penalty = np.sqrt(lam) * penalty_rows(self._rays, space.mesh.width, system.order)
+        rows = np.vstack([part.reshape(-1, data.shape[2]) for part in (data, penalty)])
+        # With the heaviest rows first, Householder's QR keeps the digits of the light ones.
+        heaviest = np.argsort(-np.abs(rows).max(axis=1), kind="stable")
+        q, self._triangle = np.linalg.qr(rows[heaviest])
+        self._rotation = q[heaviest.argsort()[: data[..., 0].size]].T
+
+    def solve(self, _: Curves, summary: Summary) -> tuple[Floats, Floats, Floats]:
+        """As `Projection.solve`."""
+        if self._nonnegative:
+            summary = summary.about(np.zeros(1))
+        amounts = _nonnegative_solution(self._triangle, self._rotation @ summary.z.ravel())
+        used = amounts > 0
+        left = self._rays[..., used] @ np.linalg.inv(np.linalg.qr(self._triangle[:, used])[1])
+        return self._rays @ amounts[:, None], summary.centre, left
+
+
+def _nonnegative_solution(matrix: Floats, target: Floats) -> Floats:
+    from scipy.optimize import nnls
+
+    norms, scale = np.linalg.norm(matrix, axis=0), np.abs(target).max() or 1.0
+    norms[norms == 0] = 1
+    return nnls(matrix / norms, target / scale, maxiter=100 * norms.size)[0] * scale / norms
+
+
+def _moves(pieces: Floats, steps: Floats, shocks: Floats) -> Floats:
+    """The pieces of functions that are orthonormal in the metric of BᵀWB + λΩ."""
+    used = np.count_nonzero(shocks, axis=1) > 0
+    state = np.zeros((pieces.shape[2], used.sum()))
+    moves = np.empty((*pieces.shape[:2], state.shape[1]))
+    stop = 0
+    for c in reversed(range(len(pieces))):
+        start, stop = stop, stop + used[c].sum()
+        state = steps[c] @ state
+        state[:, start:stop] = shocks[c][:, used[c]]
+        moves[c] = pieces[c] @ state
+    return moves
+
+
+def _abscissa_steps(space: Space) -> Floats:
+    """The steps between Greville's abscissae, the coefficients of a line that runs from 0 to 1."""
+    t, d = space.t, space.degree
+    return (t[d + 1 : -1] - t[1 : -d - 1]) / (d * (space.high - space.low))
+
+
+def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
+    """The coefficients of the rays but for the constants, and the number of each one's corner."""
+    k = np.arange(space.size)
+    slope, bend = signs.get(1, 0), signs.get(2, 0)
+    if not bend:
+        return 1.0 * (slope * (k[:, None] - k) >= 0 if slope else k[:, None] == k), k
+    g = np.r_[0, np.cumsum(_abscissa_steps(space))]
+    x = g[:, None]
+    right, left = np.maximum(x - g, 0), np.maximum(g - x, 0)
+    if slope and bend > 0:
+        return right if slope > 0 else left, k
+    if slope:
+        return np.minimum(x, g) if slope > 0 else g[-1] - np.maximum(x, g), k
+    if 0 not in signs:
+        return bend * np.hstack((right, -x)), np.r_[k, 0]
+    if bend > 0:
+        return np.hstack((right, left)), np.r_[k, k]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmin(x / g, (g[-1] - x) / (g[-1] - g)), k
+
+
+def _ray_pieces(space: Space, signs: Signs) -> Floats:
+    coefficients, corners = _rays(space, signs)
+    first = space.first[:, None]
+    rays = space.pieces @ coefficients[(first + np.arange(space.degree + 1)) % space.size]
+    if order := max(signs):
+        # Away from its corner a ray is straight, and the penalty must not see its rounding errors.
+        rays[:, order:] *= ((first <= corners) & (corners <= first + space.degree))[:, None]
+    # Bumps and tents add up to a constant already.
+    spanned = 1 not in signs and signs.get(2, -1) < 0
+    levels = [1, -1] if 0 not in signs else [] if spanned else [1]
+    constants = np.zeros((*rays.shape[:2], len(levels)))
+    constants[:, 0] = levels
+    return np.dstack((rays, constants))
