@@ -2,6 +2,8 @@
 
 from fastsmooth._core.fit import Fit
 from fastsmooth._core.threads import threads
+from fastsmooth._local.fit import LocalFit, LocalPolynomialFit, LoessFit
+from fastsmooth._local.functions import local_polynomial, loess, lowess, nadaraya_watson
 from fastsmooth._mars.fit import MARSFit
 from fastsmooth._mars.function import mars
 from fastsmooth._pca import pca
@@ -22,13 +24,20 @@ __all__ = [
     "PCA",
     "Basis",
     "Fit",
+    "LocalFit",
+    "LocalPolynomialFit",
+    "LoessFit",
     "MARSFit",
     "PenalizedSplineFit",
     "RegressionSplineFit",
     "SmoothingSplineFit",
     "bspline_basis",
     "lam_from_spar",
+    "local_polynomial",
+    "loess",
+    "lowess",
     "mars",
+    "nadaraya_watson",
     "natural_basis",
     "pca",
     "penalized_spline",

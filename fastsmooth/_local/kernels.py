@@ -1,12 +1,13 @@
-"""The kernels: their weights, and their expansions in powers of x."""
+"""The kernels: their weights, and their Taylor series as tables."""
 
 import math
-from typing import Annotated, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-from numba import types
+import numpy as np
+from numpy.polynomial import Polynomial
 
-from fastsmooth._core.compile import Out, inline
-from fastsmooth._core.lanes import WIDTH, Lanes, load, splat, store, where_less
+from fastsmooth._core.compile import Floats
 
 GAUSSIAN_REACH = 9.0
 """The standard deviations beyond which a Gaussian weight, 3e-18, is lost in rounding."""
@@ -15,7 +16,7 @@ GAUSSIAN_CELL = 0.5
 """The standard deviations over which a Gaussian is a polynomial of `_GAUSSIAN_DEGREE`."""
 
 _GAUSSIAN_DEGREE = 13
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(9, -1, -1))
+_GAUSSIAN_TERMS = 36
 
 
 class Kernel(NamedTuple):
@@ -24,12 +25,32 @@ class Kernel(NamedTuple):
     a: int
     b: int
 
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the kernel has no edge."""
+        return self.a == 0
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a point on the window's edge has weight."""
+        return self.a == 0 or self.b == 0
+
     def squared(self) -> "Kernel":
         """The kernel K(u)²."""
         return Kernel(self.a, 2 * self.b)
 
+    def weight(self, offset: Floats, h: Floats | float) -> Floats:
+        """K(offset / h) inside the window. A factor h − |offset| keeps the digits at its edge."""
+        u = np.abs(offset) / h
+        if self.is_gaussian:
+            return np.exp(-0.5 * self.b * u * u)
+        return ((h - np.abs(offset)) / h * sum(u**k for k in range(self.a))) ** self.b
 
-KernelIn = Annotated[Kernel, types.NamedUniTuple(types.int64, 2, Kernel)]
+    def moment_count(self, degree: int) -> int:
+        """How many moments of a stretch of data settle its share in a fit of this degree."""
+        kernel_degree = self.a * self.b if self.a else _GAUSSIAN_DEGREE + 2 * (self.b - 1)
+        return kernel_degree + 2 * degree + 1
+
 
 KERNELS = {
     "uniform": Kernel(2, 0),
@@ -42,67 +63,23 @@ KERNELS = {
 }
 
 
-def moment_count(kernel: Kernel, degree: int) -> int:
-    """How many moments of a stretch of data settle its share in a local fit."""
-    return (kernel.a * kernel.b if kernel.a else _GAUSSIAN_DEGREE) + 2 * degree + 1
+@cache
+def taylor_table(kernel: Kernel) -> Floats:
+    """Entry [side, j, m] is the coefficient of dʲ eᵐ in K(e + d) for side 0, or K(1 − e − d) for 1.
 
-
-@inline
-def gaussian(u: Lanes, power: int) -> Lanes:
-    """exp(−u²/2) to a power, as the 256th power of a short series: lanes have no `exp`."""
-    z = u * u * (-power / 512)
-    value = splat(1 / 3628800)
-    for coefficient in _EXP_SERIES:
-        value = value * z + coefficient
-    for _ in range(8):
-        value = value * value
-    return value
-
-
-@inline
-def weight(kernel: Kernel, offset: Lanes, h: Lanes, per_h: Lanes) -> Lanes:
-    """K(offset / h) inside the window. A factor h − |offset| keeps the digits at its edge."""
-    if kernel.a == 0:
-        return gaussian(offset * per_h, kernel.b)
-    distance = where_less(offset, 0.0, 0.0 - offset, offset)
-    u = distance * per_h
-    base = (h - distance) * per_h * (1.0 + u * (1.0 * (kernel.a > 1) + u * (1.0 * (kernel.a > 2))))
-    value = splat(1.0)
-    if kernel.b & 1:
-        value = base
-    base = base * base
-    if kernel.b & 2:
-        value = value * base
-    if kernel.b & 4:
-        value = value * base * base
-    return value
-
-
-@inline
-def expand(kernel: Kernel, c: Lanes, r: Lanes, terms: int, series: Out) -> None:
-    """The first coefficients of K(r (t − c)) in powers of t, where r (t − c) is positive.
-
-    For a Gaussian r is 1, and the factor K(t) is left out.
+    The number of terms is even.
     """
-    if kernel.a == 0:
-        term = gaussian(c, kernel.b)
-        for j in range(terms):
-            store(series, j * WIDTH, term)
-            term = term * c * (kernel.b / (j + 1))
-        return
-    s = 0.0 - r * c
-    zero = splat(0.0)
-    if kernel.a == 1:
-        b0, b1, b2, b3 = 1.0 - s, 0.0 - r, zero, zero
-    elif kernel.a == 2:
-        b0, b1, b2, b3 = 1.0 - s * s, -2.0 * s * r, 0.0 - r * r, zero
+    u = Polynomial([0, 1])
+    if kernel.is_gaussian:
+        series = np.zeros(_GAUSSIAN_TERMS)
+        series[::2] = [(-kernel.b / 2) ** k / math.factorial(k) for k in range(series.size // 2)]
+        sides = [series]
     else:
-        b0, b1, b2, b3 = 1.0 - s * s * s, -3.0 * s * s * r, -3.0 * s * r * r, 0.0 - r * r * r
-    store(series, 0, splat(1.0))
-    for power in range(kernel.b):
-        known = kernel.a * power
-        back1 = back2 = back3 = zero
-        for j in range(known + kernel.a + 1):
-            here = load(series, j * WIDTH) if j <= known else zero
-            store(series, j * WIDTH, b0 * here + b1 * back1 + b2 * back2 + b3 * back3)
-            back1, back2, back3 = here, back1, back2
+        sides = [((1 - v**kernel.a) ** kernel.b).coef for v in (u, 1 - u)]
+    terms = sides[0].size + sides[0].size % 2
+    table = np.zeros((2, terms, terms))
+    for side, series in enumerate(sides):
+        for power, coefficient in enumerate(series):
+            for j in range(power + 1):
+                table[side, j, power - j] = coefficient * math.comb(power, j)
+    return table

@@ -1,96 +1,81 @@
 """From a window's sums to its estimates, eight targets at a time.
 
-An estimate is Σ K(u) p(u) w y, where the polynomial p depends on x and w alone. Results have a
-column per target. Row 0 is p(0), which is the leverage over w; then comes a row for each further
-channel.
+An estimate is Σ K w y Σₖ gₖ φₖ, where the coefficients g depend on x and w alone. Results have a
+column per target and the rows named below.
 """
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In2, In3, inline, loop
-from fastsmooth._core.lanes import WIDTH, Lanes, load, splat, store, where_less
-from fastsmooth._local.windows import AT, CENTRE, H
+from fastsmooth._core.compile import In2, In3, IntsIn, Out, Out2, loop
+from fastsmooth._core.lanes import WIDTH, load, load_every, splat, store, where_less
+from fastsmooth._local.windows import AT, NODE, OWN, SCALE
 
-WORST_CONDITION = 1e6
-"""The most by which a solve may magnify rounding errors."""
+CONDITION = 0  # about how much rounding errors are magnified
+MASS = 1  # Σ K w
+LEVERAGE = 2  # that of a unit weight at the target
+G = 3  # and on: a coefficient for each basis polynomial, then an estimate for each curve
 
-
-@inline
-def falling(k: int, deriv: int) -> float:
-    """k!/(k − deriv)!"""
-    product = 1.0
-    for j in range(deriv):
-        product *= k - j
-    return product
-
-
-@inline
-def _term(sums: In3, channel: int, k: int, i: int) -> Lanes:
-    return load(sums, (channel * sums.shape[1] + k) * sums.shape[2] + i)
-
-
-@inline
-def _dot(coefficients: In2, row: int, size: int, sums: In3, channel: int, k: int, i: int) -> Lanes:
-    """Σ K v uᵏ q(u), for the polynomial q in a row of the coefficients."""
-    total = splat(0.0)
-    for j in range(size):
-        q = load(coefficients, row * coefficients.shape[1] + j * WIDTH)
-        total += q * _term(sums, channel, k + j, i)
-    return total
-
-
-@inline
-def _add_multiple(coefficients: In2, row: int, factor: Lanes, source: int) -> None:
-    for j in range(source + 1):
-        at = row * coefficients.shape[1] + j * WIDTH
-        added = factor * load(coefficients, source * coefficients.shape[1] + j * WIDTH)
-        store(coefficients, at, load(coefficients, at) + added)
+_SMALLEST_PIVOT = 1e-280
 
 
 @loop
-def solve(sums: In3, squares: In3, windows: In2, deriv: int) -> Floats:
-    """The estimates, or given `squares`, the sums under K², the variances Σ K² p² v.
+def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results: Out2) -> None:
+    """Fill the results. `work` holds (size + 2) · size lanes, for a basis of `size` polynomials.
 
-    Row 0 is NaN where the sums have lost too many digits.
+    Where a polynomial vanishes at every point that has weight, the degree drops.
     """
-    channels, size, stride = len(sums) - 1, (sums.shape[1] + 1) // 2, windows.shape[1]
-    results = np.empty((channels, stride))
-    # Rows: the window's monic orthogonal polynomials, then p, then their inverse squared norms.
-    work = np.empty((size + 2, size * WIDTH))
-    width = size * WIDTH
-    p, norms = size, (size + 1) * width
+    size, stride, width = len(windows) - NODE + 1, windows.shape[1], sums.shape[2]
+    row = size * WIDTH
+    basis, plane = size * row, sums.size >> 1
     for i in range(0, stride - WIDTH, WIDTH):
-        for at in range(0, norms, WIDTH):
-            store(work, at, splat(0.0))
-        per_h = 1.0 / load(windows, H * stride + i)
-        u = (load(windows, AT * stride + i) - load(windows, CENTRE * stride + i)) * per_h
-        unit = splat(1.0)
-        for _ in range(deriv):
-            unit *= per_h
-        condition = splat(0.0)
+        for k in range(size * size):
+            store(work, k * WIDTH, load_every(sums, i * width + slots[k], width))
+        store(results, MASS * stride + i, load(work, 0))
+        # Gauss–Jordan elimination leaves the inverse of the Gram matrix in its place.
         for k in range(size):
-            store(work, k * width + k * WIDTH, splat(1.0))
-            for lower in range(k):
-                overlap = _dot(work, lower, lower + 1, sums, 0, k, i)
-                _add_multiple(work, k, 0.0 - overlap * load(work, norms + lower * WIDTH), lower)
-            norm = _dot(work, k, k + 1, sums, 0, k, i)
-            inverse = where_less(0.0, norm, 1.0 / norm, np.nan)
-            store(work, norms + k * WIDTH, inverse)
-            value = splat(0.0)
-            for j in range(k, -1, -1):
-                q = load(work, k * width + j * WIDTH)
-                size_of_terms = _term(sums, 0, 2 * j, i) + _term(sums, channels, 2 * j, i)
-                condition += q * q * size_of_terms * inverse
-                if j >= deriv:
-                    value = value * u + q * falling(j, deriv)
-            _add_multiple(work, p, value * unit * inverse, k)
-        for channel in range(1, channels):
-            result = _dot(work, p, size, sums, channel, 0, i)
-            if squares.size:
-                result = splat(0.0)
-                for k in range(size):
-                    q = load(work, p * width + k * WIDTH)
-                    result += q * _dot(work, p, size, squares, channel, k, i)
-            store(results, channel * stride + i, result)
-        store(results, i, where_less(condition, WORST_CONDITION, load(work, p * width), np.nan))
-    return results
+            pivot = load(work, k * (row + WIDTH))
+            inverse = where_less(_SMALLEST_PIVOT, pivot, 1.0 / pivot, 0.0)
+            store(work, k * (row + WIDTH), splat(1.0))
+            for at in range(k * row, k * row + row, WIDTH):
+                store(work, at, load(work, at) * inverse)
+            for j in range(size):
+                if j != k:
+                    factor = load(work, j * row + k * WIDTH)
+                    store(work, j * row + k * WIDTH, splat(0.0))
+                    for at in range(0, row, WIDTH):
+                        less = factor * load(work, k * row + at)
+                        store(work, j * row + at, load(work, j * row + at) - less)
+        target, scale = load(windows, AT * stride + i), load(windows, SCALE * stride + i)
+        for order in range(deriv + 1):  # the basis at the target, differentiated in place
+            value = splat(1.0 * (order == 0))
+            for k in range(size):
+                lower = load(work, basis + k * WIDTH) * order if order else splat(0.0)
+                store(work, basis + k * WIDTH, value)
+                if k + 1 < size:
+                    value = (
+                        value * (target - load(windows, (NODE + k) * stride + i)) + lower
+                    ) * scale
+        condition = leverage = splat(0.0)
+        for k in range(size):
+            g = splat(0.0)
+            for at in range(0, row, WIDTH):
+                g += load(work, k * row + at) * load(work, basis + at)
+            store(results, (G + k) * stride + i, g)
+            leverage += g * load(work, basis + k * WIDTH)
+            bound = load_every(sums, plane + i * width + slots[k * size + k], width)
+            inverse = load(work, k * (row + WIDTH))
+            dropped = where_less(_SMALLEST_PIVOT, bound, np.inf, 0.0)
+            condition += where_less(0.0, inverse, bound * inverse, dropped)
+        store(results, LEVERAGE * stride + i, leverage)
+        # Leave-one-out errors divide by 1 − leverage, which magnifies rounding once more.
+        slack = 10.0 * (1.0 - leverage * load(windows, OWN * stride + i))
+        condition = where_less(
+            slack, 1.0, where_less(0.0, slack, condition / slack, np.inf), condition
+        )
+        store(results, CONDITION * stride + i, condition)
+        for curve in range(size, len(results) - G):
+            estimate = splat(0.0)
+            for k in range(size):
+                right = load_every(sums, i * width + slots[curve * size + k], width)
+                estimate += load(results, (G + k) * stride + i) * right
+            store(results, (G + curve) * stride + i, estimate)

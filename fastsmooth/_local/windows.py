@@ -1,109 +1,98 @@
 """Which of the sorted, distinct x lie in the window of each target.
 
-Windows are a table with a column per target, and `WIDTH` spare columns for the lanes to overrun.
-Its rows are the target AT; the window's CENTRE, the nearest point of the data's range; the
-bandwidth H; and the numbers of its first x (START), the first not below the centre (MIDDLE) and the
-first beyond it (STOP).
+Windows are a table with a column per target, in increasing order, and `WIDTH` spare columns for the
+lanes to overrun. The rows are named below.
 """
-
-import math
 
 import numpy as np
 
-from fastsmooth._core.compile import In, IntsIn, Out2, inline, loop
+from fastsmooth._core.compile import Floats, In, Out, Out2, loop
 from fastsmooth._core.lanes import WIDTH
-from fastsmooth._local.kernels import GAUSSIAN_REACH, KernelIn
+from fastsmooth._local.kernels import GAUSSIAN_REACH, Kernel
 
-AT, CENTRE, H, START, MIDDLE, STOP = range(6)
-ROWS = 6
+AT = 0  # the target
+CENTRE = 1  # the nearest point of the data's range
+H = 2  # the bandwidth
+REACH = 3  # the window's half-width: H, but for a Gaussian
+OWN = 4  # the weight at the target, if its leverage is wanted; else 0
+START, MIDDLE, STOP = 5, 6, 7  # the first x in the window, not below the centre, and beyond it
+LEFT, RIGHT = 8, 9  # where the outer parts of the window meet the inner ones
+SCALE = 10  # what the factors x − node of the basis are multiplied by
+NODE = 11  # and on: a node for each degree
 
-_WIDENING = 1.5
-_JUST_UNDER_ONE = 1 - 2.0**-53
-
-
-@inline
-def _below(offset: float, bound: float, inclusive: bool) -> bool:
-    return offset <= bound if inclusive else offset < bound
-
-
-@inline
-def _count_below(x: In, centre: float, bound: float, inclusive: bool, guess: int) -> int:
-    """How many x − centre lie below a bound. Quick, and without a branch, just after the guess."""
-    low = guess if guess > 0 and _below(x[guess - 1] - centre, bound, inclusive) else 0
-    if low + 4 < x.size and not _below(x[low + 4] - centre, bound, inclusive):
-        count = low
-        for j in range(4):
-            count += _below(x[np.uint64(low + j)] - centre, bound, inclusive)
-        return count
-    high, step = x.size, 8
-    while low < high:
-        probe = min(low + step, (low + high) >> 1)
-        if _below(x[probe] - centre, bound, inclusive):
-            low, step = probe + 1, 2 * step
-        else:
-            high = probe
-    return low
+WIDENING = 1.5
+NARROWEST = 1e-300
+_SPARSE_REACH = 13.0  # weights are then 1e-19 of that of the last point that the degree needs
 
 
-@inline
-def _distance_to_nearest(x: In, centre: float, middle: int, count: int) -> float:
-    """The distance to the last of the `count` nearest x."""
-    best = np.inf
-    for first in range(max(middle - count, 0), min(middle, x.size - count) + 1):
-        best = min(best, max(centre - x[first], x[first + count - 1] - centre))
-    return best
+def new_windows(at: Floats, low: float, high: float, degree: int) -> Floats:
+    """A table in which the targets are set, for data from `low` to `high`."""
+    windows = np.empty((NODE + degree, at.size + WIDTH))
+    windows[:, at.size :] = 1
+    windows[AT, : at.size], windows[OWN] = at, 0
+    np.minimum(np.maximum(at, low), high, out=windows[CENTRE, : at.size])
+    return windows
 
 
-@inline
-def _has_ties(x: In, first_row: IntsIn, centre: float, h: float, start: int, stop: int) -> bool:
-    """Whether rows are tied in a window or on its edges."""
-    start -= start > 0 and centre - x[start - 1] <= h
-    stop += stop < x.size and x[stop] - centre <= h
-    return first_row[stop] - first_row[start] > stop - start
+def bounded(h: Floats | float, length: float) -> Floats:
+    """A bandwidth that can be divided by, and gives the same weights to data of this range."""
+    return np.minimum(np.maximum(h, NARROWEST), 1e17 * length or 1.0)
+
+
+def widened(kernel: Kernel, h: Floats | float, needed: Floats) -> tuple[Floats, Floats]:
+    """H and REACH, given the distance to the last of the distinct x that the degree needs."""
+    if kernel.is_gaussian:
+        h = np.where(needed > GAUSSIAN_REACH * h, WIDENING / GAUSSIAN_REACH * needed, h)
+        return h, h * np.where(needed > h, _SPARSE_REACH, GAUSSIAN_REACH)
+    h = np.where(needed > h if kernel.is_closed else needed >= h, WIDENING * needed, h)
+    return h, h
+
+
+def distance_to_nearest(x: Floats, centres: Floats, count: int) -> Floats:
+    """The distance from each of some increasing centres to its `count`-th nearest sorted x."""
+    distances = np.empty(centres.size)
+    find_distances(x, centres, count, distances)
+    return distances
 
 
 @loop
-def span_widths(rows: In, count: int, stretch: float, windows: Out2) -> None:
-    """Set H to `stretch` times the distance from each target to its `count`-th nearest row."""
-    first, last = 0, rows.size - count
-    for i in range(windows.shape[1] - WIDTH):
-        centre = min(max(windows[AT, i], rows[0]), rows[-1])
-        # Long strides first, for targets that are far apart.
-        for stride in 4096, 64, 1:
-            while first + stride <= last:
-                probe = first + stride - 1
-                if not rows[probe + count] - centre < centre - rows[probe]:
-                    break
-                first += stride
-        windows[H, i] = stretch * max(centre - rows[first], rows[first + count - 1] - centre)
+def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
+    """The loop of `distance_to_nearest`: slide a run of `count` x while that brings it nearer."""
+    first, last = 0, x.size - count
+    for i in range(centres.size):
+        centre, step = centres[i], 1
+        while step:
+            probe = first + step - 1
+            if probe < last and x[probe + count] - centre <= centre - x[probe]:
+                first, step = first + step, 2 * step
+            else:
+                step >>= 1
+        distances[i] = max(centre - x[first], x[first + count - 1] - centre)
 
 
 @loop
-def place_windows(x: In, first_row: IntsIn, kernel: KernelIn, degree: int, windows: Out2) -> None:
-    """Complete windows of which AT, in increasing order, and H are set. x has over `degree` values.
-
-    A window with too few x widens. But given `first_row`, which is where each x starts among the
-    rows, one that has ties stays as it is, and its degree will drop.
-    """
-    start = middle = stop = 0
-    for i in range(windows.shape[1] - WIDTH):
-        centre, h = min(max(windows[AT, i], x[0]), x[-1]), windows[H, i]
-        middle = _count_below(x, centre, 0.0, False, middle)
-        # The furthest that a point of the window may be. Only the uniform kernel's is closed.
-        reach = h * _JUST_UNDER_ONE if kernel.b else h
-        if kernel.a == 0:
-            needed = _distance_to_nearest(x, centre, middle, degree + 1)
-            if needed > GAUSSIAN_REACH * h:
-                h = _WIDENING * needed / GAUSSIAN_REACH
-            reach = h * math.sqrt((needed / h) ** 2 + GAUSSIAN_REACH**2)
-        for _ in range(2):
-            start = _count_below(x, centre, -reach, False, start)
-            stop = _count_below(x, centre, reach, True, stop)
-            if stop - start > degree or h == 0:
-                break
-            if first_row.size and stop > start and _has_ties(x, first_row, centre, h, start, stop):
-                break
-            h = _WIDENING * _distance_to_nearest(x, centre, middle, degree + 1)
-            reach = h * _JUST_UNDER_ONE if kernel.b else h
-        windows[CENTRE, i], windows[H, i] = centre, h if h else 1.0
-        windows[START, i], windows[MIDDLE, i], windows[STOP, i] = start, middle, stop
+def find_cuts(x: In, closed: bool, windows: Out2) -> None:
+    """Set START, MIDDLE and STOP from CENTRE and REACH."""
+    n = x.size
+    for side in range(-1, 2):
+        count = 0
+        for i in range(windows.shape[1] - WIDTH):
+            centre, bound = windows[CENTRE, i], side * windows[REACH, i]
+            # Every comparison is of x − centre, so a point on an edge falls as a plain fit has it.
+            if side and closed == (side > 0):
+                bits = np.float64(bound).view(np.int64) + side
+                bound = np.int64(bits).view(np.float64)  # the next float up
+            if count and not x[count - 1] - centre < bound:
+                count = 0
+            if count + 3 < n and not x[count + 3] - centre < bound:
+                near = np.uint64(count)
+                for k in range(3):  # the usual case, without a branch to mispredict
+                    count += x[near + np.uint64(k)] - centre < bound
+            else:
+                step = 2
+                while step:
+                    if count + step <= n and x[count + step - 1] - centre < bound:
+                        count, step = count + step, 2 * step
+                    else:
+                        step >>= 1
+            windows[MIDDLE + side, i] = count

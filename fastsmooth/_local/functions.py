@@ -1,0 +1,248 @@
+"""`local_polynomial`, `nadaraya_watson`, `loess` and `lowess`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.curves import fit_curves, read_amounts
+from fastsmooth._core.data import Data, Sample, read_data
+from fastsmooth._core.model import Piece
+from fastsmooth._core.options import flag, one_of, real_number, whole_number
+from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.plugin import plugin_bandwidths
+from fastsmooth._local.problem import CRITERIA, LocalProblem
+from fastsmooth._pickle import State
+
+MAX_DEGREE = 7
+
+
+def local_polynomial(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    degree: int = 1,
+    bandwidth: Any = "loocv",
+    kernel: str = "epanechnikov",
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> LocalPolynomialFit:
+    """Fit local polynomials exactly, in time that does not grow with the bandwidth.
+
+    The curve at x₀ is p(x₀), where the polynomial p minimises Σ wᵢ K((xᵢ − x₀)/h) (yᵢ − p(xᵢ))².
+    A window with too few distinct x widens. Beyond the data, the end point's polynomial continues.
+
+    Parameters
+    ----------
+    x : array_like, shape (n,)
+        Numbers, dates or durations, in any order. Ties are allowed.
+    y : array_like, shape (n,) or (n, m)
+        One curve, or m curves on the same x.
+    weights : array_like, shape (n,) or (n, m), optional
+        Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
+    degree : int
+        From 0 to 7. Derivatives can be had up to this order.
+    bandwidth : {"loocv", "gcv", "plugin"}, float, duration or sequence
+        h: the window's half-width, or the Gaussian's standard deviation. A word chooses it from the
+        data. A sequence holds candidates for leave-one-out, and shape (1, m) gives each curve its
+        own.
+    kernel : str
+        "epanechnikov", "uniform", "triangular", "biweight", "triweight", "tricube" or "gaussian".
+    shared : bool
+        Choose one bandwidth for all curves.
+    nan_policy : {"raise", "omit"}
+        Whether missing values are an error, or their rows are left out.
+
+    Returns
+    -------
+    LocalPolynomialFit
+
+    See Also
+    --------
+    loess : Windows that hold a share of the rows, which suits unevenly spread x.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random(10_000)
+    >>> fit = fs.local_polynomial(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size))
+    >>> fit([0.2, 0.6]).round(1)
+    array([ 1., -1.])
+    """
+    settings = kernel_settings(kernel, degree)
+    data = read_data(x, y, weights, nan_policy)
+    criterion, given = "loocv", None
+    if not isinstance(bandwidth, str):
+        given = read_bandwidths(data, bandwidth)
+    elif one_of(bandwidth, "bandwidth", (*CRITERIA, "plugin")) == "plugin":
+        given = plugin_bandwidths(data, settings, flag(shared, "shared"))
+    else:
+        criterion = bandwidth
+    return LocalPolynomialFit(data, _pieces(data, settings, "bandwidth", criterion, given, shared))
+
+
+def nadaraya_watson(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    bandwidth: Any = "loocv",
+    kernel: str = "epanechnikov",
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> LocalPolynomialFit:
+    """Fit kernel-weighted local means: `local_polynomial` at degree 0.
+
+    Parameters
+    ----------
+    x, y, weights, bandwidth, kernel, shared, nan_policy
+        As in `local_polynomial`.
+
+    Returns
+    -------
+    LocalPolynomialFit
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.nadaraya_watson(range(5), [0, 3, 0, 3, 0], bandwidth=1, kernel="uniform").fitted
+    array([1.5, 1. , 2. , 1. , 1.5])
+    """
+    return local_polynomial(
+        x,
+        y,
+        weights=weights,
+        degree=0,
+        bandwidth=bandwidth,
+        kernel=kernel,
+        shared=shared,
+        nan_policy=nan_policy,
+    )
+
+
+def loess(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    span: Any = 0.75,
+    degree: int = 2,
+    robust_iters: int = 0,
+    delta: Any = 0,
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> LoessFit:
+    """Fit local polynomials to each point's nearest rows, with tricube weights.
+
+    It equals R's ``loess(surface="direct")``, in time that does not grow with the span.
+
+    Parameters
+    ----------
+    x, y, weights, nan_policy
+        As in `local_polynomial`.
+    span : float, sequence or {"loocv", "gcv"}
+        The share of the rows in each window. Above 1 the window widens by √span. A word chooses it
+        from the data. A sequence holds candidates for leave-one-out, and shape (1, m) gives each
+        curve its own.
+    degree : int
+        From 0 to 7.
+    robust_iters : int
+        How many times to refit with less weight on large residuals. R's ``family="symmetric"`` is
+        3. A robust fit has no bands.
+    delta : float or duration
+        If positive, fit at points about this far apart and interpolate between them.
+    shared : bool
+        Choose one span for all curves.
+
+    Returns
+    -------
+    LoessFit
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random(10_000)
+    >>> fit = fs.loess(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size), span=0.2)
+    >>> fit([0.2, 0.6]).round(1)
+    array([ 1., -1.])
+    """
+    settings = {"method": "loess", **kernel_settings("tricube", degree)}
+    return _by_span(
+        read_data(x, y, weights, nan_policy), settings, span, robust_iters, delta, shared
+    )
+
+
+def lowess(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    span: Any = 2 / 3,
+    robust_iters: int = 3,
+    delta: Any = 0,
+    shared: bool = False,
+    nan_policy: str = "raise",
+) -> LoessFit:
+    """Fit robust local lines to each point's nearest rows, as R's ``lowess(delta=0)`` does.
+
+    Parameters
+    ----------
+    x, y, weights, span, robust_iters, delta, shared, nan_policy
+        As in `loess`, but a span above 1 counts as 1.
+
+    Returns
+    -------
+    LoessFit
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> y = 2.0 * np.arange(20)
+    >>> y[10] = 100
+    >>> round(fs.lowess(range(20), y)(10), 6)
+    20.0
+    """
+    settings = {"method": "lowess", **kernel_settings("tricube", 1)}
+    return _by_span(
+        read_data(x, y, weights, nan_policy), settings, span, robust_iters, delta, shared
+    )
+
+
+def kernel_settings(kernel: str, degree: int) -> State:
+    """Check the kernel and the degree."""
+    return {
+        "kernel": one_of(kernel, "kernel", KERNELS),
+        "degree": whole_number(degree, "degree", high=MAX_DEGREE),
+    }
+
+
+def read_bandwidths(data: Data, bandwidth: Any) -> Floats:
+    """Numbers or durations, as `read_amounts` returns them."""
+    lengths = data.axis.lengths(bandwidth, "bandwidth")
+    return read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)
+
+
+def _by_span(
+    data: Data, settings: State, span: Any, robust_iters: int, delta: Any, shared: bool
+) -> LoessFit:
+    settings["robust_iters"] = whole_number(robust_iters, "robust_iters")
+    settings["delta"] = real_number(data.axis.lengths(delta, "delta")[()], "delta")
+    if isinstance(span, str):
+        criterion, given = one_of(span, "span", CRITERIA), None
+    else:
+        criterion, given = "loocv", read_amounts(span, "span", data.y.shape[1], positive=True)
+    return LoessFit(data, _pieces(data, settings, "span", criterion, given, shared))
+
+
+def _pieces(
+    data: Data, settings: State, name: str, criterion: str, given: Floats | None, shared: bool
+) -> Iterator[Piece]:
+    def prepare(sample: Sample) -> LocalProblem:
+        return LocalProblem(sample, settings, name, criterion, free=given is None)
+
+    return fit_curves(data, prepare, given, shared)

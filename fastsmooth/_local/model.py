@@ -1,0 +1,239 @@
+"""Local fits with settled windows."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats
+from fastsmooth._core.data import Sample
+from fastsmooth._core.model import Model, ratio
+from fastsmooth._core.sorting import argsort, put_rows, take_rows
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._local.engine import Attempt
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.robust import Weighted, reweight
+from fastsmooth._local.rows import IN_CACHE, Curves, Rows
+from fastsmooth._local.smoother import Smoother
+from fastsmooth._local.unsorted import fit_unsorted
+from fastsmooth._local.weights import interpolated_leverage, line_matrix, weight_matrix
+from fastsmooth._pickle import State
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_LONE_SLACK = 0.01
+
+
+class Errors(NamedTuple):
+    """Sums over the rows, with weights of mean 1, for each curve.
+
+    A row is *lone* if its leverage is above 0.99, so that its neighbours can hardly predict it.
+    """
+
+    df: Floats
+    squares: Floats
+    left_out: Floats
+    lone_left_out: Floats
+    lone_rows: Floats
+
+
+class LocalModel(Model):
+    """The local fits of some curves, with the settings that `Smoother` describes.
+
+    A robust model has one curve, since each has its own weights.
+    """
+
+    def __init__(self, curves: Curves, settings: State) -> None:
+        self.sample, self._curves, self._settings = curves.sample, curves, settings
+        self._fitted: Floats | None = None
+        self._weighted: Weighted | None = None
+
+    def settings(self) -> State:
+        return self._settings
+
+    @classmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        return cls(Curves(Rows(sample), sample.y), settings)
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        return Smoother(self._curves.rows, self._settings)
+
+    @property
+    def _fit(self) -> Weighted:
+        # Not a cached_property, whose lock in Python 3.11 would make all models wait on each other.
+        if self._weighted is None:
+            smoother, curves = self._smoother, self._curves
+            if most := self._settings.get("robust_iters"):
+                self._weighted = reweight(smoother, curves, most)
+            else:
+                self._weighted = Weighted(
+                    curves.points(smoother.moment_count), curves.rows.w, 0, None
+                )
+        return self._weighted
+
+    @cached_property
+    def _earlier(self) -> "LocalModel":
+        """The iteration before, which stands where a window's weights have all vanished."""
+        settings = {**self._settings, "robust_iters": self._fit.iterations - 1}
+        return LocalModel(self._curves, settings)
+
+    def _estimates(self, at: Floats, deriv: int) -> Floats:
+        """The centred curves by (curve, increasing target), with no `delta`."""
+        values = self._smoother.fit(self._fit.points, at, deriv, Attempt.estimates)
+        if self._fit.iterations and (empty := np.isnan(values[0])).any():
+            values[:, empty] = self._earlier._estimates(at[empty], deriv)
+        return values
+
+    def _anywhere(self, exact: Callable[[Floats], Floats], at: Floats) -> Floats:
+        """Rows for increasing targets: `exact` ones, but interpolated between any anchors."""
+        smoother = self._smoother
+        if smoother.anchors is None:
+            return exact(at)
+        stations = smoother.stations
+        values = smoother.between(exact(stations), at)
+        if (outside := (at < stations[0]) | (at > stations[-1])).any():
+            values[:, outside] = exact(at[outside])
+        return values
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        settings, centre, order = self._settings, self._curves.centre, argsort(x)
+        check_deriv(deriv, settings["degree"])
+        at, values = take_rows(x, order), None
+        if "bandwidth" in settings:
+            shape = KERNELS[settings["kernel"]], settings["degree"], settings["bandwidth"]
+            values = fit_unsorted(self.sample, centre, *shape, at, deriv)
+        if values is None:
+            values = self._anywhere(partial(self._estimates, deriv=deriv), at)
+        return np.ascontiguousarray(put_rows(values.T if deriv else values.T + centre, order))
+
+    def _at_stations(self) -> Floats:
+        known = self._fit.values
+        return self._estimates(self._smoother.stations, 0) if known is None else known
+
+    def fitted(self) -> Floats:
+        if self._fitted is None:
+            values = self._smoother.at_rows(self._at_stations())
+            fitted = put_rows(values, self._curves.rows.order)
+            self._fitted = np.add(
+                fitted, self._curves.centre, out=None if fitted is values else fitted
+            )
+        return self._fitted
+
+    def _leverage_and_fitted(self) -> tuple[Floats, Floats]:
+        """The sorted rows' leverage, as a column, and their centred fitted values."""
+        smoother, fit, rows = self._smoother, self._fit, self._curves.rows
+        if smoother.anchors is None:
+            own = fit.points.values[: fit.points.n, 0]
+            found = smoother.fit(fit.points, rows.levels, 0, Attempt.leverages_and_estimates, own)
+            per_weight, values = found[0], found[1:] if fit.values is None else fit.values
+        else:
+            per_weight, values = interpolated_leverage(smoother, fit), self._at_stations()
+        leverage = rows.spread(per_weight)
+        if fit.w.size:
+            leverage *= fit.w
+        return leverage[:, None], smoother.at_rows(values)
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        return put_rows(np.minimum(self._leverage_and_fitted()[0], 1), self._curves.rows.order)
+
+    def leverage(self) -> Floats:
+        return self._leverage
+
+    def errors(self) -> Errors:
+        """What the criteria need, from one pass."""
+        (leverage, fitted), y, w = self._leverage_and_fitted(), self._curves.y, self._curves.rows.w
+
+        def task(start: int, stop: int) -> Floats:
+            squares, slack = np.square(y[start:stop] - fitted[start:stop]), 1 - leverage[start:stop]
+            if w.size:
+                squares *= w[start:stop, None]
+            sums = np.zeros((len(Errors._fields), y.shape[1]))
+            sums[0], sums[1] = leverage[start:stop].sum(), squares.sum(axis=0)
+            if (lone := np.flatnonzero(slack < _LONE_SLACK)).size:
+                tiny = np.where(slack[lone] > 1e-12, slack[lone], 0)
+                sums[3], sums[4] = ratio(squares[lone], tiny * tiny).sum(axis=0), lone.size
+                slack[lone] = np.inf
+            squares /= np.square(slack, out=slack)
+            sums[2] = squares.sum(axis=0)
+            return sums
+
+        return Errors(*np.sum(run_ranges(task, len(y), 2 * IN_CACHE), axis=0))
+
+    def loocv(self) -> Floats:
+        errors = self.errors()
+        return (errors.left_out + errors.lone_left_out) / self.sample.x.size
+
+    def _squared_weights(self, at: Floats, deriv: int, noise: Floats) -> Floats:
+        """Σᵢ lᵢ² noiseᵢ at increasing targets, as a row, given the noise of the sorted rows."""
+        smoother, fit, rows = self._smoother, self._fit, self._curves.rows
+        count = smoother.kernel.squared().moment_count(smoother.degree)
+        size = noise.max() or 1.0
+        v = noise / size * fit.w**2 if fit.w.size else noise / size
+        read = partial(Attempt.variances, noise=rows.points(v, np.empty((v.size, 0)), count))
+
+        def errors(targets: Floats) -> Floats:
+            return np.sqrt(np.maximum(smoother.fit(fit.points, targets, deriv, read), 0))
+
+        return size * self._anywhere(errors, at) ** 2
+
+    def residual_df(self) -> Floats:
+        return self._residual_df
+
+    @cached_property
+    def _residual_df(self) -> Floats:
+        rows = self._curves.rows
+        squares = self._squared_weights(rows.levels, 0, np.ones(rows.x.size))
+        return rows.x.size - 2 * self.df + rows.spread(squares[0]).sum()
+
+    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        self._refuse_robust()
+        check_deriv(deriv, self._settings["degree"])
+        order, noise = argsort(x), take_rows(noise, self._curves.rows.order)
+        return put_rows(self._squared_weights(take_rows(x, order), deriv, noise)[0], order)
+
+    def less_biased(self) -> "LocalModel":
+        self._refuse_robust()
+        # Inside the data an odd degree has the bias of the even one below it.
+        degree = self._settings["degree"] // 2 * 2 + 2
+        return LocalModel(self._curves, {**self._settings, "degree": degree, "delta": 0.0})
+
+    def _refuse_robust(self) -> None:
+        if self._settings.get("robust_iters"):
+            raise ValueError(
+                "a robust fit is not linear in y, so it has no standard errors or bands; "
+                "pass robust_iters=0, after leaving out any outliers"
+            )
+
+    def equivalent_weights(self, x: Floats, deriv: int) -> "csr_array":
+        """The matrix that takes the sample's y to the estimates at x."""
+        from scipy.sparse import vstack
+
+        check_deriv(deriv, self._settings["degree"])
+        stations = self._smoother.stations
+        if self._smoother.anchors is None:
+            return self._exact_weights(x, deriv)
+        outside = (x < stations[0]) | (x > stations[-1])
+        parts = [line_matrix(stations, x[~outside]) @ self._exact_weights(stations, deriv)]
+        parts += [self._exact_weights(x[outside], deriv)] if outside.any() else []
+        return vstack(parts, format="csr")[np.argsort(outside, kind="stable").argsort()]
+
+    def _exact_weights(self, x: Floats, deriv: int) -> "csr_array":
+        order = argsort(x)
+        matrix = weight_matrix(self._smoother, self._fit, take_rows(x, order), deriv)
+        matrix = matrix[order.argsort()] if order.size else matrix
+        if self._fit.iterations and (empty := abs(matrix).sum(axis=1) == 0).any():
+            matrix = matrix + self._earlier._exact_weights(x, deriv).multiply(empty[:, None])
+        return matrix
+
+
+def check_deriv(deriv: int, degree: int) -> None:
+    """Refuse a derivative that the local polynomials do not estimate."""
+    if deriv > degree:
+        raise ValueError(
+            f"deriv must be at most the fit's degree, {degree}; got {deriv}. "
+            "Fit a higher degree to estimate it"
+        )

@@ -1,0 +1,131 @@
+"""Choosing a bandwidth or a span: where to look, and what each value scores."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample, take_columns
+from fastsmooth._core.model import Model, Problem, by_value, ratio
+from fastsmooth._core.search import Scores
+from fastsmooth._core.threads import run
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.model import Errors, LocalModel
+from fastsmooth._local.rows import Curves, Rows
+from fastsmooth._local.windows import distance_to_nearest
+from fastsmooth._pickle import State
+
+CRITERIA = ("loocv", "gcv")
+
+_CURVES_AT_A_TIME = 64
+_MODELS_AT_A_TIME = 16
+_WIDEST = 16  # ranges of x
+_EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
+_LONE_PRICE = 10  # times the mean error of the other rows
+
+
+class LocalProblem(Problem):
+    """The choice of the setting `name`, "bandwidth" or "span", the others being settled.
+
+    `free` says that the search is not held to given candidates.
+    """
+
+    def __init__(
+        self, sample: Sample, settings: State, name: str, criterion: str, free: bool
+    ) -> None:
+        self._rows, self._settings, self._name = Rows(sample), settings, name
+        self._criterion, self._free = criterion, free
+        self._n, self._m = sample.y.shape
+        if name == "span" and self._n <= _EVERY_SPAN:
+            self.tolerance = math.inf
+
+    def scan(self) -> Floats:
+        # Few rows give a criterion with many shallow dips, and cost little to scan finely.
+        per_octave = 6 if self._n <= 3000 else 2 if self._n <= 30_000 else 0.8
+        low, high = self._span_range() if self._name == "span" else self._bandwidth_range()
+        if self.tolerance == math.inf:
+            return np.arange(round(low * self._n), self._n + 1) / self._n
+        # Tight clumps would stretch the scan over octaves in which nothing changes.
+        octaves = min(math.log2(high / low), math.log2(self._n) + 8)
+        values = np.geomspace(low, high, math.ceil(octaves * per_octave) + 1)
+        return values if self._name == "span" else np.append(values, [2 * high, _WIDEST * high])
+
+    def _span_range(self) -> tuple[float, float]:
+        return min((self._settings["degree"] + 3) / self._n, 1), 1
+
+    def _bandwidth_range(self) -> tuple[float, float]:
+        """From a few rows in the denser windows to the range of x."""
+        x, degree = self._rows.levels, self._settings["degree"]
+        if x.size == 1:
+            return 1, 1
+        count = min(max(degree + 1 + 2 * x.size // self._n, 2), x.size)
+        centres = np.ascontiguousarray(x[:: x.size // 256 + 1])
+        low = 1.01 * np.sort(distance_to_nearest(x, centres, count))[centres.size // 4]
+        if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:
+            low /= 3
+        return max(min(low, x[-1] - x[0]), 1e-100 * (x[-1] - x[0])), x[-1] - x[0]
+
+    @cached_property
+    def _all_curves(self) -> Curves:
+        return Curves(self._rows, self._rows.sample.y)
+
+    def _curves(self, columns: Ints) -> Curves:
+        if columns.size == self._m:
+            return self._all_curves
+        return Curves(self._rows, take_columns(self._rows.sample.y, columns))
+
+    def _batches(self, columns: Ints) -> list[Ints]:
+        """Columns in sets that one model can hold."""
+        size = 1 if self._settings.get("robust_iters") else _CURVES_AT_A_TIME
+        return [columns[start : start + size] for start in range(0, columns.size, size)]
+
+    def _model(self, curves: Curves, value: float) -> LocalModel:
+        return LocalModel(curves, {**self._settings, self._name: float(value)})
+
+    def score(self, values: Floats) -> Scores:
+        scores = np.full((2, len(values), self._m), np.nan)
+        if values.shape[1] == 1:
+            batches = self._batches(np.arange(self._m))
+        else:
+            batches = list(np.flatnonzero(~np.isnan(values).all(axis=0))[:, None])
+
+        def task(columns: Ints) -> None:
+            curves = self._curves(columns)
+            for k, value in enumerate(values[:, min(columns[0], values.shape[1] - 1)]):
+                errors = self._model(curves, value).errors()
+                # Scores at the level of rounding tie, so that the smoothest such fit is taken.
+                scores[0, k, columns] = np.maximum(self._criterion_of(errors), curves.rounding**2)
+                scores[1, k, columns] = errors.df
+
+        run(task, batches, parallel=self._n * batches[0].size > 1 << 12)
+        return Scores(*scores)
+
+    def _criterion_of(self, errors: Errors) -> Floats:
+        n = self._n
+        if self._criterion == "gcv":
+            slack = 1 - errors.df / n
+            return ratio(errors.squares / n, np.where(slack > 1e-12, slack**2, 0))
+        lone = errors.lone_left_out
+        if self._free and errors.lone_rows[0] <= n / 20:
+            # One stray x would otherwise rule out every bandwidth that does not reach it.
+            mean = errors.left_out / (n - errors.lone_rows)
+            lone = np.minimum(lone, _LONE_PRICE * mean * errors.lone_rows)
+        return (errors.left_out + lone) / n
+
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
+        jobs = [
+            (v, own) for v, columns in by_value(values, self._m) for own in self._batches(columns)
+        ]
+
+        def task(job: tuple[float, Ints]) -> tuple[Ints, Model]:
+            model = self._model(self._curves(job[1]), job[0])
+            if len(jobs) > 1:
+                model.fitted()  # the fit will ask for it, but on one thread
+            return job[1], model
+
+        # Long curves use every thread by themselves, and would take too much memory together.
+        size = _MODELS_AT_A_TIME if self._n <= 1 << 13 else 1
+        for start in range(0, len(jobs), size):
+            yield from run(task, jobs[start : start + size])

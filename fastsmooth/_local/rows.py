@@ -1,0 +1,99 @@
+"""A sample in order of x, with its ties pooled. Nothing is sorted until it is needed."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.data import Sample
+from fastsmooth._core.sorting import argsort, take_rows
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._local.points import Points, blank_points, grow_tree
+
+IN_CACHE = 1 << 15
+"""Rows that NumPy works on at a time."""
+
+
+class Rows:
+    """The x and weights of a sample. A *level* is a distinct x."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    @cached_property
+    def order(self) -> Ints:
+        """The input's rows in order of x."""
+        return argsort(self.sample.x)
+
+    @cached_property
+    def x(self) -> Floats:
+        """The sorted x."""
+        return take_rows(self.sample.x, self.order)
+
+    @cached_property
+    def w(self) -> Floats:
+        """The sorted weights over their mean, or `UNIT_WEIGHTS`."""
+        w = self.sample.w
+        return take_rows(w, self.order) * (w.size / self.sample.total_weight) if w.size else w
+
+    @cached_property
+    def starts(self) -> Ints | None:
+        """The first sorted row of each level, then the number of rows; None without ties."""
+        changes = self.x[1:] != self.x[:-1]
+        return None if changes.all() else np.flatnonzero(np.concatenate(([True], changes, [True])))
+
+    @cached_property
+    def levels(self) -> Floats:
+        """The distinct x."""
+        return self.x if self.starts is None else self.x[self.starts[:-1]]
+
+    def first_rows(self, levels: Ints) -> Ints:
+        """Where some levels begin among the sorted rows."""
+        return levels if self.starts is None else self.starts[levels]
+
+    def spread(self, values: Floats) -> Floats:
+        """Values by level, for each sorted row."""
+        return values if self.starts is None else values.repeat(np.diff(self.starts), axis=0)
+
+    def points(self, w: Floats, y: Floats, count: int) -> Points:
+        """The levels' Σ w and Σ w·y, from sorted rows, with `count` proxies a block."""
+        points = blank_points(self.levels, 1 + y.shape[1], count)
+
+        def pool(first: int, last: int) -> None:
+            out = points.values[first:last]
+            if self.starts is None:
+                out[:, 0] = w[first:last] if w.size else 1
+                np.multiply(y[first:last], out[:, :1], out=out[:, 1:])
+                return
+            starts = self.starts[first : last + 1]
+            rows, cuts = slice(starts[0], starts[-1]), starts[:-1] - starts[0]
+            out[:, 0] = np.add.reduceat(w[rows], cuts) if w.size else np.diff(starts)
+            out[:, 1:] = np.add.reduceat(y[rows] * w[rows, None] if w.size else y[rows], cuts)
+
+        run_ranges(pool, points.n, 2 * IN_CACHE)
+        return grow_tree(points)
+
+
+class Curves:
+    """Some curves on the same rows, less their `centre`, which keeps an offset out of the sums."""
+
+    def __init__(self, rows: Rows, y: Floats) -> None:
+        self.rows, self.sample = rows, rows.sample.with_y(y)
+        some = np.sort(y[:: len(y) // 32 + 1], axis=0)
+        self.centre = some[len(some) // 2]
+        quartiles = some[[len(some) // 4, -1 - len(some) // 4]]
+        self.rounding = 1e-12 * np.ptp(quartiles, axis=0) + 1e-15 * np.abs(quartiles).max(axis=0)
+        """The size of each curve's residuals that rounding alone may explain."""
+        self._points: dict[int, Points] = {}
+
+    @cached_property
+    def y(self) -> Floats:
+        """The sorted, centred curves."""
+        y = take_rows(self.sample.y, self.rows.order)
+        return np.subtract(y, self.centre, out=None if y is self.sample.y else y)
+
+    def points(self, count: int) -> Points:
+        """`Rows.points` under the sample's own weights."""
+        if count not in self._points:
+            self._points[count] = self.rows.points(self.rows.w, self.y, count)
+        return self._points[count]

@@ -1,0 +1,146 @@
+"""The rule that gives each target its window, and the driver that fits many targets."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, In, Ints, IntsOut, loop
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._local.engine import Reader, fit_windows
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.points import Points
+from fastsmooth._local.rows import IN_CACHE, Rows
+from fastsmooth._local.windows import (
+    CENTRE,
+    OWN,
+    REACH,
+    START,
+    STOP,
+    H,
+    bounded,
+    distance_to_nearest,
+    find_cuts,
+    new_windows,
+    widened,
+)
+from fastsmooth._pickle import State
+
+_TARGETS_AT_A_TIME = 8192
+
+
+def neighbours(settings: State, n: int) -> int:
+    """How many rows a span stands for. R's two functions round differently, and so do ours."""
+    lowess = settings["method"] == "lowess"
+    count = math.floor(n * min(settings["span"], 1) + (1e-7 if lowess else 1e-5))
+    return min(max(count, 1 + lowess), n)
+
+
+class Smoother:
+    """The windows that some settings give on some rows.
+
+    The settings are `kernel`, `degree`, and either `bandwidth`, or `span` with its `method`
+    ("loess" or "lowess"), `robust_iters` and `delta`.
+    """
+
+    def __init__(self, rows: Rows, settings: State) -> None:
+        self.rows, self.settings = rows, settings
+        self.kernel = KERNELS[settings["kernel"]]
+        self.degree = min(settings["degree"], rows.levels.size - 1)
+        self.moment_count = self.kernel.moment_count(self.degree)
+
+    @cached_property
+    def anchors(self) -> Ints | None:
+        """The levels that are fitted where `delta` interpolates the rest; else None."""
+        if not self.settings.get("delta") or self.rows.levels.size < 2:
+            return None
+        anchors = np.empty(self.rows.levels.size, np.int64)
+        return anchors[: _find_anchors(self.rows.levels, self.settings["delta"], anchors)].copy()
+
+    @property
+    def stations(self) -> Floats:
+        """The x at which the curve is fitted in order to know it at every row."""
+        return self.rows.levels if self.anchors is None else self.rows.levels[self.anchors]
+
+    def between(self, values: Floats, at: Floats) -> Floats:
+        """Rows of values at the anchors, joined by straight lines, at points within their range."""
+        stations, lines = self.stations, np.empty((len(values), at.size))
+
+        def task(start: int, stop: int) -> None:
+            for line, known in zip(lines, values, strict=True):
+                line[start:stop] = np.interp(at[start:stop], stations, known)
+
+        run_ranges(task, at.size, max(stations.size, 2 * IN_CACHE))
+        return lines
+
+    def at_rows(self, values: Floats) -> Floats:
+        """Rows of values at the stations, as columns with an entry for each sorted row."""
+        if self.anchors is None:
+            return self.rows.spread(values.T)
+        return self.between(values, self.rows.x).T
+
+    def fit(
+        self, points: Points, at: Floats, deriv: int, read: Reader, own: Floats | None = None
+    ) -> Floats:
+        """The rows that `read` gives, with a column for each of some increasing targets.
+
+        `own` is the weight at each target, where leverages near 1 are to keep their digits.
+        """
+        found: dict[str, Floats] = {}
+
+        def task(start: int, stop: int) -> None:
+            windows = self._windows(at[start:stop])
+            if own is not None:
+                windows[OWN, : stop - start] = own[start:stop]
+            rows = fit_windows(points, windows, self.kernel, deriv, read)
+            if not found:
+                found.setdefault("rows", np.empty((len(rows), at.size)))
+            found["rows"][:, start:stop] = rows
+
+        run_ranges(task, at.size, _TARGETS_AT_A_TIME)
+        return found["rows"]
+
+    def _widths(self, centres: Floats) -> Floats | float:
+        x, settings = self.rows.x, self.settings
+        if "bandwidth" in settings:
+            return bounded(settings["bandwidth"], x[-1] - x[0])
+        widths = distance_to_nearest(x, centres, neighbours(settings, x.size))
+        if settings["method"] == "loess" and settings["span"] > 1:
+            widths *= math.sqrt(min(settings["span"], 1e30))
+        return bounded(widths, x[-1] - x[0])
+
+    def _windows(self, at: Floats) -> Floats:
+        x, kernel = self.rows.levels, self.kernel
+        windows = new_windows(at, x[0], x[-1], self.degree)
+        table = windows[:, : at.size]
+        table[H] = table[REACH] = self._widths(table[CENTRE])
+        short: Ints | slice = slice(None)
+        if not kernel.is_gaussian:
+            find_cuts(x, kernel.is_closed, windows)
+            short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
+            if short.size and "span" in self.settings and self.rows.starts is not None:
+                short = short[~self._holds_ties(table[:, short])]
+            if not short.size:
+                return windows
+        needed = distance_to_nearest(x, table[CENTRE, short], self.degree + 1)
+        table[H, short], table[REACH, short] = widened(kernel, table[H, short], needed)
+        find_cuts(x, kernel.is_closed, windows)
+        return windows
+
+    def _holds_ties(self, table: Floats) -> Floats:
+        """Which windows hold some level, and have tied rows inside them or on an edge."""
+        x, (start, stop) = self.rows.levels, table[[START, STOP]].astype(np.int64)
+        filled = start < stop
+        start -= (start > 0) & (table[CENTRE] - x[start - 1] <= table[H])
+        stop += (stop < x.size) & (x.take(stop, mode="clip") - table[CENTRE] <= table[H])
+        return filled & (self.rows.first_rows(stop) - self.rows.first_rows(start) > stop - start)
+
+
+@loop
+def _find_anchors(x: In, delta: float, anchors: IntsOut) -> int:
+    """From each anchor, the next is the last x within `delta`, or else the first beyond."""
+    anchors[0], count, cut = 0, 1, x[0] + delta
+    for i in range(1, x.size):
+        if i + 1 == x.size or x[i + 1] > cut:
+            anchors[count], count, cut = i, count + 1, x[i] + delta
+    return count
