@@ -152,6 +152,13 @@ def refuse_size(name: str, size: float, small_too: bool = False) -> None:
         )
 
 
+def _refuse_tiny_curves(y: Floats) -> None:
+    if all(abs(value) >= 1 / _LARGEST for value in y[len(y) // 2].tolist()):
+        return  # one ordinary value clears a curve
+    sizes = np.fmax(np.fmax.reduce(y, axis=0), -np.fmin.reduce(y, axis=0))
+    refuse_size("y", sizes.min(where=sizes > 0, initial=1), small_too=True)
+
+
 def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -> None:
     """Raise the usual error, given the counts of infinite and of missing values."""
     if infinite:
@@ -213,11 +220,7 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     if len(array) != n:
         raise ValueError(f"x and y must have the same length; got {n} and {len(array)} rows")
     ys = scan(array.reshape(n, -1), "y", nan_policy)
-    # One ordinary value clears a curve, so few need a full look.
-    unclear = ~(np.abs(ys.values[:: n // 4 + 1]) >= 1 / _LARGEST).any(axis=0)
-    if unclear.any():
-        sizes = np.fmax.reduce(np.abs(ys.values[:, unclear]), axis=0)
-        refuse_size("y", sizes.min(where=sizes > 0, initial=1), small_too=True)
+    _refuse_tiny_curves(ys.values)
     complete = not (xs.missing or ys.missing)
     w = None
     if weights is not None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.compile import Floats, In2, Out2, loop
+from fastsmooth._core.compile import Floats, In2, Out, Out2, loop
 
 PATH = np.dtype([("value", np.float64), ("df", np.float64), ("score", np.float64)])
 _MAX_ROUNDS = 60
@@ -27,40 +27,63 @@ class Scores(NamedTuple):
 Scorer = Callable[[Floats], Scores]
 
 
-def _evaluate(score: Scorer, values: Floats) -> NDArray[Any]:
+def _extended(table: Floats | None, score: Scorer, values: Floats) -> Floats:
+    """A path with rows for more values. As a table, it has three columns for each curve."""
     scores, df = score(values)
-    path = np.empty(scores.shape, PATH)
-    path["value"], path["df"], path["score"] = values, df, scores
-    return path
+    rows = np.empty((len(scores), 3 * scores.shape[1]))
+    rows[:, ::3], rows[:, 1::3], rows[:, 2::3] = values, df, scores
+    return rows if table is None else np.concatenate((table, rows))
 
 
-def _lowest(path: NDArray[Any]) -> Floats:
-    """Each curve's best value; among equal scores, that with the fewest degrees of freedom."""
-    best = np.lexsort((path["df"], path["score"]), axis=0)[0]
-    return path["value"][best, np.arange(path.shape[1])]
+def _outcome(table: Floats) -> tuple[Floats, NDArray[Any]]:
+    values = np.empty(table.shape[1] // 3)
+    _lowest(table, values)
+    return values, table.view(PATH)
 
 
 def best_of(score: Scorer, values: Floats) -> tuple[Floats, NDArray[Any]]:
     """Each curve's best among values of shape (k, 1), and the path."""
-    path = _evaluate(score, values)
-    return _lowest(path), path
+    return _outcome(_extended(None, score, values))
 
 
 def minimize(
     score: Scorer, scan: Floats, batch: int, tolerance: float
 ) -> tuple[Floats, NDArray[Any]]:
     """Each curve's best value, and the path in increasing value, padded with NaN."""
-    path = _evaluate(score, np.sort(scan)[:, None])
-    columns = np.arange(path.shape[1])
+    table = _extended(None, score, np.sort(scan)[:, None])
     for _ in range(_MAX_ROUNDS if tolerance < np.inf else 0):
-        values = np.empty((batch, columns.size))
-        if not _propose(path.view(np.float64), tolerance, values):
+        values = np.empty((batch, table.shape[1] // 3))
+        if not _propose(table, tolerance, values):
             break
-        tried = _evaluate(score, values)
-        tried[np.isnan(values)] = np.nan
-        path = np.concatenate((path, tried), dtype=PATH)
-        path = path[path["value"].argsort(axis=0), columns]
-    return _lowest(path), path
+        table = _extended(table, score, values)
+        _sort_last_rows(table, batch)
+    return _outcome(table)
+
+
+@loop
+def _lowest(path: In2, values: Out) -> None:
+    """Each curve's best value; among equal scores, that with the fewest degrees of freedom."""
+    for j in range(values.size):
+        values[j], fewest, best = path[0, 3 * j], np.inf, np.inf
+        for i in range(len(path)):
+            df, score = path[i, 3 * j + 1], path[i, 3 * j + 2]
+            if score < best or (score == best and df < fewest):
+                values[j], fewest, best = path[i, 3 * j], df, score
+
+
+@loop
+def _sort_last_rows(path: Out2, count: int) -> None:
+    """Move each curve's newest rows into place. A row with a NaN value stays last, all NaN."""
+    for j in range(0, path.shape[1], 3):
+        for new in range(len(path) - count, len(path)):
+            value, df, score, i = path[new, j], path[new, j + 1], path[new, j + 2], new
+            if np.isnan(value):
+                df = score = value
+            while i and value == value and not path[i - 1, j] <= value:
+                for k in range(j, j + 3):
+                    path[i, k] = path[i - 1, k]
+                i -= 1
+            path[i, j], path[i, j + 1], path[i, j + 2] = value, df, score
 
 
 @loop

@@ -41,12 +41,16 @@ def sort_sample(sample: Sample) -> Sorted:
 
 def take_rows(values: Floats, order: Ints) -> Floats:
     """``values[order]`` for a permutation or `IN_ORDER`, on all threads."""
-    return _move(values, order, scatter=False)
+    return values.take(order, 0) if 0 < order.size <= _SMALL else _move(values, order, False)
 
 
 def put_rows(values: Floats, order: Ints) -> Floats:
     """The reverse of `take_rows`."""
-    return _move(values, order, scatter=True)
+    if 0 < order.size <= _SMALL:
+        target = np.empty(values.shape)
+        target[order] = values
+        return target
+    return _move(values, order, True)
 
 
 def _move(values: Floats, order: Ints, scatter: bool) -> Floats:
@@ -64,8 +68,8 @@ def _move(values: Floats, order: Ints, scatter: bool) -> Floats:
 
 def argsort(x: Floats) -> Ints:
     """The stable order of finite x, or `IN_ORDER`."""
-    head = x[:64]
-    if (head[1:] >= head[:-1]).all() and (x[1:] >= x[:-1]).all():
+    head = x[:16].tolist()
+    if head == sorted(head) and (x[1:] >= x[:-1]).all():
         return IN_ORDER
     n = x.size
     if n <= _SMALL:

@@ -28,7 +28,6 @@ _SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step
 class LamProblem(Problem):
     """The choice of λ, wherever the rows are. Subclasses run the filters, in the solvers' units."""
 
-    batch = 8
     tolerance = 0.002
 
     criterion: str
@@ -36,6 +35,11 @@ class LamProblem(Problem):
     units: Units
     n_rows: int
     n_knots: int
+
+    @property
+    def batch(self) -> int:  # type: ignore[override]
+        """With few knots a round costs more than its values, so the rounds are larger."""
+        return 8 if self.n_knots <= _FEW_KNOTS else 4
 
     @abstractmethod
     def sums(self, lam: Floats) -> Sums:

@@ -1,10 +1,12 @@
 """The two-filter solver: sets up the loops of `filters` and shares them among threads."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._core.arrays import frozen
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.threads import run
 from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
@@ -22,19 +24,22 @@ class Side(NamedTuple):
     x: float
 
 
+@lru_cache(maxsize=16)
 def flat_start(jobs: int, slope_prior: float = 0.0) -> Floats:
     """States that know nothing; or only that the slope is 0, which a single knot needs."""
     states = np.zeros((jobs, STATE))
     states[:, :WIDTH] = 1
     states[:, 3 * WIDTH : 4 * WIDTH] = slope_prior
-    return states
+    return frozen(states)
 
 
 def to_jobs(lam: Floats, curves: int) -> Floats:
     """Lay out q = 1/λ in lanes, from λ of shape (k, 1) or (k, curves)."""
-    k, width = len(lam), padded(curves)
-    q = np.zeros((k if width > 1 else -(-k // WIDTH) * WIDTH, width))
-    q[:k, :curves] = 1 / np.maximum(lam, SMALLEST_LAM)
+    k, q = len(lam), np.reciprocal(np.maximum(lam, SMALLEST_LAM), order="C")
+    shape = (k, padded(curves)) if curves > 1 else (-(-k // WIDTH) * WIDTH, 1)
+    if q.shape != shape:
+        given, q = q, np.zeros(shape)
+        q[:k, :curves] = given
     return q.reshape(-1, WIDTH)
 
 
@@ -108,7 +113,8 @@ def solve(
     groups = _job_groups(len(qs), n, panel.y.shape[1])
 
     if n < _PARALLEL_STEPS:
-        checkpoints, sums = _checkpoints(left.states, n), np.empty((len(qs), 4, WIDTH))
+        checkpoints = _checkpoints(left.states, n) if n > BLOCK else left.states[:, None]
+        sums = np.empty((len(qs), 4, WIDTH))
 
         def both_ways(jobs: slice) -> None:
             if n > BLOCK:  # `finish` needs no checkpoint after the last block
