@@ -39,7 +39,8 @@ class Uncertainty:
     def _window(self) -> int:
         """How many neighbours measure the noise at a row: fewer than the fit averages."""
         n = self._model.sample.x.size
-        return min(n, max(_FEWEST_ROWS_FOR_NOISE, int(min(n / self._model.df[0] / 2, 2 * n**0.5))))
+        averaged = n / max(self._model.df[0], 1)
+        return min(n, max(_FEWEST_ROWS_FOR_NOISE, int(min(averaged / 2, 2 * n**0.5))))
 
     @cached_property
     def _local_sigma2(self) -> Floats:
