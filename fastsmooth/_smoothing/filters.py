@@ -168,6 +168,7 @@ def finish(
     starts, row_w, others_w, deviation = ties
     first, count, step, before, after = stretch
     value, slope, curvature, variance = fields
+    sums_only = value.size + slope.size + variance.size == 0
     stored = np.empty((BLOCK + 1) * STATE)
     aligned: Any = -np.int64(stored.ctypes.data // 8) % WIDTH
     for job in range(len(qs)):
@@ -212,6 +213,8 @@ def finish(
                     error = miss / det
                     loo += weight * error * error
 
+                if sums_only:
+                    continue
                 f = observed - residual
                 if value.size:
                     _put(value, i, column, f)
