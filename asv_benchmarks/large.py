@@ -1,14 +1,16 @@
 """Fit lazily generated data that is far larger than the memory of the Dask workers."""
 
 import argparse
+import pickle
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster, SchedulerPlugin, wait
+from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin, wait
 
 import fastsmooth.dask as fsd
 
@@ -59,7 +61,7 @@ def table(n):
 
 
 class Large(NamedTuple):
-    """``error(fit(*data(rows)))``, of which the fit is timed."""
+    """``error(fit(*data(rows)))`` is timed, so a curve's time includes its values on a grid."""
 
     name: str
     rows: int
@@ -68,39 +70,52 @@ class Large(NamedTuple):
     error: Callable[[Any], float]
 
 
+def curve_fit(name, rows, function, ordered=False, **options):
+    data = partial(curve, ordered=ordered)
+    return Large(name, rows, data, partial(function, **options), curve_error)
+
+
+EVEN_GCV = {"n_knots": 100, "placement": "uniform", "criterion": "gcv"}
 FITS = [
+    curve_fit("`penalized_spline`, defaults", 10**9, fsd.penalized_spline),
+    curve_fit("`penalized_spline`, 100 even knots, GCV", 10**9, fsd.penalized_spline, **EVEN_GCV),
+    curve_fit("`regression_spline`, defaults", 2 * 10**8, fsd.regression_spline),
+    curve_fit("`smoothing_spline`, defaults", 2 * 10**8, fsd.smoothing_spline, ordered=True),
+    curve_fit("`smoothing_spline`, given λ", 2 * 10**8, fsd.smoothing_spline, ordered=True, lam=1),
     Large(
-        "pca, 10 columns",
+        "`pca`, 10 columns",
         2 * 10**8,
         table,
-        lambda X: fsd.pca(X),
+        fsd.pca,
         lambda result: np.abs(12 * result.explained_variance - 1).max(),
     ),
 ]
 
 
-class Traffic(SchedulerPlugin):
-    """Counts the graphs that reach every chunk, and the bytes that the chunks' tasks return."""
+class Passes(SchedulerPlugin):
+    """Counts the graphs that are computed: a fit sends one for each pass."""
 
-    def __init__(self):
-        self.passes = self.bytes = 0
+    count = 0
 
-    def start(self, scheduler):
-        self.scheduler = scheduler
+    def update_graph(self, *_, **__):
+        self.count += 1
 
-    def reset(self, chunks):
-        self.chunks, self.passes, self.bytes = chunks, 0, 0
 
-    def update_graph(self, scheduler, *, tasks, **_):
-        roots = sum(
-            not scheduler.tasks[key].dependencies for key in tasks if key in scheduler.tasks
-        )
-        self.passes += roots // self.chunks
+class Sent(WorkerPlugin):
+    """Adds up the pickled sizes of all that tasks return, whether or not it leaves the worker."""
 
-    def transition(self, key, start, finish, *_, **__):
-        task = self.scheduler.tasks.get(key)
-        if (start, finish) == ("processing", "memory") and not task.dependencies:
-            self.bytes += task.nbytes
+    name = "sent"
+
+    def setup(self, worker):
+        self.worker, self.bytes = worker, 0
+
+    def transition(self, key, start, finish, **_):
+        if (start, finish) == ("executing", "memory"):
+            self.bytes += len(pickle.dumps(self.worker.data[key]))
+
+
+def bytes_sent(dask_worker):
+    return dask_worker.plugins["sent"].bytes
 
 
 def peak_memory():
@@ -117,34 +132,32 @@ def measure(large, share, workers):
         memory_limit="2GB",
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
     )
     with cluster, Client(cluster) as client:
-        traffic = Traffic()
-        traffic.reset(1)
-        traffic.start(cluster.scheduler)
-        cluster.scheduler.add_plugin(traffic)
-        large.fit(*large.data(2 * workers * CHUNK))  # compiles on every worker
+        large.error(large.fit(*large.data(2 * workers * CHUNK)))  # compiles on every worker
         arrays = large.data(rows)
-        chunks = arrays[0].numblocks[0]
-
         start = time.perf_counter()
         wait(arrays[-1].map_blocks(np.sum, keepdims=True, dtype=float).persist())
         generating = time.perf_counter() - start
 
-        traffic.reset(chunks)
+        passes = Passes()
+        cluster.scheduler.add_plugin(passes)
+        client.register_plugin(Sent())
         start = time.perf_counter()
-        fit = large.fit(*arrays)
+        error = large.error(large.fit(*arrays))
         took = time.perf_counter() - start
+        sent = sum(client.run(bytes_sent).values()) / arrays[0].numblocks[0] / passes.count
         return (
             large.name,
             f"{rows:.0e}".replace("e+0", "e"),
             duration(took),
-            str(traffic.passes),
+            str(passes.count),
             duration(generating),
             f"{number(rows / took / workers / 1e6)} million",
-            f"{number(traffic.bytes / chunks / 1e3)} kB",
+            f"{number(sent / 1e3)} kB",
             f"{number(max(client.run(peak_memory).values()) / 1e6)} MB",
-            f"{large.error(fit):.2g}",
+            f"{error:.2g}",
         )
 
 
@@ -155,7 +168,7 @@ HEADER = (
     "passes",
     "a pass that only generates",
     "rows a second a core",
-    "sent for a chunk, all passes",
+    "sent for a chunk in a pass",
     "a worker's peak memory",
     "error",
 )

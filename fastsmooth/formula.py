@@ -108,9 +108,8 @@ def tp(x: Any, df: int | None = None, **options: Any) -> Floats:
     Examples
     --------
     >>> from fastsmooth.formula import tp
-    >>> tp([0, 1, 3], knots=[1], degree=1)
-    array([[0., 0.],
-           [1., 0.],
+    >>> tp([1, 3], knots=[1], bounds=(0, 4), degree=1)
+    array([[1., 0.],
            [3., 2.]])
     """
     return _columns(truncated_power_basis, x, df, options)

@@ -127,6 +127,12 @@ def _cubic(frame: _Frame, lam: Floats, chunk: Sample, sides: Sides) -> Cubic:
     return Cubic(knots.x, *map(np.ascontiguousarray, fields))
 
 
+def _values(
+    frame: _Frame, lam: Floats, deriv: int, chunk: Sample, sides: Sides, points: Floats
+) -> Floats:
+    return _cubic(frame, lam, chunk, sides).evaluate(points, deriv)
+
+
 class _ChunkedProblem(LamProblem):
     def __init__(self, sample: Any, criterion: str, by_df: bool) -> None:
         self.sample: ChunkedSample = sample
@@ -237,24 +243,23 @@ class _ChunkedSpline(ModelFromSums, ChunkedModel):
     def leverage(self) -> da.Array:
         return self.sample.map(partial(_leverage, self._frame, self.lam), self._sides)
 
-    def _cubics(self) -> list[Any]:
-        return self.sample.apply(partial(_cubic, self._frame, self.lam), self._sides)
-
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         owners = np.searchsorted(self._limits[1:, 0], x, side="right")
-        order = owners.argsort(kind="stable")
-        chunks, firsts = np.unique(owners[order], return_index=True)
-        groups, cubics = np.split(order, firsts[1:]), self._cubics()
-        task = dask.delayed(partial(on_one_core, Cubic.evaluate), name="evaluate")
-        values = [task(cubics[k], x[rows], deriv) for k, rows in zip(chunks, groups, strict=True)]
-        parts = on_one_core(dask.compute, *values)
-        return _assemble(self._frame.centre.size, x, list(zip(groups, parts, strict=True)))
+        counts = np.bincount(owners, minlength=len(self._limits))
+        groups = np.split(owners.argsort(kind="stable"), counts.cumsum()[:-1])
+        task = partial(_values, self._frame, self.lam, deriv)
+        values = self.sample.apply(task, self._sides, [x[rows] for rows in groups])
+        (asked,) = np.nonzero(counts)
+        parts = on_one_core(dask.compute, *(values[k] for k in asked))
+        shares = [(groups[k], part) for k, part in zip(asked, parts, strict=True)]
+        return _assemble(self._frame.centre.size, x, shares)
 
     def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
         # One pass for the points' ranges spares pairing each chunk of them with all the data.
         extents = dask.compute(*chunk_results(_extent, x))
         task = dask.delayed(partial(on_one_core, _share, deriv), name="evaluate")
-        cubics, (lows, highs), m = self._cubics(), self._limits.T, self._frame.centre.size
+        cubics = self.sample.apply(partial(_cubic, self._frame, self.lam), self._sides)
+        (lows, highs), m = self._limits.T, self._frame.centre.size
         shares = [
             dask.delayed(list)(
                 [
