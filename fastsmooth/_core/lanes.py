@@ -122,23 +122,6 @@ def load_every(_typing: Any, array: Any, _offset: Any, _step: Any) -> Any:
 
 
 @intrinsic
-def load_every(_typing: Any, array: Any, _offset: Any, _step: Any) -> Any:
-    """``load_every(array, offset, step)``: as `load`, but of elements `step` apart."""
-    lanes = _LanesType(WIDTH)
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        value, offset = lanes.floats(None), args[1]
-        for k in range(WIDTH):
-            element = builder.load(builder.gep(data, [offset]))
-            value = builder.insert_element(value, element, ir.IntType(32)(k))
-            offset = builder.add(offset, args[2])
-        return value
-
-    return lanes(array, types.int64, types.int64), emit
-
-
-@intrinsic
 def store(_typing: Any, array: Any, _offset: Any, lanes: Any) -> Any:
     """``store(array, offset, lanes)``: the reverse of `load`."""
 
