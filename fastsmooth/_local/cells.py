@@ -3,8 +3,10 @@
 A polynomial of low degree has the same weighted sum over a cell's proxies as over its data.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -17,22 +19,28 @@ from fastsmooth._core.threads import run_ranges
 _ORDERS = np.arange(float(WIDTH))
 _ODD = _ORDERS % 2
 _BUCKETS_PER_CELL = 8
-_PIECE = 1 << 15
+_PIECE = 1 << 16
 
 
-def add_up(sample: Sample, summary: Callable[[Sample], Floats]) -> Floats:
-    """The sum of a summary over pieces of a sample that fit in the cache."""
+def add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[Any]) -> Any:
+    """Sum ``summary(piece, *own)``, a tuple, field by field over pieces that fit in the cache.
 
-    def of_range(start: int, stop: int) -> Floats:
-        rows = slice(start, stop)
-        return summary(Sample(sample.x[rows], sample.y[rows], sample.w[rows]))
+    Each of `arguments` has a value for each piece.
+    """
 
-    def of_share(start: int, stop: int) -> Floats:
-        firsts = range(start, stop, _PIECE)
-        return reduce(np.add, (of_range(first, min(first + _PIECE, stop)) for first in firsts))
+    def of_piece(k: int) -> tuple[Any, ...]:
+        rows = slice(k * _PIECE, (k + 1) * _PIECE)
+        piece = Sample(sample.x[rows], sample.y[rows], sample.w[rows])
+        return summary(piece, *(argument[k] for argument in arguments))
 
-    n = sample.x.size
-    return reduce(np.add, run_ranges(of_share, n, max(4 * _PIECE, n // 64)))
+    def both(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(operator.add, left, right))
+
+    def of_pieces(first: int, last: int) -> tuple[Any, ...]:
+        return reduce(both, map(of_piece, range(first, last)))
+
+    pieces = -(-sample.x.size // _PIECE)
+    return reduce(both, run_ranges(of_pieces, pieces, max(2, pieces // 64)))
 
 
 def weighted_columns(sample: Sample, centre: Floats) -> Floats:

@@ -12,7 +12,7 @@ from fastsmooth._core.model import Piece
 from fastsmooth._core.options import flag, one_of, real_number, whole_number
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
 from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.plugin import plugin_bandwidths
+from fastsmooth._local.plugin import IN_MEMORY, plugin_bandwidths
 from fastsmooth._local.problem import CRITERIA, LocalProblem
 from fastsmooth._pickle import State
 
@@ -79,7 +79,7 @@ def local_polynomial(
     if not isinstance(bandwidth, str):
         given = read_bandwidths(data, bandwidth)
     elif one_of(bandwidth, "bandwidth", (*CRITERIA, "plugin")) == "plugin":
-        given = plugin_bandwidths(data, settings, flag(shared, "shared"))
+        given = plugin_bandwidths(data, settings, flag(shared, "shared"), IN_MEMORY)
     else:
         criterion = bandwidth
     return LocalPolynomialFit(data, _pieces(data, settings, "bandwidth", criterion, given, shared))

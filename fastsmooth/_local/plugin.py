@@ -1,152 +1,171 @@
 """The direct plug-in bandwidth of Ruppert, Sheather and Wand (1995), with the constants of `dpill`.
 
-It needs a few order statistics and two passes of sums, so it neither sorts nor holds the rows.
+It needs a few order statistics and two passes of sums, so it never holds the rows. Inside, x is a
+share of the range that is left after trimming.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data, Sample
-from fastsmooth._local.cells import Grid, add_up, to_proxies, weighted_columns
+from fastsmooth._local.cells import (
+    add_up,
+    cell_moments,
+    extents_between,
+    to_proxies,
+    weighted_columns,
+)
 from fastsmooth._local.kernels import GAUSSIAN_REACH, KERNELS, Kernel
-from fastsmooth._local.model import LocalModel
+from fastsmooth._local.windows import WIDEST
+from fastsmooth._pickle import State
 
 _TRIM = 0.01  # of the rows at each end
 _MOST_BLOCKS = 5
 _ROWS_PER_BLOCK = 20
 _QUARTIC = 5  # coefficients
-_BINS = 401
-_END_BINS = 20  # left out of the mean squared curvature
-_WIDEST = 16  # ranges of x
-_NOISE_CONSTANT = (
-    4 * (0.5 + 2 * math.sqrt(2) - 4 / 3 * math.sqrt(3)) / math.sqrt(2 * math.pi)
-) ** (1 / 9)
-
-AddUp = Callable[[Any, Callable[[Sample], Floats]], Floats]
-OrderStatistics = Callable[[Any, Ints], Floats]
+_GRID = np.linspace(0, 1, 401)
+_GRID_ENDS = 20  # points left out of the mean squared curvature
+_PILOT_REACH = 4  # standard deviations
+_NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * math.pi)
 
 
-def _in_order(sample: Sample, ranks: Ints) -> Floats:
-    return np.sort(sample.x)[ranks]
+class Passes(NamedTuple):
+    """How to read a sample, wherever its rows are: as `add_up` and ``np.sort(sample.x)[ranks]``."""
+
+    add_up: Callable[..., Any]
+    order_statistics: Callable[[Any, Ints], Floats]
 
 
-def plugin_bandwidths(
-    data: Data,
-    settings: dict[str, Any],
-    shared: bool,
-    total: AddUp = add_up,
-    order_statistics: OrderStatistics = _in_order,
-) -> Floats:
+IN_MEMORY = Passes(add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
+
+
+def plugin_bandwidths(data: Data, settings: State, shared: bool, passes: Passes) -> Floats:
     """Each curve's bandwidth, of shape (1, m); their median if they are to share one."""
     bandwidths = np.empty((1, data.y.shape[1]))
     for group in data.groups():
-        bandwidths[0, group] = _for_gaussian_lines(data.sample(group), total, order_statistics)
+        bandwidths[0, group] = _for_gaussian_lines(data.sample(group), passes)
     bandwidths *= _equivalent_width(KERNELS[settings["kernel"]], settings["degree"])
     return np.median(bandwidths, keepdims=True) if shared else bandwidths
 
 
-def _for_gaussian_lines(sample: Sample, total: AddUp, order_statistics: OrderStatistics) -> Floats:
-    trimmed = int(_TRIM * sample.x.size)
+def _for_gaussian_lines(sample: Sample, passes: Passes) -> Floats:
+    trimmed, m = int(_TRIM * sample.x.size), sample.y.shape[1]
     n = sample.x.size - 2 * trimmed
-    counts = range(1, max(min(n // _ROWS_PER_BLOCK, _MOST_BLOCKS), 1) + 1)
-    ranks = [trimmed + n // count * np.arange(count) for count in counts]
-    values = order_statistics(sample, np.append(np.concatenate(ranks), trimmed + n - 1))
-    low, length = values[0], values[-1] - values[0]
-    if length == 0 or n <= _QUARTIC:
-        return np.full(sample.y.shape[1], np.ptp(sample.bounds) or 1.0)
-    edges = (values - low) / length
-    cells, bins = Grid(np.unique(edges)), Grid(np.linspace(0, 1, _BINS))
-    centre = total(sample, _weighted_sum) / sample.total_weight
-    sums = total(sample, partial(_summary, low, length, centre, cells, bins))
-    n, sums = round(sums[-1, 0, 0]), sums[:-1]
-    sums *= n / sums[: len(cells.extents), 0, 0].sum()
-    in_cells, in_bins = np.split(sums, [len(cells.extents)])
-    firsts = np.split(np.searchsorted(np.unique(edges), edges[:-1]), np.cumsum(counts)[:-1])
-    m = centre.size
-    own = ([0, 1 + curve, 1 + m + curve] for curve in range(m))
-    return length * np.array(
-        [_select(n, cells, firsts, in_cells[:, c], in_bins[:, c]) for c in own]
-    )
+    most = max(min(n // _ROWS_PER_BLOCK, _MOST_BLOCKS), 1)
+    blockings = [trimmed + n // count * np.arange(count) for count in range(1, most + 1)]
+    # Every block of every blocking is a run of the cells between these ranks.
+    ranks = np.append(np.unique(np.concatenate(blockings)), trimmed + n)
+    edges = passes.order_statistics(sample, np.minimum(ranks, trimmed + n - 1))
+    if edges[0] == edges[-1] or n <= _QUARTIC:
+        return np.full(m, np.ptp(sample.bounds) or 1.0)
+    y_sums, below, tied = passes.add_up(sample, partial(_survey, edges))
+    earlier = np.cumsum(tied, axis=0) - tied
+    summary = partial(_summary, edges, y_sums / sample.total_weight)
+    in_cells, in_bins = passes.add_up(sample, summary, list(ranks - below - earlier))
+    per_weight = n / in_cells[:, 0, 0].sum()
+    in_cells, in_bins = in_cells * per_weight, in_bins * per_weight
+    firsts = [np.searchsorted(ranks, blocking) for blocking in blockings]
+    shares = np.empty(m)
+    for curve in range(m):
+        squares, own = in_cells[:, 1 + m + curve, 0].sum(), [0, 1 + curve]
+        noise, theta24 = _by_quartics(n, squares, _cells(edges), firsts, in_cells[:, own])
+        shares[curve] = _by_pilots(n, squares, noise, theta24, in_bins[:, own])
+    return (edges[-1] - edges[0]) * shares
 
 
-def _weighted_sum(chunk: Sample) -> Floats:
-    return np.einsum("i,ij->j", chunk.w, chunk.y) if chunk.w.size else chunk.y.sum(axis=0)
+def _cells(edges: Floats) -> Floats:
+    shares = (edges - edges[0]) / (edges[-1] - edges[0])
+    return extents_between(shares[:-1], shares[1:])
 
 
-def _summary(
-    low: float, length: float, centre: Floats, cells: Grid, bins: Grid, chunk: Sample
-) -> Floats:
-    """Moments of w, w·y and w·y² in the cells and then the bins; last, the count of rows."""
-    x, values = (chunk.x - low) / length, weighted_columns(chunk, centre)
+def _survey(edges: Floats, chunk: Sample) -> tuple[Floats, Ints, list[Ints]]:
+    """Σ w·y, and the rows below and on each edge. The last are listed by chunk."""
+    below = np.array([np.count_nonzero(chunk.x < edge) for edge in edges])
+    tied = np.array([np.count_nonzero(chunk.x == edge) for edge in edges])
+    y_sums = np.einsum("i,ij->j", chunk.w, chunk.y) if chunk.w.size else chunk.y.sum(axis=0)
+    return y_sums, below, [tied]
+
+
+def _summary(edges: Floats, centre: Floats, chunk: Sample, staying: Ints) -> tuple[Floats, Floats]:
+    """Moments of w, w·y and w·y² in the cells, and between the points of the grid.
+
+    Of the chunk's rows on each edge, the first `staying` lie below it, as after a stable sort.
+    """
+    cells = np.full(chunk.x.size, -1, np.int8)
+    for edge, count in zip(edges, staying, strict=True):
+        cells += chunk.x > edge
+        cells[np.flatnonzero(chunk.x == edge)[max(count, 0) :]] += 1
+    values = weighted_columns(chunk, centre)
     values = np.hstack((values, values[:, 1:] * (chunk.y - centre)))
-    kept = (x >= 0) & (x <= 1)
-    x, values = x[kept], values.compress(kept, axis=0)
-    sums = np.zeros((len(cells.extents) + _BINS, values.shape[1], 2 * _QUARTIC - 1))
-    sums[:-_BINS] = cells.moments(x, values, sums.shape[2])
-    sums[-_BINS:-1, :, :2], sums[-1] = bins.moments(x, values, 2), x.size
-    return sums
+    values[np.flatnonzero((cells < 0) | (cells == edges.size - 1))] = 0
+    x = (chunk.x.clip(edges[0], edges[-1]) - edges[0]) / (edges[-1] - edges[0])
+    inside = cells.clip(0, edges.size - 2).astype(np.int64)
+    bins = np.minimum(x * (_GRID.size - 1), _GRID.size - 2).astype(np.int64)
+    return (
+        cell_moments(x, values, inside, _cells(edges), 2 * _QUARTIC - 1),
+        cell_moments(x, values, bins, extents_between(_GRID[:-1], _GRID[1:]), 2),
+    )
 
 
-def _select(n: int, cells: Grid, firsts: list[Ints], in_cells: Floats, in_bins: Floats) -> float:
-    """The bandwidth of one curve, as a share of the range."""
-    squares = in_cells[:, 2, 0].sum()
-    offsets, values = to_proxies(in_cells[:, :2], cells.extents)
-    x = cells.extents[:, :1] + offsets
-    fits = np.array(
-        [_quartics(np.split(x, cuts[1:]), np.split(values, cuts[1:])) for cuts in firsts]
-    )
-    rss, sizes = (
-        np.maximum(squares - fits[:, 0], 1e-14 * squares),
-        _QUARTIC * np.arange(1, len(fits) + 1),
-    )
-    best = np.argmin(rss + 2 * sizes * rss[-1] / (n - sizes[-1]))  # Mallows's Cp
-    noise, theta24 = rss[best] / (n - sizes[best]), fits[best, 1] / n
+def _by_quartics(
+    n: int, squares: float, cells: Floats, firsts: list[Ints], moments: Floats
+) -> tuple[float, float]:
+    """Rough σ² and mean f″·f⁗, from quartics in the blocks that Mallows's Cp prefers."""
+    offsets, values = to_proxies(moments, cells)
+    x = cells[:, :1] + offsets
+    explained, theta24 = np.zeros((2, len(firsts)))
+    for k, cuts in enumerate(firsts):
+        for own_x, own in zip(np.split(x, cuts[1:]), np.split(values, cuts[1:]), strict=True):
+            (w, wy), half = own.reshape(-1, 2).T, max(np.ptp(own_x) / 2, 1e-15)
+            t = (own_x.ravel() - own_x.min()) / half - 1
+            design = polynomial.polyvander(t, _QUARTIC - 1)
+            coef = np.linalg.lstsq(design.T * w @ design, wy @ design, rcond=1e-12)[0]
+            explained[k] += wy @ design @ coef
+            if half > 1e-15:
+                second = polynomial.polyval(t, polynomial.polyder(coef, 2))
+                theta24[k] += w @ second * 24 * coef[4] / half**6 / n
+    rss = np.maximum(squares - explained, 1e-14 * squares)
+    sizes = _QUARTIC * np.arange(1, len(firsts) + 1)
+    best = np.argmin(rss + 2 * sizes * rss[-1] / (n - sizes[-1]))
+    return rss[best] / (n - sizes[best]), theta24[best]
+
+
+def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Floats) -> float:
+    """The bandwidth, from better σ² and mean f″², by pilot fits to the linearly binned data."""
     if not (noise and theta24):
-        return _WIDEST
-
-    # Linear binning shares each row between the two grid points about it.
-    total, tilt = in_bins[:, :2, 0] / 2, in_bins[:, :2, 1] / 2
+        return WIDEST
+    total, tilt = moments[..., 0] / 2, moments[..., 1] / 2
     binned = np.pad(total - tilt, ((0, 1), (0, 0))) + np.pad(total + tilt, ((1, 0), (0, 0)))
-    (filled,) = np.nonzero(binned[:, 0] > 1e-12 * binned[:, 0].max())
-    counts, y_sums = binned[filled].T.copy()
-    grid = Sample(filled / (_BINS - 1), (y_sums / counts)[:, None], counts)
-
-    def pilot(degree: int, h: float) -> LocalModel:
-        return LocalModel.restore(grid, {"kernel": "gaussian", "degree": degree, "bandwidth": h})
-
+    counts, y_sums = binned.T
     constant = (3 / 8 if theta24 < 0 else 15 / 16) / math.sqrt(math.pi)
-    curvature = pilot(3, (constant * noise / abs(theta24) / n) ** (1 / 7)).evaluate(grid.x, 2)[:, 0]
-    inner = (filled >= _END_BINS) & (filled < _BINS - _END_BINS)
-    theta22 = (curvature**2 * counts)[inner if inner.any() else ...].sum() / n
+    curvature = _pilot(counts, (constant * noise / abs(theta24) / n) ** (1 / 7), 3, 2) @ y_sums
+    theta22 = (curvature**2 * counts)[_GRID_ENDS:-_GRID_ENDS].sum() / n
     if not theta22:
-        return _WIDEST
-    line = pilot(1, _NOISE_CONSTANT * (noise / theta22 / n) ** (2 / 9))
-    fitted = line.fitted()[:, 0]
-    freedom = n - 2 * line.df[0] + counts @ line.classical_variance(grid.x, 0)
+        return WIDEST
+    line = _pilot(counts, (_NOISE_CONSTANT * (noise / theta22 / n) ** 2) ** (1 / 9), 1, 0)
+    fitted = line @ y_sums
+    freedom = n - 2 * counts @ line.diagonal() + counts @ line**2 @ counts
     if freedom >= 1:
         noise = max(squares - fitted @ (2 * y_sums - fitted * counts), 1e-14 * squares) / freedom
-    return min((noise / (2 * math.sqrt(math.pi) * theta22 * n)) ** (1 / 5), _WIDEST)
+    return min((noise / (2 * math.sqrt(math.pi) * theta22 * n)) ** (1 / 5), WIDEST)
 
 
-def _quartics(xs: list[Floats], values: list[Floats]) -> Floats:
-    """Fit a quartic to each block's proxies. Return Σ w·y·f and Σ w·f″·f⁗."""
-    sums = np.zeros(2)
-    for x, columns in zip(xs, values, strict=True):
-        if not x.size:
-            continue
-        (w, wy), half = columns.reshape(-1, 2).T, np.ptp(x) / 2 or 1.0
-        t = (x.ravel() - x.min()) / half - 1
-        design = polynomial.polyvander(t, _QUARTIC - 1)
-        coef = np.linalg.lstsq(design.T * w @ design, wy @ design, rcond=1e-12)[0]
-        second = polynomial.polyval(t, polynomial.polyder(coef, 2))
-        sums += wy @ design @ coef, w @ second * 24 * coef[4] / half**6
-    return sums
+def _pilot(counts: Floats, h: float, degree: int, deriv: int) -> Floats:
+    """The matrix from the grid's sums of y to a local fit there, with `dpill`'s cut-off Gaussian."""
+    h = min(max(h, _GRID[1] * degree), WIDEST)
+    offset = _GRID - _GRID[:, None]
+    kernel = np.exp(-0.5 * (offset / h) ** 2) * (np.abs(offset) <= _PILOT_REACH * h)
+    design = polynomial.polyvander(offset / min(h, 1), degree)
+    weighted = design * kernel[..., None]
+    gram = (weighted * counts[:, None]).mT @ design
+    row = np.linalg.pinv(gram, 1e-12, hermitian=True)[:, deriv, :, None]
+    return (weighted @ row)[..., 0] * math.factorial(deriv) / min(h, 1) ** deriv
 
 
 def _equivalent_width(kernel: Kernel, degree: int) -> float:
@@ -154,16 +173,14 @@ def _equivalent_width(kernel: Kernel, degree: int) -> float:
 
     For lines it is the ratio of the two optimal bandwidths. Higher degrees get the same variance.
     """
+    reach = GAUSSIAN_REACH if kernel.is_gaussian else 1
+    u, du = legendre.leggauss(48)
+    u, du = (u + 1) * reach / 2, du * reach  # the right half, counted twice
 
-    def roughness_and_spread(kernel: Kernel, degree: int) -> tuple[float, float]:
-        u, share = legendre.leggauss(48)
-        u = (u + 1) / 2 * (GAUSSIAN_REACH if kernel.is_gaussian else 1)
-        share = share * (GAUSSIAN_REACH if kernel.is_gaussian else 1)
+    def equivalent_kernel(degree: int) -> Floats:
         weight, design = kernel.weight(u, 1.0), polynomial.polyvander(u * u, degree // 2)
-        gram = design.T * (weight * share) @ design
-        equivalent = weight * (design @ np.linalg.inv(gram)[0])
-        return share @ equivalent**2, share @ (equivalent * u * u)
+        return weight * (design @ np.linalg.inv(design.T * (weight * du) @ design)[0])
 
-    (roughness, spread), gaussian = roughness_and_spread(kernel, 1), 0.5 / math.sqrt(math.pi)
-    ratio = (roughness / spread**2 / gaussian) ** (1 / 5)
-    return ratio * roughness_and_spread(kernel, degree)[0] / roughness
+    line = equivalent_kernel(1)
+    ratio = (2 * math.sqrt(math.pi) * (du @ line**2) / (du @ (line * u * u)) ** 2) ** (1 / 5)
+    return ratio * (du @ equivalent_kernel(degree) ** 2) / (du @ line**2)

@@ -14,14 +14,13 @@ from fastsmooth._core.threads import run
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.model import Errors, LocalModel
 from fastsmooth._local.rows import Curves, Rows
-from fastsmooth._local.windows import distance_to_nearest
+from fastsmooth._local.windows import WIDEST, distance_to_nearest
 from fastsmooth._pickle import State
 
 CRITERIA = ("loocv", "gcv")
 
 _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
-_WIDEST = 16  # ranges of x
 _EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
 _LONE_PRICE = 10  # times the mean error of the other rows
 
@@ -50,7 +49,7 @@ class LocalProblem(Problem):
         # Tight clumps would stretch the scan over octaves in which nothing changes.
         octaves = min(math.log2(high / low), math.log2(self._n) + 8)
         values = np.geomspace(low, high, math.ceil(octaves * per_octave) + 1)
-        return values if self._name == "span" else np.append(values, [2 * high, _WIDEST * high])
+        return values if self._name == "span" else np.append(values, [2 * high, WIDEST * high])
 
     def _span_range(self) -> tuple[float, float]:
         return min((self._settings["degree"] + 3) / self._n, 1), 1

@@ -62,7 +62,8 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
                 g += load(work, k * row + at) * load(work, basis + at)
             store(results, (G + k) * stride + i, g)
             leverage += g * load(work, basis + k * WIDTH)
-            bound = load_every(sums, plane + i * width + slots[k * size + k], width)
+            at = i * width + slots[k * size + k]
+            bound = load_every(sums, at, width) + load_every(sums, plane + at, width)
             inverse = load(work, k * (row + WIDTH))
             dropped = where_less(_SMALLEST_PIVOT, bound, np.inf, 0.0)
             condition += where_less(0.0, inverse, bound * inverse, dropped)

@@ -42,10 +42,10 @@ def fit_unsorted(
     grid = Grid(np.unique(np.append(edges.clip(0, length), (0, length))))
     count = kernel.moment_count(degree)
 
-    def moments_of(chunk: Sample) -> Floats:
-        return grid.moments(chunk.x - low, weighted_columns(chunk, centre), count)
+    def moments_of(chunk: Sample) -> tuple[Floats]:
+        return (grid.moments(chunk.x - low, weighted_columns(chunk, centre), count),)
 
-    moments = add_up(sample, moments_of) * (sample.x.size / sample.total_weight)
+    moments = add_up(sample, moments_of)[0] * (sample.x.size / sample.total_weight)
     offsets, values = to_proxies(moments, grid.extents)
     points = blank_points((grid.extents[:, :1] + offsets).ravel(), values.shape[2], 0)
     points.values[: points.n] = values.reshape(points.n, -1)

@@ -22,6 +22,7 @@ NODE = 11  # and on: a node for each degree
 
 WIDENING = 1.5
 NARROWEST = 1e-300
+WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
 _SPARSE_REACH = 13.0  # weights are then 1e-19 of that of the last point that the degree needs
 
 
