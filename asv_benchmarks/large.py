@@ -144,9 +144,11 @@ def measure(large, share, workers):
         passes = Passes()
         cluster.scheduler.add_plugin(passes)
         client.register_plugin(Sent())
-        start = time.perf_counter()
+        start, start_here = time.perf_counter(), time.process_time()
         error = large.error(large.fit(*arrays))
         took = time.perf_counter() - start
+        serial = time.process_time() - start_here  # the client and the scheduler run here
+        projected = (serial + took * workers / 100) * 1e10 / rows
         sent = sum(client.run(bytes_sent).values()) / arrays[0].numblocks[0] / passes.count
         return (
             large.name,
@@ -158,6 +160,7 @@ def measure(large, share, workers):
             f"{number(sent / 1e3)} kB",
             f"{number(max(client.run(peak_memory).values()) / 1e6)} MB",
             f"{error:.2g}",
+            duration(projected),
         )
 
 
@@ -171,6 +174,7 @@ HEADER = (
     "sent for a chunk in a pass",
     "a worker's peak memory",
     "error",
+    "1e10 rows on 100 workers, projected",
 )
 
 

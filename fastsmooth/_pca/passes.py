@@ -67,8 +67,8 @@ class Projection(NamedTuple):
         multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
         return out
 
-    def of_table(self, table: Table) -> Floats:
-        """Map every row. One that misses a value gives NaN."""
+    def of_table(self, table: Table, nan_policy: str = "omit") -> Floats:
+        """Map every row. One that misses a value gives NaN, or the usual error."""
         n, p = table.shape
         out = np.empty((n, self.matrix.shape[1]))
 
@@ -78,7 +78,7 @@ class Projection(NamedTuple):
             return bool(np.isfinite(out[start:stop, 0]).all())
 
         if not all(run_ranges(all_finite, n, _range_rows(n, p))):
-            table.complete_rows("omit")  # refuses infinite values
+            table.complete_rows(nan_policy)  # which always refuses infinite values
         return out
 
 

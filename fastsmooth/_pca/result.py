@@ -88,8 +88,7 @@ class PCA(Stored, kind="pca"):
         >>> fs.pca([[0, 0], [3, 4], [6, 8]], 1).transform([[9, 12]])
         array([[10.]])
         """
-        projection = Projection(self.mean, self.components.T / self.scale[:, None])
-        return projection.of_table(self._schema.read(X))
+        return self._scores(X, "omit")
 
     def inverse_transform(self, Z: ArrayLike) -> Any:
         """The rows that have these scores, in the data's units.
@@ -170,6 +169,10 @@ class PCA(Stored, kind="pca"):
         sd = np.sqrt(plane.explained_variance)
         scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X) / np.where(sd, sd, 1)
         return plots.biplot(scores, plane.components.T * sd, self.columns, titles, ax)
+
+    def _scores(self, X: Any, nan_policy: str) -> Floats:
+        projection = Projection(self.mean, self.components.T / self.scale[:, None])
+        return projection.of_table(self._schema.read(X), nan_policy)
 
     def _scores_to_draw(self, X: Any) -> Floats:
         return self.transform(X)

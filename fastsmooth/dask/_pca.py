@@ -90,6 +90,7 @@ class _Summary(NamedTuple):
 
     moments: Moments
     weights: Ints
+    heaviest: float
 
 
 def _summarize(projection: Projection | None, block: Any, weights: Any) -> _Summary:
@@ -101,11 +102,11 @@ def _summarize(projection: Projection | None, block: Any, weights: Any) -> _Summ
         counts = [*count_bad(w), int((w < 0).sum()), int((w > 0).sum())]
         w = np.where((w > 0) & (w < np.inf), w, 0)
     found = moments(Table(rows, Schema(rows.shape[1])), w, projection)
-    return _Summary(found, np.array([len(rows), *counts]))
+    return _Summary(found, np.array([len(rows), *counts]), w.max(initial=0))
 
 
 def _combine(a: _Summary, b: _Summary) -> _Summary:
-    return _Summary(merge(a.moments, b.moments), a.weights + b.weights)
+    return _Summary(merge(a.moments, b.moments), a.weights + b.weights, max(a.heaviest, b.heaviest))
 
 
 def _fit_whole(request: Request, X: Any, weights: Any) -> State:
@@ -114,11 +115,12 @@ def _fit_whole(request: Request, X: Any, weights: Any) -> State:
     return state | {"schema": request.schema.state()}
 
 
-def _schema(X: Any, array: da.Array) -> Schema:
+def _schema(X: Any) -> Schema:
     if is_frame(X):
         return read_table(X._meta_nonempty).schema
     if not dask.is_dask_collection(X):
         return read_table(X).schema
+    array = read_arrays(X=X)["X"]
     return read_table(np.zeros((1, _width(array)), array.dtype)).schema
 
 
@@ -154,8 +156,8 @@ def pca(
     >>> (fsd.pca(X, 2).explained_variance ** 0.5).round()
     array([5., 3.])
     """
+    request = read_request(_schema(X), n_components, scale, nan_policy)
     arrays = read_arrays(X=X, weights=weights)
-    request = read_request(_schema(X, arrays["X"]), n_components, scale, nan_policy)
     if weights is not None and _width(arrays["weights"]) != 1:
         raise ValueError(f"weights must have shape (n,); got {arrays['weights'].shape}")
     if request.schema.width >= _WIDE:
@@ -171,8 +173,7 @@ def pca(
         raise ValueError("X is empty: there are no rows to fit")
     refuse_bad_values("weights", infinite, missing, nan_policy)
     refuse_bad_weights(negative, positive)
-    if first.moments.tally[0]:
-        refuse_size("weights", first.moments.weight / first.moments.tally[0], small_too=True)
+    refuse_size("weights", first.heaviest, small_too=True)
 
     def project(projection: Projection) -> Moments:
         summaries = chunk_results(partial(_summarize, projection), *arrays.values())

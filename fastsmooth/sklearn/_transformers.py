@@ -167,7 +167,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Floats:
         """The scores of the rows of X."""
         X = self._checked(X, reset=False)
-        return self._complete(self.fit_.transform(X))
+        return self.fit_._scores(X, self.nan_policy)
 
     def inverse_transform(self, X: Any) -> Floats:
         """The rows that have these scores."""

@@ -1,5 +1,9 @@
 """The recipes of docs/integrations.md for pandas, Polars and xarray, against plain calls."""
 
+import re
+from pathlib import Path
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -36,6 +40,16 @@ def test_pandas_by_group(by_site, sites):
     assert_allclose(frame.assign(trend=smooth)["trend"], by_site[frame.index])
 
 
+def test_dask_dataframe_by_group(by_site):
+    def with_trend(rows):
+        return pd.DataFrame({"trend": trend(rows)}, rows.index)
+
+    frame = dd.from_pandas(pd.DataFrame(COLUMNS), npartitions=3)
+    groups = frame.groupby("site", group_keys=False)
+    smooth = groups.apply(with_trend, meta={"trend": float}).compute(scheduler="synchronous")
+    assert_allclose(smooth["trend"].sort_index(), by_site)
+
+
 def test_polars_by_group(by_site):
     frame = pl.DataFrame(COLUMNS).fill_nan(None)
     smooth = pl.struct("time", "level").map_batches(
@@ -44,20 +58,12 @@ def test_polars_by_group(by_site):
     assert_allclose(frame.with_columns(trend=smooth.over("site"))["trend"], by_site)
 
 
-def smooth_along(array, dim, **options):
-    def block(y, x):
-        fit = fs.smoothing_spline(x, y.reshape(-1, x.size).T, **options)
-        return fit.fitted.T.reshape(y.shape).copy()
-
-    return xr.apply_ufunc(
-        block,
-        array,
-        array[dim],
-        input_core_dims=[[dim], [dim]],
-        output_core_dims=[[dim]],
-        dask="parallelized",
-        output_dtypes=[float],
-    ).transpose(*array.dims)
+def from_the_manual(name):
+    """A function exactly as the page defines it."""
+    page = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text("utf-8")
+    namespace = {"fs": fs, "xr": xr}
+    exec(re.search(rf"^def {name}\(.*?^(?=\w)", page, re.DOTALL | re.MULTILINE)[0], namespace)
+    return namespace[name]
 
 
 @pytest.mark.parametrize("chunks", [None, {"lat": 1, "lon": 2}])
@@ -65,6 +71,7 @@ def test_xarray_along_a_dimension(chunks):
     values = np.random.default_rng(1).normal(size=(2, 120, 3))
     values[1, 5, 2] = np.nan
     cube = xr.DataArray(values, {"time": TIME}, ("lat", "time", "lon"))
+    smooth_along = from_the_manual("smooth_along")
     smooth = smooth_along(cube.chunk(chunks) if chunks else cube, "time", nan_policy="omit")
     assert (smooth.dims, smooth.chunks is None) == (cube.dims, chunks is None)
     for i, j in np.ndindex(2, 3):

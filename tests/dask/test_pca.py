@@ -66,6 +66,8 @@ def test_frames_pickles_and_the_biplot():
         result.transform(lazy[list("abcd")])
     with pytest.raises(ValueError, match="4 column"):
         result.transform(da.ones((9, 4)))
+    with pytest.raises(TypeError, match=r"X\['text'\] holds text"):
+        fsd.pca(lazy.assign(text="x"))
     with pytest.raises(ValueError, match=r"constant column.*'k'"):
         fsd.pca(lazy.assign(k=0.1), scale=True)
 
@@ -79,6 +81,7 @@ def test_bad_values_are_counted_over_all_chunks():
         (X, np.where(spoil, np.nan, w), "weights has 2 missing"),
         (X, np.where(spoil, -1, w), "weights has 2 negative"),
         (X, 0 * w, "all zero"),
+        (X, 1e-300 * w, "rescale"),
         (X, X, "weights must have shape"),
     ]:
         lazy, lazy_weights = uneven(rows, weights)
