@@ -166,6 +166,18 @@ def any_above(_typing: Any, lanes: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def count_less(_typing: Any, lanes: Any, limit: Any) -> Any:
+    """``count_less(lanes, limit)``: how many lanes are less than the limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        less = builder.fcmp_ordered("<", *_as_vectors(context, builder, signature, args))
+        bits = builder.bitcast(less, ir.IntType(lanes.width))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(lanes, limit), emit
+
+
+@intrinsic
 def sqrt(_typing: Any, lanes: Any) -> Any:
     """``sqrt(lanes)``: each lane's square root."""
 
