@@ -55,16 +55,18 @@ class Chain:
         cells, q, s = self.pieces.shape
         k, m = lams.size, summary.scatter.size
         factor, least = self._forward(summary, lams)
-        misfit = np.zeros((m + s, WIDTH))
-        out = backward(self.pieces, self.links, self.drops, factor, summary.r, summary.z, misfit)
+        sums = np.zeros((m + 1, WIDTH))
+        out = backward(
+            self.pieces, self.links, self.drops, factor, summary.r, summary.z, sums.ravel()
+        )
         out = out.reshape(cells, q, m + s, WIDTH).transpose(3, 0, 1, 2)[:k]
         diagonals = factor.reshape(cells, s, s + m, WIDTH).diagonal(axis1=1, axis2=2)
         return Solutions(
             out[..., :m],
             out[..., m:],
             diagonals.transpose(1, 0, 2)[:k, self._dropped],
-            misfit[m:, :k].sum(axis=0),
-            summary.scatter + misfit[:m, :k].T,
+            sums[m, :k],
+            summary.scatter + sums[:m, :k].T,
             summary.scatter + least.reshape(m, WIDTH)[:, :k].T,
         )
 

@@ -130,7 +130,7 @@ def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
     k = np.arange(space.size)
     slope, bend = signs.get(1, 0), signs.get(2, 0)
     if not bend:
-        return 1.0 * (slope * (k[:, None] - k) >= 0 if slope else k[:, None] == k), k
+        return np.where(slope * (k[:, None] - k) >= 0, 1.0, 0.0) if slope else np.eye(k.size), k
     g = np.r_[0, np.cumsum(_abscissa_steps(space))]
     x = g[:, None]
     right, left = np.maximum(x - g, 0), np.maximum(g - x, 0)

@@ -121,10 +121,8 @@ class GrowingProblem(OpenKnotsProblem):
     def _ladder(self, intervals: int) -> list[System]:
         """Systems on nested knots, from the fewest to those that make so many intervals."""
         if intervals not in self._ladders:
-            counts = [
-                (intervals >> k) - 1 for k in range((intervals // _FEWEST_INTERVALS).bit_length())
-            ]
-            spaces = self.options.knots.placed_spaces(self.rows, counts, on_rows=True)
+            halvings = range((intervals // _FEWEST_INTERVALS).bit_length())
+            spaces = self.options.knots.nested_spaces(self.rows, [intervals >> k for k in halvings])
             summaries = self.rows.summaries(spaces[:1])
             for fine, coarse in pairwise(spaces):
                 summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))

@@ -16,11 +16,16 @@ from fastsmooth._splines.space import MAX_DEGREE, Space
 
 MAX_KNOTS = 10**6
 _SAME_PHASE = 1e-9
+_HEAVY_TAIL = 2
+"""The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
 
 
 @dataclass(frozen=True)
 class KnotOptions:
-    """The checked options that shape a space. `knots` and `bounds` are None if x decides them."""
+    """The checked options that shape a space. `knots` and `bounds` are None if x decides them.
+
+    `order` is that of the penalty, or 0 without one.
+    """
 
     axis: Axis
     knots: Floats | None
@@ -29,6 +34,7 @@ class KnotOptions:
     degree: int
     ends: str
     period: float
+    order: int = 0
 
     def limits(self, rows: Rows) -> tuple[float, float]:
         """The bounds: as given, else the range of x, or one period from the smallest x."""
@@ -62,29 +68,61 @@ class KnotOptions:
             )
         knots = knots[(low < knots) & (knots < high)]
         repeats = np.arange(knots.size) - np.searchsorted(knots, knots)
-        return self.space(rows, knots[repeats <= self.degree])
+        space = self.space(rows, knots[repeats <= self.degree])
+        if self._crowding:
+            count = self.degree + 3 - self.order
+            spans = space.t[count - 1 :] - space.t[: 1 - count]
+            if ((spans > 0) & (spans < self._crowding)).any():
+                raise ValueError(
+                    f"with period and penalty_order={self.order}, no {count} knots may lie within "
+                    f"{self._crowding:.2g} of each other; drop some, or give n_knots"
+                )
+        return space
 
-    def placed_spaces(self, rows: Rows, counts: list[int], *, on_rows: bool = False) -> list[Space]:
+    @property
+    def _crowding(self) -> float:
+        """A periodic penalty loses its digits on several knots within this distance."""
+        return self.period * 1e-11 ** (1 / (self.order - 0.5)) if self.order > 1 else 0.0
+
+    def placed_spaces(self, rows: Rows, counts: list[int]) -> list[Space]:
         """A space for each number of knots, or with fewer where they coincide.
 
-        Quantiles are R's type 7, of the x within the bounds. `on_rows` rounds them to the nearest
-        row's x, unless two are as near.
+        Quantiles are R's type 7, of the x within the bounds.
         """
-        low, high = self.limits(rows)
-        shares = np.concatenate([np.arange(1, count + 1) / (count + 1) for count in counts])
-        if self.placement == "uniform" or not shares.size:
-            placed = low + (high - low) * shares
+        shares = [_even_shares(count) for count in counts]
+        return [self._merged(rows, knots) for knots in self._place(rows, shares, on_rows=False)]
+
+    def nested_spaces(self, rows: Rows, intervals: list[int]) -> list[Space]:
+        """Spaces for automatic knots, with powers of two from 16 as their numbers of intervals.
+
+        Quantiles are rounded to a row's x. A heavy tail gets more, at shares that halve to the last
+        row: under one wide polynomial its farthest rows would swamp the leave-one-out score.
+        """
+        halves = 0.5 ** np.arange(4, max(rows.sample.x.size.bit_length(), 4) + 1)
+        shares = [halves, 1 - halves, *(_even_shares(count - 1) for count in intervals)]
+        lower, upper, *placed = self._place(rows, shares, on_rows=True)
+        reach = _HEAVY_TAIL * (upper[0] - lower[0])
+        tails = [tail for tail in (lower, upper) if np.ptp(tail) > reach]
+        return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
+
+    def _place(self, rows: Rows, shares: list[Floats], on_rows: bool) -> list[Floats]:
+        joined, (low, high) = np.concatenate(shares), self.limits(rows)
+        if self.placement == "uniform" or not joined.size:
+            placed = low + (high - low) * joined
         else:
-            placed = self._quantiles(rows, shares, on_rows)
+            placed = self._quantiles(rows, joined, on_rows)
+        return np.split(placed, np.cumsum([part.size for part in shares[:-1]], dtype=int))
+
+    def _merged(self, rows: Rows, knots: Floats) -> Space:
+        """The space on placed knots, without those that coincide or lie on a bound."""
+        knots, (low, high) = np.sort(knots), self.limits(rows)
         # Wrapping leaves equal phases a rounding error apart.
         gap = self.period * _SAME_PHASE + (self.period > 0) * 4 * np.spacing(abs(high))
-        spaces, start = [], 0
-        for count in counts:
-            knots = np.sort(placed[start : start + count])
-            distinct = knots - np.concatenate(([low], knots[:-1])) > gap
-            spaces.append(self.space(rows, knots[distinct & (knots > low) & (high - knots > gap)]))
-            start += count
-        return spaces
+        distinct = knots - np.concatenate(([low], knots[:-1])) > gap
+        knots = knots[distinct & (knots > low) & (high - knots > gap)]
+        if self._crowding:
+            knots = knots[np.diff((knots - low) // self._crowding, prepend=0) > 0]
+        return self.space(rows, knots)
 
     def _quantiles(self, rows: Rows, shares: Floats, on_rows: bool) -> Floats:
         low, high = self.limits(rows)
@@ -100,7 +138,7 @@ class KnotOptions:
                 'quantiles for the knots; pass other bounds, or placement="uniform"'
             )
         places = shares * (count - 1)
-        if on_rows:
+        if on_rows:  # a tie stays halfway, so that −x gets the mirrored knots
             places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
         ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
         below, above = rows.order_statistics(first + ranks)
@@ -114,6 +152,10 @@ class KnotOptions:
     def interval(self, low: float, high: float) -> str:
         """Two positions in the user's units, for a message."""
         return f"[{self.show(low)}, {self.show(high)}]"
+
+
+def _even_shares(count: int) -> Floats:
+    return np.arange(1, count + 1) / (count + 1)
 
 
 def _count_within(low: float, high: float, sample: Sample) -> Ints:

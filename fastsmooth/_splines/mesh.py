@@ -5,9 +5,9 @@ function is a polynomial in u = (x − left) / width. Arrays of such *pieces* ha
 (cell, power of u, function).
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache
-from math import comb, perm
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from fastsmooth._core.threads import run_ranges
 BLOCK = 1 << 14
 """So many rows stay in the cache between one loop and the next."""
 
-_SLOTS_PER_CELL = 8
+_SLOTS_PER_CELL, _FEWEST_SLOTS = 8, 1024
+
+Ruler = tuple[float, float, float, float, float]
 
 
 class Mesh:
@@ -80,7 +82,7 @@ class Mesh:
 @cache
 def pascal(size: int) -> Floats:
     """The matrix that expands a polynomial in u about u = 1."""
-    return frozen(np.array([[comb(j, i) for j in range(size)] for i in range(size)], float))
+    return frozen(np.array([[math.comb(j, i) for j in range(size)] for i in range(size)], float))
 
 
 def substitution(size: int, offset: Floats, ratio: Floats) -> Floats:
@@ -103,7 +105,7 @@ def _penalty_root(size: int, order: int) -> Floats:
     if order >= size:
         return np.zeros((0, size))
     nodes, weights = gauss_rule(size - order)
-    values = [perm(k, order) * nodes ** max(k - order, 0) for k in range(size)]
+    values = [math.perm(k, order) * nodes ** max(k - order, 0) for k in range(size)]
     return frozen(np.sqrt(weights)[:, None] * np.transpose(values))
 
 
@@ -138,24 +140,37 @@ def find_cells(t: In, degree: int) -> tuple[Ints, Floats, Floats, Floats]:
 
 
 @inline
-def _slot(x: float, low: float, density: float, last: float) -> np.uint64:
-    position = (x - low) * density
-    position = position if position > 0 else 0.0  # NaN too
-    return np.uint64(position if position < last else last)
+def _stretch(x: float, middle: float, scale: float) -> float:
+    """About ±log(1 + |x − middle| / scale), from a float's bits. It spreads heavy tails evenly."""
+    size = np.float64(abs(x - middle) + scale).view(np.int64) - np.float64(scale).view(np.int64)
+    return math.copysign(size, x - middle)
+
+
+@inline
+def _ruler(left: Floats, slots: int) -> Ruler:
+    middle, scale = left[left.size // 2], left[3 * left.size // 4] - left[left.size // 4]
+    low = _stretch(left[0], middle, scale)
+    return middle, scale, low, slots / (_stretch(left[-1], middle, scale) - low), slots - 1.0
+
+
+@inline
+def _slot(x: float, ruler: Ruler) -> np.uint64:
+    middle, scale, low, density, last = ruler
+    return np.uint64(np.int64(min(max((_stretch(x, middle, scale) - low) * density, 0.0), last)))
 
 
 @loop
 def build_lookup(edges: In, left: In) -> Ints:
-    """The lowest cell in each of some equal slots of x; then the first step of a search there."""
-    slots = _SLOTS_PER_CELL * left.size
-    density = slots / (left[-1] - left[0])
-    lookup = np.empty(slots + 1, np.int64)
-    cell, step = 0, 1
-    for slot in range(slots):
-        lookup[slot] = cell
-        while cell + 1 < left.size and _slot(edges[cell + 1], left[0], density, slots - 1) <= slot:
-            cell += 1
-        while 2 * step <= cell - lookup[slot]:
+    """The lowest cell in each of some slots of x; then the first step of a search there."""
+    slots = _SLOTS_PER_CELL * left.size + _FEWEST_SLOTS
+    ruler, lookup = _ruler(left, slots), np.empty(slots + 1, np.int64)
+    slot, step = 0, 1
+    for cell in range(left.size):
+        stop = np.int64(_slot(edges[cell + 1], ruler)) + 1 if cell + 1 < left.size else slots
+        while slot < stop:
+            lookup[slot] = cell
+            slot += 1
+        while cell + 1 < left.size and 2 * step <= cell + 1 - lookup[slot - 1]:
             step *= 2
     lookup[slots] = step
     return lookup
@@ -167,15 +182,14 @@ def locate(
 ) -> tuple[Ints, Floats]:
     """The cell of each x and its u there. A period of 0 stands for none."""
     cells, u = np.empty(x.size, np.int64), np.empty(x.size)
-    low, slots = left[0], lookup.size - 1
-    density = slots / (left[-1] - low)
+    low, ruler = left[0], _ruler(left, lookup.size - 1)
     # Unsigned indices spare Numba's test for negative ones.
-    first_step, end = np.uint64(lookup[slots]), np.uint64(left.size)
+    first_step, end = np.uint64(lookup[-1]), np.uint64(left.size)
     for i in range(x.size):
         point = x[i]
         if period:
             point -= period * np.floor((point - low) / period)
-        cell = np.uint64(lookup[_slot(point, low, density, slots - 1)])
+        cell = np.uint64(lookup[_slot(point, ruler)])
         # Every x takes as many steps as the fullest slot needs, so no branch is mispredicted.
         step = first_step
         while step:

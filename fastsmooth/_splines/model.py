@@ -18,6 +18,8 @@ from fastsmooth._splines.shapes import constrain
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.system import System, systems_of
 
+_FEWEST_EXTRA_DF = 2
+
 
 @dataclass(frozen=True)
 class Solved:
@@ -95,6 +97,11 @@ class SplineModel(SolvedModel):
             return self._with_more_knots()
         # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
         lam = self.curves.lam / 8 ** (max(system.order, 1) / 2)
+        # A share of an infinite λ is still infinite, so leave the curve some room to bend.
+        if self.curves.df < system.free + _FEWEST_EXTRA_DF:
+            scan = system.scan()[:-1]
+            roomy = np.count_nonzero(system.df_at(scan) >= system.free + _FEWEST_EXTRA_DF)
+            lam = min(lam, scan[roomy - 1]) if roomy else lam
         curves = solve_curves(system, lam, np.arange(1))
         assert curves is not None
         return SplineModel(self.sample, Solved(curves, system))

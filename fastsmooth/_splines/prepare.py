@@ -1,6 +1,7 @@
 """From the keywords of the two fitting functions to their fitted pieces, wherever the rows are."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def penalized_pieces(
             f"penalty_order must be from 0 to the degree, {degree}; got {order}. "
             f"Pass penalty_order={degree}, or a higher degree"
         )
+    placing = replace(placing, order=order)
     shapes = read_shapes(shape, placing.degree, period is not None)
     options = PenaltyOptions(placing, order, criterion, df is not None, shapes, build)
     counts = read_counts(n_knots, knots, data.y.shape[1])

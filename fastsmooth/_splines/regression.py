@@ -46,10 +46,15 @@ class RegressionProblem(Problem):
 
     def score(self, values: Floats) -> Scores:
         systems = self._systems_for(values[:, 0].tolist())
+        scores = self._score(systems, self.criterion)
+        # One far outlier in x can have a leverage of 1 under every candidate.
+        return self._score(systems, "gcv") if np.isinf(scores.score).all() else scores
+
+    def _score(self, systems: list[System], criterion: str) -> Scores:
         finest = max(systems, key=lambda system: system.space.size)
         blocks = finest.blocks(np.arange(self.rows.sample.y.shape[1]))
         each = [
-            score_trials(self.rows, self.criterion, [Trial(s, np.zeros(1), block) for s in systems])
+            score_trials(self.rows, criterion, [Trial(s, np.zeros(1), block) for s in systems])
             for block in blocks
         ]
         return Scores(*np.concatenate([np.concatenate(block, axis=1) for block in each], axis=2))

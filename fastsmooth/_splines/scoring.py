@@ -13,6 +13,7 @@ from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.summary import press
 from fastsmooth._splines.system import System
 
+_MOST_LOST = 0.01
 _NEEDS = {"loocv": ("curves", "roots"), "gcv": ("rss",), "reml": ("objective", "pivots")}
 
 
@@ -28,6 +29,16 @@ def gcv(rss: Floats, df: Floats, n: int) -> Floats:
     """The GCV score times the total weight, with a row for each df."""
     slack = 1 - df[:, None] / n
     return ratio(rss, np.where(slack > 1e-9, slack**2, 0))
+
+
+def _left_out(squares: Floats, lost: Floats, lams: Floats, n: int) -> Floats:
+    """The leave-one-out totals, given how many rows have a leverage that rounds to 1.
+
+    A few far outliers in x have one at every useful λ > 0, though their errors are finite. They say
+    nothing about λ, so they are charged as GCV would charge them.
+    """
+    usable = (lost == 0) | ((lams > 0) & (lost <= _MOST_LOST * n))
+    return np.where(usable[:, None] & ~np.isnan(squares), gcv(squares, lost, n), np.inf)
 
 
 def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Scores]:
@@ -52,7 +63,7 @@ def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Sc
         df = (np.rint(df) if checked else df)[:, None].repeat(columns.size, axis=1)
         results.append((totals, df, summary.rounding))
     for k, totals in zip(passes, rows.totals(list(passes.values())), strict=True):
-        results[k][0][:] = np.where(np.isnan(totals), np.inf, totals)
+        results[k][0][:] = _left_out(totals[:, :-1], totals[:, -1], trials[k].lams, n)
     # Scores at the level of rounding tie at 0, so that the smoothest such fit is taken.
     return [
         Scores(np.where(totals <= weight * rounding, 0, totals / weight), df)

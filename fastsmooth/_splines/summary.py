@@ -131,12 +131,12 @@ def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
 def press(
     mesh: Mesh, curves: Floats, centre: Floats, roots: Floats, columns: Ints, sample: Sample
 ) -> Floats:
-    """Σ w (r / (1 − leverage))² for k fits of some columns of y; NaN or inf if a leverage is 1.
+    """Σ w (r / (1 − leverage))² for k fits of some columns of y, a row each.
 
     `curves`, less their `centre`, and `roots` are stacks of k arrays of pieces. A leverage is
-    w Σ root(x)².
+    w Σ root(x)². Rows where it is 1 are left out, and counted in a last column.
     """
-    total = np.zeros((len(curves), columns.size))
+    total = np.zeros((len(curves), columns.size + 1))
     for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
         y = take_columns(sample.y[rows], columns)
         _add_press(u, y, sample.w[rows], centre, order, starts, curves, roots, total)
@@ -275,6 +275,7 @@ def _add_press(
                 row = np.uint64(order[np.uint64(start + i)])
                 work[points, i], work[weights, i] = u[row], w[row] if w.size else 1.0
             for fit in range(fits):
+                lost = splat(0.0)
                 for i in range(0, count, WIDTH):
                     point, weight = load(work, points * _RUN + i), load(work, weights * _RUN + i)
                     variance = splat(0.0)
@@ -282,8 +283,10 @@ def _add_press(
                         root = _horner(roots, fit, c, j, point)
                         variance += root * root
                     slack = 1.0 - weight * variance
-                    gain = where_less(NO_SLACK, slack, weight / (slack * slack), np.inf)
+                    gain = where_less(NO_SLACK, slack, weight / (slack * slack), 0.0)
                     store(work, fit * _RUN + i, gain)
+                    lost += where_less(NO_SLACK, slack, 0.0, 1.0)
+                total[fit, m] += _total(lost)
             for j in range(m):
                 _clear_padding(work, spare, count)
                 for i in range(count):

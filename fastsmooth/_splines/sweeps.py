@@ -7,7 +7,7 @@ end in an axis of lanes, one for each λ. The symbols are those of docs/methods/
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, In3, IntsIn, Out, Out2, inline, loop
+from fastsmooth._core.compile import Floats, In, In3, IntsIn, Out, inline, loop
 from fastsmooth._core.lanes import WIDTH, Lanes, load, splat, sqrt, store, where_less
 
 _UNDERFLOW = 1e-145
@@ -90,11 +90,11 @@ def forward(
 
 @loop
 def backward(
-    pieces: In3, links: In3, drops: IntsIn, factor: In, r: In3, z: In3, misfit: Out2
+    pieces: In3, links: In3, drops: IntsIn, factor: In, r: In3, z: In3, sums: Out
 ) -> Floats:
     """The pieces, flat, of the m curves and of s roots of their variance in each cell.
 
-    Add each curve's Σ ‖r a − z‖² to `misfit`, and each root's Σ ‖r a‖², which sum to the df. A
+    Add each curve's Σ ‖r a − z‖² to `sums`, and last the df, which is Σ ‖r a‖² over the roots. A
     number of the state on which nothing bears is taken as 0.
     """
     cells, q, s = pieces.shape
@@ -126,9 +126,9 @@ def backward(
             _put(following, i, _get(states, i) if i < m * s else splat(0.0))
         for v in range(m, length + drop):
             _rotate_in(following, m * s, s, s, states, v * s)
-        for v in range(length):
-            squares = _get(misfit, v)
-            for power in range(q - 1, -1, -1):
+        for power in range(q - 1, -1, -1):
+            leverage = splat(0.0)
+            for v in range(length):
                 entry = splat(0.0)
                 for k in range(s):
                     entry += pieces[c, power, k] * _get(following, v * s + k)
@@ -136,6 +136,10 @@ def backward(
                 error = splat(-z[c, power, v] if v < m else 0.0)
                 for k in range(power, q):
                     error += r[c, power, k] * _get(out, (c * q + k) * length + v)
-                squares += error * error
-            _put(misfit, v, squares)
+                if v < m:
+                    _put(sums, v, _get(sums, v) + error * error)
+                else:
+                    leverage += error * error
+            # Beside a wide gap the variance is huge, and its rounding could carry this past 1.
+            _put(sums, m, _get(sums, m) + where_less(leverage, 1.0, leverage, 1.0))
     return out

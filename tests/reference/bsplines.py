@@ -149,6 +149,7 @@ def fit(splines, x, y, w=None, lam=None, order=2):
         smoother=smoother,
         reml=reml,
         coef=coef.astype(float),
+        amplification=float(np.abs(influence).max()),
         fitted=(y - residuals).astype(float),
         leverage=leverage.astype(float),
         df=float(leverage.sum()),
