@@ -1,6 +1,7 @@
 """Standard errors and bands for any linear smoother of one curve. See docs/methods/bands.md."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,18 @@ _FEWEST_ROWS_FOR_NOISE = 31
 _PROBES = 6
 
 
+class Within(NamedTuple):
+    """Where each row is a mean of others: their Σ wr² about it, and their number less 1."""
+
+    squares: Floats
+    freedom: Floats
+
+
 class Uncertainty:
     """The noise about one fitted curve, and what follows from it."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, within: Within | None = None) -> None:
+        self._model, self._within = model, within
         self._residual_df = float(model.residual_df()[0])
         if self._residual_df < 1e-6:
             raise ValueError(
@@ -50,9 +58,14 @@ class Uncertainty:
         if sample.w.size:
             squares *= sample.w
         slack = np.maximum(1 - take_rows(self._model.leverage(), order)[:, 0], 1e-12)
-        squares, slack = (_window_sums(_share_among_ties(sample.x, v), self._window)
-                          for v in (squares, slack))  # fmt: skip
-        return _share_among_ties(sample.x, squares / slack)
+        if self._within:
+            squares += take_rows(self._within.squares, order)
+            slack += take_rows(self._within.freedom, order)
+
+        def nearby(values: Floats) -> Floats:
+            return _window_sums(_share_among_ties(sample.x, values), self._window)
+
+        return _share_among_ties(sample.x, nearby(squares) / nearby(slack))
 
     @cached_property
     def _row_variance(self) -> Floats:
@@ -91,6 +104,10 @@ class Uncertainty:
             multiple = stdtrit(freedom, (1 + level) / 2)
         half_width = multiple * np.sqrt(variance)[:, None]
         return self._rougher.evaluate(x, deriv) + half_width * [-1, 1]
+
+    def margins(self, x: Floats) -> Floats:
+        """The limits of the default band, less the curve."""
+        return self.band(x, 0, "varying", 0.95, "pointwise") - self._model.evaluate(x, 0)
 
     def _tube_length(self, deriv: int) -> float:
         """The length of the path of the smoother's unit weight vector, over the data's range.

@@ -15,7 +15,8 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data
 from fastsmooth._core.model import Model, Piece
 from fastsmooth._core.options import one_of, real_number, whole_number
-from fastsmooth._core.plotting import draw_fit, draw_path, draw_residuals
+from fastsmooth._core.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
+from fastsmooth._core.pooling import coarse
 from fastsmooth._core.search import PATH
 from fastsmooth._pickle import State, Stored
 
@@ -256,12 +257,13 @@ class Fit(Stored):
         def curves(x: Floats) -> Floats:
             return self._gather(lambda _, model: model.evaluate(x, 0))
 
-        def limits(x: Floats) -> Floats:
-            each = [u.band(x, 0, "varying", 0.95, "pointwise") for u in self._uncertainties()]
-            return np.stack(each, -1)
+        def margins(x: Floats) -> Floats:
+            return np.stack([Uncertainty(*one).margins(x) for one in stand_ins], -1)
 
-        df = np.max(self.df)
-        return draw_fit(ax, self._data, df, curves, limits if band else None, points, style)
+        few = self._data.y.shape[1] <= MOST_NAMED
+        stand_ins = list(map(coarse, self._curve_models())) if few else []
+        df = np.max([model.df for model, _ in stand_ins] or self.df)
+        return draw_fit(ax, self._data, df, curves, margins if band else None, points, style)
 
     def plot_path(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score of each candidate in `path` against its df, and return the axes.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Curves = Callable[[Floats], Floats]
 """From positions to values, with a column per curve."""
 
-_MOST_NAMED = 6
+MOST_NAMED = 6
 _MOST_LINES = 100
 _GRID, _FINEST_GRID = 400, 4000
 _DOT_COLOR = "0.45"
@@ -28,25 +28,25 @@ def draw_fit(
     data: Data,
     df: float,
     curves: Curves,
-    limits: Curves | None,
+    margins: Curves | None,
     points: bool,
     style: dict[str, Any],
 ) -> "Axes":
-    """Draw the curves, the points if asked, and bands between `limits`, of shape (k, 2, m)."""
+    """Draw the curves, the points if asked, and bands at `margins` (k, 2, m) from the curves."""
     x, y = _counted(data, data.y)
     canvas = Canvas(ax, data.axis, x, data.x_name)
     canvas.ax.set_ylabel(data.y_name)
     m = y.shape[1]
-    few = m <= _MOST_NAMED
+    few = m <= MOST_NAMED
     grid = canvas.grid(int(np.clip(10 * df, _GRID, _FINEST_GRID if few else 2 * _GRID)))
     across, values = canvas.across(grid), curves(grid)
     lines = _draw_lines(canvas.ax, across[:, None], values, data.y_name, style)
     if not few:
         return canvas.ax
     colors = [line.get_color() for line in lines]
-    if limits is not None:
+    if margins is not None:
         try:
-            bands = limits(grid).T
+            bands = (values[:, None] + margins(grid)).T
         except ValueError:  # the fit interpolates, or is constrained: it has no band
             note(canvas.ax, "no band for this fit")
         else:
@@ -68,7 +68,7 @@ def draw_residuals(ax: "Axes | None", data: Data, residuals: Floats) -> "Axes":
     canvas = Canvas(ax, data.axis, x, data.x_name)
     canvas.ax.set_ylabel(name)
     m = residuals.shape[1]
-    colors = [f"C{j}" for j in range(m)] if 1 < m <= _MOST_NAMED else [_DOT_COLOR] * m
+    colors = [f"C{j}" for j in range(m)] if 1 < m <= MOST_NAMED else [_DOT_COLOR] * m
     canvas.points(residuals, colors, np.zeros(1))
     canvas.ax.axhline(0, color="black", linewidth=1)
     return canvas.ax
@@ -85,7 +85,7 @@ def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, y_name: str) 
     paths = np.take_along_axis(paths, paths["value"].argsort(axis=0), axis=0)
     df, score = paths["df"], np.where(np.isfinite(paths["score"]), paths["score"], np.nan)
     m = score.shape[1]
-    _draw_lines(ax, df, score, y_name, {"marker": "."} if m <= _MOST_NAMED else {})
+    _draw_lines(ax, df, score, y_name, {"marker": "."} if m <= MOST_NAMED else {})
     shown = _shown(m)
     best = paths[np.lexsort((df, score), axis=0)[0], np.arange(m)][shown]
     label = f"{amount} = {best['value'][0]:.4g}, df = {best['df'][0]:.4g}" if m == 1 else None
@@ -149,13 +149,13 @@ def _draw_lines(ax: "Axes", x: Floats, y: Floats, name: str, style: dict[str, An
     shown = _shown(m)
     lines = ax.plot(np.broadcast_to(x, y.shape)[:, shown], y[:, shown])
     for j, line in zip(shown, lines, strict=True):
-        if m > _MOST_NAMED:
+        if m > MOST_NAMED:
             line.set(color=colormaps["viridis"](0.9 * j / (m - 1)), linewidth=0.7, alpha=0.7)
         elif m > 1:
             line.set_label(f"{name}[:, {j}]")
         line.set(**style)
     if m > _MOST_LINES:
         note(ax, f"{_MOST_LINES} of {m:,} curves")
-    elif 1 < m <= _MOST_NAMED:
+    elif 1 < m <= MOST_NAMED:
         ax.legend(loc="upper right")
     return lines

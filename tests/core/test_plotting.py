@@ -200,3 +200,15 @@ def test_a_basis_shows_its_functions_and_knots(ax, make):
     functions = np.column_stack([line.get_ydata() for line in ax.lines])
     assert_allclose(functions, basis(grid) @ np.eye(basis.df))
     assert_array_equal([line[0, 0] for line in ax.collections[0].get_segments()], basis.knots)
+
+
+@pytest.mark.parametrize("levels", [None, 6])
+@pytest.mark.parametrize("smoother", [fs.smoothing_spline, fs.regression_spline])
+def test_the_band_of_many_rows_is_nearly_the_exact_one(ax, smoother, levels):
+    x, y = sample(300_000)
+    x = np.floor(x * levels) if levels else x
+    fit = smoother(x, y * (1 + x), weights=1 + np.arange(x.size) % 3)
+    fit.plot(ax, points=False)
+    across, up = drawn(ax, PolyCollection)[0].get_paths()[0].vertices.T
+    lower, upper = fit.band(across)
+    assert (np.minimum(abs(up - lower), abs(up - upper)) < 0.05 * (upper - lower)).all()
