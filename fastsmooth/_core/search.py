@@ -35,9 +35,17 @@ def _extended(table: Floats | None, score: Scorer, values: Floats) -> Floats:
     return rows if table is None else np.concatenate((table, rows))
 
 
-def _outcome(table: Floats) -> tuple[Floats, NDArray[Any]]:
+def _call(step: Any, plain: bool, *args: Any) -> Any:
+    """Call a loop; if `plain`, as Python, which for one value at a time beats compiling it."""
+    if not plain:
+        return step(*args)
+    with np.errstate(all="ignore"):
+        return step.__wrapped__(*args)
+
+
+def _outcome(table: Floats, plain: bool = False) -> tuple[Floats, NDArray[Any]]:
     values = np.empty(table.shape[1] // 3)
-    _lowest(table, values)
+    _call(_lowest, plain, table, values)
     return values, table.view(PATH)
 
 
@@ -51,13 +59,14 @@ def minimize(
 ) -> tuple[Floats, NDArray[Any]]:
     """Each curve's best value, and the path in increasing value, padded with NaN."""
     table = _extended(None, score, np.sort(scan)[:, None])
+    plain = batch == 1 and table.shape[1] == 3
     for _ in range(_MAX_ROUNDS if tolerance < np.inf else 0):
         values = np.empty((batch, table.shape[1] // 3))
-        if not _propose(table, tolerance, values):
+        if not _call(_propose, plain, table, tolerance, values):
             break
         table = _extended(table, score, values)
-        _sort_last_rows(table, batch)
-    return _outcome(table)
+        _call(_sort_last_rows, plain, table, batch)
+    return _outcome(table, plain)
 
 
 @loop
