@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 
 import fastsmooth as fs
@@ -30,6 +32,16 @@ def even(n):
 
 def peak(d):
     return peak_bytes(lambda: fitted()(d)) / d.y.size
+
+
+def first_plot():
+    from matplotlib.figure import Figure as Picture
+
+    for n in 300_000, 10**7:  # the first compiles
+        d = noisy_sine(n)
+        fit, start = fs.smoothing_spline(d.x, d.y, lam=0.1), time.perf_counter()
+        fit.plot(Picture().subplots())
+    return time.perf_counter() - start
 
 
 def scipy_spline(lam):
@@ -117,6 +129,13 @@ ROWS = [
             )
         ],
     ),
+    Case(
+        "band",
+        "fit and pointwise band at every point, n = 1e6",
+        data=lambda: noisy_sine(10**6),
+        call=lambda d: fs.smoothing_spline(d.x, d.y, lam=0.1).band(d.x),
+    ),
+    Figure("plot", "first `plot()`, n = 1e7", measure=first_plot, unit="s", at_most=1),
     Figure(
         "memory",
         "peak memory, n = 1e7",

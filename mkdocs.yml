@@ -1,0 +1,38 @@
+site_name: fastsmooth
+theme:
+  name: material
+  font: false
+nav:
+  - index.md
+  - examples.md
+  - plots.md
+  - How it works:
+      - methods/smoothing-spline.md
+      - methods/splines.md
+      - methods/local-fits.md
+      - methods/bands.md
+      - methods/mars.md
+      - methods/pca.md
+  - accuracy.md
+  - performance.md
+  - dask.md
+  - integrations.md
+  - moving-over.md
+  - reference.md
+  - architecture.md
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.snippets:
+      check_paths: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            filters: ["!^_", "^__call__$"]
+            members_order: source
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
