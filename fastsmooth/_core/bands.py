@@ -25,7 +25,8 @@ class Uncertainty:
 
     def __init__(self, model: Model, within: Within | None = None) -> None:
         self._model, self._within = model, within
-        self._residual_df = float(model.residual_df()[0])
+        self._rows_within = float(within.freedom.sum()) if within else 0.0
+        self._residual_df = float(model.residual_df()[0]) + self._rows_within
         if self._residual_df < 1e-6:
             raise ValueError(
                 "this fit interpolates, so no residuals are left to measure the noise; smooth more"
@@ -37,7 +38,8 @@ class Uncertainty:
 
     @cached_property
     def _sigma2(self) -> float:
-        return float(self._model.rss()[0]) / self._residual_df
+        squares_within = self._within.squares.sum() if self._within else 0.0
+        return float(self._model.rss()[0] + squares_within) / self._residual_df
 
     @cached_property
     def _sorted(self) -> Sorted:
@@ -96,8 +98,9 @@ class Uncertainty:
             sample = self._sorted.sample
             sigma2 = self._sigma2
             if noise == "varying":
-                sigma2 = np.interp(x, sample.x, self._local_sigma2)  # type: ignore[assignment]
-            variance = variance + sigma2 * sample.x.size / sample.total_weight
+                folded = x % self._model.period if self._within and self._model.period else x
+                sigma2 = np.interp(folded, sample.x, self._local_sigma2)  # type: ignore[assignment]
+            variance = variance + sigma2 * (sample.x.size + self._rows_within) / sample.total_weight
         if kind == "simultaneous":
             multiple = _tube_quantile(self._tube_length(deriv), freedom, level)
         else:

@@ -23,6 +23,11 @@ class Model(ABC):
 
     sample: Sample
 
+    @property
+    def period(self) -> float:
+        """The distance after which the curves repeat; 0 if they do not."""
+        return 0.0
+
     @abstractmethod
     def settings(self) -> State:
         """Plain values from which `restore` makes this model again. They go into pickles."""

@@ -1,8 +1,10 @@
-"""A stand-in for a model of very many rows, good enough for a picture's band.
+"""A stand-in for a model of very many rows, for a picture's band and for bands on Dask.
 
 Neighbouring rows are pooled into cells. A cell's mean is an observation whose precision is the
 cell's total weight, so the same smoother on the cells has nearly the same variance and bias.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,39 +14,66 @@ from fastsmooth._core.data import Sample
 from fastsmooth._core.model import Model
 from fastsmooth._core.threads import run_ranges
 
-_FEW_ROWS = 1 << 18
-_CELLS_BY_COUNT, _CELLS_BY_WIDTH = 1 << 14, 1 << 10
+FEW_ROWS = 1 << 18
+CELLS_BY_COUNT, _CELLS_BY_WIDTH = 1 << 14, 1 << 10
 _CELLS_PER_DF = 10
+
+
+class Cells(NamedTuple):
+    """Most cells hold about equal shares of the rows, so that a span keeps its meaning.
+
+    With a `period`, they cover one period and all the others fold onto it.
+    """
+
+    edges: Floats
+    period: float
+
+    @classmethod
+    def about(cls, drawn: Floats, bounds: tuple[float, float], period: float) -> "Cells":
+        """Cells that start at x drawn at random, and at even steps."""
+        if period:
+            drawn, bounds = drawn % period, (0, period)
+        return cls(np.sort(np.r_[drawn, np.linspace(*bounds, _CELLS_BY_WIDTH)]), period)
+
+    def sums(self, x: Floats, y: Floats, w: Floats, centre: float = 0.0) -> Floats:
+        """What some rows add to each cell."""
+        edges, sums = self.edges, np.zeros((self.edges.size, 5))
+        repeats = np.arange(1, edges.size + 1) - np.searchsorted(edges, edges)
+        _add_rows(x % self.period if self.period else x, y, w, centre, edges, repeats, sums)
+        return sums
+
+    def means(self, sums: Floats, centre: float = 0.0) -> tuple[Sample, Within]:
+        """A row for each cell that is not empty, from the `sums` of all the rows."""
+        filled = sums[:, 0] > 0
+        count, w, offsets, totals, squares = np.ascontiguousarray(sums[filled].T)
+        rows = Sample(self.edges[filled] + offsets / w, centre + (totals / w)[:, None], w)
+        return rows, Within(np.maximum(squares - totals**2 / w, 0), count - 1)
+
+
+def resolves(pooled: Model) -> bool:
+    """Whether a model's cells are fine enough for its curve."""
+    return bool(pooled.df[0] * _CELLS_PER_DF < pooled.sample.x.size)
 
 
 def coarse(model: Model) -> tuple[Model, Within | None]:
     """A model of one curve on pooled rows; but itself, if it is small or too rough for that."""
-    if model.sample.x.size > _FEW_ROWS:
-        cells, within = _pool(model.sample)
-        pooled = model.restore(cells, model.settings())
-        if pooled.df[0] * _CELLS_PER_DF < cells.x.size:
+    if model.sample.x.size > FEW_ROWS:
+        rows, within = _pool(model.sample, model.period)
+        pooled = model.restore(rows, model.settings())
+        if resolves(pooled):
             return pooled, within
     return model, None
 
 
-def _pool(sample: Sample) -> tuple[Sample, Within]:
-    """Most cells hold about equal shares of the rows, so that a span keeps its meaning."""
-    x, y, n = sample.x, sample.y[:, 0], sample.x.size
-    drawn = x[np.random.default_rng(0).integers(n, size=_CELLS_BY_COUNT)]
-    edges = np.sort(np.r_[drawn, np.linspace(*sample.bounds, _CELLS_BY_WIDTH)])
-    repeats = np.arange(1, edges.size + 1) - np.searchsorted(edges, edges)
+def _pool(sample: Sample, period: float) -> tuple[Sample, Within]:
+    x, y, w = sample.x, sample.y[:, 0], sample.w
+    drawn = x[np.random.default_rng(0).integers(x.size, size=CELLS_BY_COUNT)]
+    cells = Cells.about(drawn, sample.bounds, period)
 
     def task(start: int, stop: int) -> Floats:
-        sums = np.zeros((edges.size, 5))
-        rows = slice(start, stop)
-        _add_rows(x[rows], y[rows], sample.w[rows], y[0], edges, repeats, sums)
-        return sums
+        return cells.sums(x[start:stop], y[start:stop], w[start:stop], y[0])
 
-    sums = np.sum(run_ranges(task, n, 1 << 20), axis=0)
-    filled = sums[:, 0] > 0
-    count, w, offsets, totals, squares = np.ascontiguousarray(sums[filled].T)
-    cells = Sample(edges[filled] + offsets / w, y[0] + (totals / w)[:, None], w)
-    return cells, Within(np.maximum(squares - totals**2 / w, 0), count - 1)
+    return cells.means(np.sum(run_ranges(task, x.size, 1 << 20), axis=0), y[0])
 
 
 @loop

@@ -36,6 +36,11 @@ class SolvedModel(Model):
     def __init__(self, sample: Sample, solved: Solved) -> None:
         self.sample, self.solved, self.curves = sample, solved, solved.curves
 
+    @property
+    def period(self) -> float:
+        """The distance after which the curves repeat; 0 if they do not."""
+        return self.curves.space.period
+
     def settings(self) -> State:
         """The space, the penalty's order (None without one), λ and the shapes."""
         solved = self.solved

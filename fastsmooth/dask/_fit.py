@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from fastsmooth._core.axis import Axis
+from fastsmooth._core.bands import Uncertainty
 from fastsmooth._core.canvas import note
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data, Sample
@@ -19,6 +20,7 @@ from fastsmooth._core.options import whole_number
 from fastsmooth._core.plotting import draw_fit, draw_residuals
 from fastsmooth._pickle import State
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
+from fastsmooth.dask._bands import uncertainties
 from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import map_chunks
@@ -28,10 +30,7 @@ if TYPE_CHECKING:
 
 
 def _in_memory_only() -> NoReturn:
-    raise NotImplementedError(
-        "standard errors and bands need the rows in memory; give the rows, or a sample of them, "
-        "to the function of the same name in fastsmooth"
-    )
+    raise NotImplementedError("only a chunked model's twin in memory does this; see `_bands`")
 
 
 class ChunkedModel(Model):
@@ -67,7 +66,7 @@ class ChunkedModel(Model):
 
     @classmethod
     def restore(cls, sample: Sample, settings: State) -> Self:
-        """Only bands make a chunked model again."""
+        """Not offered: a chunked model is never dropped."""
         _in_memory_only()
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
@@ -110,7 +109,7 @@ def _at_present(function: Callable[..., Floats], width: int, x: Floats, *shared:
 class DaskFit(Fit):
     """A fit whose data stay in Dask.
 
-    It has the members of `fastsmooth.Fit`, but for `se` and `band`. `fitted`, `residuals` and
+    It has the members of `fastsmooth.Fit`. `fitted`, `residuals` and
     `leverage` are lazy Dask arrays, and so is the curve at Dask points. It holds the data's graph
     and not a copy, so their source must not change while the fit is in use.
 
@@ -170,17 +169,18 @@ class DaskFit(Fit):
         return self._shaped(self._joined(of))
 
     def plot(
-        self, ax: "Axes | None" = None, *, points: bool = True, band: bool = False, **style: Any
+        self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
     ) -> "Axes":
-        """As `fastsmooth.Fit.plot` without the band. Of many rows, a random share is drawn."""
-        if band:
-            _in_memory_only()
+        """As `fastsmooth.Fit.plot`. Of many rows, a random share is drawn."""
 
         def curves(x: Floats) -> Floats:
             return self._gather(lambda _, model: model.evaluate(x, 0))
 
+        def margins(x: Floats) -> Floats:
+            return np.stack([u.margins(x) for u in self._uncertainties()], -1)
+
         some = self._some_rows(self._data.y)
-        ax = draw_fit(ax, some, np.max(self.df), curves, None, points, style)
+        ax = draw_fit(ax, some, np.max(self.df), curves, margins if band else None, points, style)
         return self._noted(ax, some) if points else ax
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
@@ -212,8 +212,15 @@ class DaskFit(Fit):
             return super()._shaped(values)
         return values if self._data.many else values[:, 0]
 
-    def _curve_models(self) -> NoReturn:
-        _in_memory_only()
+    @cached_property
+    def _stand_ins(self) -> list[Uncertainty]:
+        found: dict[int, Uncertainty] = {}
+        for columns, model in self._models():
+            found.update(zip(columns, uncertainties(model, self._model_type), strict=True))
+        return [found[column] for column in sorted(found)]
+
+    def _uncertainties(self) -> list[Uncertainty]:
+        return self._stand_ins
 
 
 def _finite_positions(axis: Axis, block: Any) -> Floats:

@@ -23,7 +23,7 @@ from fastsmooth._smoothing.cubic import Cubic
 from fastsmooth._smoothing.filters import WIDTH
 from fastsmooth._smoothing.joining import Transfer, chain, in_lanes, transfer
 from fastsmooth._smoothing.knots import Knots, Panel, Units, padded
-from fastsmooth._smoothing.model import ModelFromSums, in_user_units, solver_lam
+from fastsmooth._smoothing.model import ModelFromSums, SplineModel, in_user_units, solver_lam
 from fastsmooth._smoothing.problem import CRITERIA, LamProblem, knot_scales, y_size
 from fastsmooth._smoothing.solution import Sums
 from fastsmooth._smoothing.two_filter import Side
@@ -227,7 +227,7 @@ class _ChunkedSpline(ModelFromSums, ChunkedModel):
         self._limits = np.column_stack([edges[:-1], edges[1:]])
 
     def settings(self) -> State:
-        return {"lam": self.lam}
+        return {"lam": self.lam, "solver": "two-filter"}
 
     @cached_property
     def sums(self) -> Sums:  # type: ignore[override]
@@ -282,6 +282,7 @@ class SmoothingSplineFit(DaskFit):
     1.0
     """
 
+    _model_type = SplineModel
     _amount_name = "lam"
 
     @property

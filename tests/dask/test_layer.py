@@ -215,20 +215,18 @@ def test_dask_points_of_any_shape():
     assert_allclose(fit(da.from_array(points, chunks=(1, 2))).compute(), fit(points))
     with pytest.raises(ValueError, match="infinite"):
         fit(cut(np.array([0, np.inf]), 1)).compute()
-    with pytest.raises(NotImplementedError, match="in memory"):
-        fit.band([0.0])
     assert_array_equal(pickle.loads(pickle.dumps(fit)).residuals, fit.residuals)
 
 
 def test_pictures_show_few_rows_whole_and_a_share_of_many():
     x, y, w = rows()
     fit = fit_line(*uneven(x, y, w))
-    ax = fit.plot()
+    ax = fit.plot(band=False)
     assert_allclose(ax.collections[0].get_offsets(), np.c_[x, y])
     assert_allclose(ax.lines[0].get_ydata(), fit(ax.lines[0].get_xdata()))
     dots = fit.plot_residuals().collections[0].get_offsets()
     assert_allclose(dots[:, 1], (y - fit(x)) * np.sqrt(w))
-    ax = fit_line(*uneven(*rows(500_000))).plot()
+    ax = fit_line(*uneven(*rows(500_000))).plot(band=False)
     assert re.fullmatch(r"(199|200),\d+ of 500,000 rows shown", ax.get_title("right"))
 
 
