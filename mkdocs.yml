@@ -31,6 +31,8 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            docstring_options:
+              warnings: false
             filters: ["!^_", "^__call__$"]
             members_order: source
             separate_signature: true
