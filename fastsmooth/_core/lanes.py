@@ -8,9 +8,11 @@ hand. Lanes take ``+ - * /`` with each other and with numbers, so one helper ser
 about seven live vectors is faster on the four lanes of ``makers(4)``.
 """
 
+import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +22,14 @@ WIDTH = 8
 
 Lanes = Any
 """Annotates a value in compiled code that is a vector."""
+
+
+def aligned(*shape: int) -> Any:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.empty(size + WIDTH)
+    start = -memory.ctypes.data // 8 % WIDTH
+    return memory[start : start + size].reshape(shape)
 
 
 class _LanesType(types.Type):
