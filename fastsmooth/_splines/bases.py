@@ -1,7 +1,6 @@
 """Bases that remember their knots, so that new data gets the same columns."""
 
 from functools import cached_property
-from math import perm
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +12,8 @@ from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import UNIT_WEIGHTS, Sample, read_x
 from fastsmooth._core.options import flag, whole_number
 from fastsmooth._core.plotting import draw_basis
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._pickle import State, Stored
-from fastsmooth._splines.design import Design, sparse_design
+from fastsmooth._splines.design import Design, power_design, sparse_design
 from fastsmooth._splines.knots import MAX_KNOTS, read_knot_options
 from fastsmooth._splines.mesh import gauss_rule, penalty_rows
 from fastsmooth._splines.rows import Rows
@@ -164,35 +162,17 @@ class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
     """1, x, …, xᵈ and (x − knot)₊ᵈ for each knot: see `Basis`."""
 
     def _matrix(self, x: Floats, deriv: int) -> Floats:
-        return self._at(x, np.zeros(x.size), deriv)
+        return power_design(self._space, self._intercept, x, deriv)
 
     def _penalty(self, order: int) -> Floats:
         mesh = self._space.mesh
         nodes, weights = gauss_rule(self.degree + 1 - order)
         width = mesh.width[1:-1, None]
-        rows = self._at(np.repeat(mesh.left[1:-1], nodes.size), (width * nodes).ravel(), order)
+        # A node stays apart from its cell's left end, since their sum might round it away.
+        x, offsets = np.repeat(mesh.left[1:-1], nodes.size), (width * nodes).ravel()
+        rows = power_design(self._space, self._intercept, x, order, offsets)
         rows *= np.sqrt(width * weights).reshape(-1, 1)
         return rows.T @ rows
-
-    def _at(self, x: Floats, offset: Floats, deriv: int) -> Floats:
-        """The matrix at x + offset, where adding the two first might round the offset away."""
-        plain = np.arange(int(not self._intercept), self.degree + 1)
-        origins = np.concatenate((np.zeros(plain.size), self._space.knots))
-        powers = np.concatenate((plain, self._space.truncated_powers()))
-        factors = np.array([perm(power, deriv) for power in powers.tolist()], float)
-        matrix = np.empty((x.size, self.df))
-
-        def fill(start: int, stop: int) -> None:
-            distances = (x[start:stop, None] - origins) + offset[start:stop, None]
-            block = matrix[start:stop]
-            np.multiply(distances, 0, out=block)  # NaN stays
-            block += factors
-            block[:, plain.size :] *= distances[:, plain.size :] >= 0
-            for power in range(deriv + 1, self.degree + 1):
-                np.multiply(block, distances, out=block, where=powers >= power)
-
-        run_ranges(fill, x.size, max(1, (1 << 16) // self.df))
-        return matrix
 
 
 def bspline_basis(

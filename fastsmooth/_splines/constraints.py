@@ -18,39 +18,43 @@ from fastsmooth._splines.system import System
 Signs = dict[int, int]
 """For each order of derivative that is constrained, its sign."""
 
-_NEGLIGIBLE = 1e-11
 
+def _constrained(space: Space, signs: Signs, pieces: Floats, centre: Floats) -> Floats:
+    """For each column of pieces, the numbers that the shape keeps from being negative.
 
-def differences(space: Space, signs: Signs, coefficients: Floats) -> Floats:
-    """Rows that are not negative, for columns of coefficients of splines with the shape."""
-    levels = [coefficients, np.diff(coefficients, axis=0)]
-    if 2 in signs:
-        levels.append(np.diff(levels[1] / _abscissa_steps(space)[:, None], axis=0))
+    They are the derivatives' own coefficients, since differences cancel where knots crowd. Only at
+    a jump or a kink, where a derivative has none, do the differences serve.
+    """
+    t, d = space.t, space.degree
+    level = space.coefficients(pieces)
+    # Derivatives do not see the centre, and adding it first would cost them their digits.
+    levels = [level + centre]
+    for order in range(1, max(signs) + 1):
+        level = np.diff(level, axis=0)
+        if order <= d:
+            smooth = t[d + 1 : -order] > t[order : -d - 1]
+            level[smooth] = space.coefficients(pieces, order)[smooth]
+        levels.append(level)
+    for order in 0, 1:
+        # What is monotone is least at one end. Implied constraints would only trouble the solver.
+        if order in signs and order + 1 in signs:
+            levels[order] = levels[order][[0 if signs[order] == signs[order + 1] else -1]]
     return np.vstack([sign * levels[order] for order, sign in sorted(signs.items())])
 
 
 def margins(curve: Curves, signs: Signs) -> Floats:
     """How far one curve lies within each constraint."""
-    space = curve.space
-    # Differences do not see the centre, and adding it first would cost them their digits.
-    found = differences(space, signs, space.coefficients(curve.pieces))[:, 0]
-    if 0 in signs:
-        found[: space.size] += curve.centre
-    return found
+    return _constrained(curve.space, signs, curve.pieces, curve.centre)[:, 0]
 
 
 class Projection:
     """The shortest move from the free fit to one with the shape: Lawson and Hanson's dual."""
 
     def __init__(self, system: System, lam: float, signs: Signs) -> None:
-        space, self._signs = system.space, signs
-        self._moves = _moves(*system.recursion(lam))
-        coefficients = space.coefficients(self._moves)
-        normals = differences(space, signs, coefficients)
+        self._signs, self._moves = signs, _moves(*system.recursion(lam))
+        normals = _constrained(system.space, signs, self._moves, np.zeros(1))
         lengths = np.linalg.norm(normals, axis=1)
-        # What the penalty has already forced to 0, such as a line's curvature, is only rounding.
-        terms = np.abs(differences(space, signs, np.eye(space.size)))
-        self._live = lengths > _NEGLIGIBLE * (terms @ np.linalg.norm(coefficients, axis=1))
+        self._live = lengths > 0
         self._lengths = lengths[self._live]
         self._normals = normals[self._live] / self._lengths[:, None]
 
@@ -119,19 +123,16 @@ def _moves(pieces: Floats, steps: Floats, shocks: Floats) -> Floats:
     return moves
 
 
-def _abscissa_steps(space: Space) -> Floats:
-    """The steps between Greville's abscissae, the coefficients of a line that runs from 0 to 1."""
-    t, d = space.t, space.degree
-    return (t[d + 1 : -1] - t[1 : -d - 1]) / (d * (space.high - space.low))
-
-
 def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
     """The coefficients of the rays but for the constants, and the number of each one's corner."""
     k = np.arange(space.size)
     slope, bend = signs.get(1, 0), signs.get(2, 0)
     if not bend:
-        return np.where(slope * (k[:, None] - k) >= 0, 1.0, 0.0) if slope else np.eye(k.size), k
-    g = np.r_[0, np.cumsum(_abscissa_steps(space))]
+        reached = slope * (k[:, None] - k) >= 0 if slope else k[:, None] == k
+        return reached.astype(np.float64), k
+    # Greville's abscissae, the coefficients of a line.
+    t, d = space.t, space.degree
+    g = np.r_[0, np.cumsum(t[d + 1 : -1] - t[1 : -d - 1])] / (d * (space.high - space.low))
     x = g[:, None]
     right, left = np.maximum(x - g, 0), np.maximum(g - x, 0)
     if slope and bend > 0:

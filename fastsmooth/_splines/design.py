@@ -1,6 +1,7 @@
 """Design matrices: the bases of one or more variables, written side by side into one output."""
 
 from collections.abc import Sequence
+from math import perm
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,24 @@ def dense_design(designs: Sequence[Design], variables: Sequence[Any]) -> Floats:
     return matrix
 
 
+def power_design(
+    space: Space, intercept: bool, x: Floats, deriv: int, offsets: Floats | None = None
+) -> Floats:
+    """The plain and the truncated powers at x, or at x + offsets."""
+    plain = np.arange(int(not intercept), space.degree + 1)
+    origins = np.concatenate((np.zeros(plain.size), space.knots))
+    powers = np.concatenate((plain, space.truncated_powers()))
+    factors = np.array([perm(power, deriv) for power in powers.tolist()], float)
+    matrix, added = np.empty((x.size, powers.size)), np.empty(0) if offsets is None else offsets
+
+    def fill(start: int, stop: int) -> None:
+        points = x[start:stop], added[start:stop]
+        _write_powers(origins, powers - deriv, factors, plain.size, *points, matrix[start:stop])
+
+    run_ranges(fill, x.size, max(1, (1 << 19) // powers.size))
+    return matrix
+
+
 def index_type(largest: int) -> type[np.signedinteger]:
     """The narrowest type of sparse index that SciPy takes and that holds a number."""
     return np.int32 if largest < 2**31 else np.int64
@@ -136,6 +155,19 @@ def write_values(
         values = where_less(values, 0.0, where_less(values, -rounding, values, 0.0), values)
         for f in range(places.shape[1]):
             out[i, np.uint64(places[np.uint64(cell), f])] = lane(values, f)
+
+
+@loop
+def _write_powers(
+    origins: In, powers: IntsIn, factors: In, plain: int, x: In, offsets: In, out: Out2
+) -> None:
+    for i in range(x.size):
+        for j in range(origins.size):
+            distance = (x[i] - origins[j]) + (offsets[i] if offsets.size else 0.0)
+            value = factors[j] * ((j < plain) | (distance >= 0)) + 0 * distance  # NaN stays
+            for _ in range(powers[j]):
+                value *= distance
+            out[i, j] = value + 0.0  # not −0
 
 
 @loop

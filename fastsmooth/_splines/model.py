@@ -116,12 +116,14 @@ class SplineModel(SolvedModel):
         return self.solved.system.recursion(self.curves.lam)
 
     def _with_more_knots(self) -> Model:
-        """Split each interval that has rows to spare at their mean."""
+        """Split each interval that has rows to spare at their weighted mean."""
         space, r = self.curves.space, self.solved.system.summary.r
         mesh, q = space.mesh, space.degree + 1
         cells, u = mesh.locate(self.sample.x)
         counts = np.bincount(cells, minlength=mesh.size)
-        means = mesh.left + mesh.width * np.bincount(cells, u, mesh.size) / np.maximum(counts, 1)
+        w = self.sample.w if self.sample.w.size else np.ones(u.size)
+        totals = np.where(counts, np.bincount(cells, w, mesh.size), 1)
+        means = mesh.left + mesh.width * np.bincount(cells, w * u, mesh.size) / totals
         roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
         added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))

@@ -122,13 +122,15 @@ class Space:
             shares[row] = 1 - inner, inner
         return owners, shares
 
-    def coefficients(self, pieces: Floats) -> Floats:
+    def coefficients(self, pieces: Floats, deriv: int = 0) -> Floats:
         """The B-spline coefficients of splines given as pieces, one row for each B-spline.
 
         A coefficient is the blossom of any piece under its B-spline. The widest is the safest.
+        Those of a derivative mean nothing where it has a spike.
         """
-        d, mesh = self.degree, self.mesh
-        count = self.size if self.period else self.t.size - d - 1
+        d, mesh = self.degree - deriv, self.mesh
+        t, pieces = self.t[deriv : self.t.size - deriv], mesh.derivative(pieces, deriv)
+        count = self.size if self.period else t.size - d - 1
         inner = 1 + np.argsort(mesh.width[1:-1], kind="stable")
         numbers = (self.first[inner, None] + np.arange(d + 1)).ravel()
         widest = np.zeros(count, np.int64)
@@ -137,7 +139,7 @@ class Space:
         symmetric = np.zeros((count, d + 1))
         symmetric[:, 0] = 1
         for k in range(1, d + 1):
-            u = (self.t[numbers + k] - mesh.left[cells]) / mesh.width[cells]
+            u = (t[numbers + k] - mesh.left[cells]) / mesh.width[cells]
             symmetric[:, 1:] += u[:, None] * symmetric[:, :-1]
         return np.einsum("ik,ikj->ij", symmetric / pascal(d + 1)[:, d], pieces[cells])
 
