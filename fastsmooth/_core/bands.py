@@ -49,7 +49,7 @@ class Uncertainty:
     def _window(self) -> int:
         """How many neighbours measure the noise at a row: fewer than the fit averages."""
         n = self._model.sample.x.size
-        averaged = n / max(self._model.df[0], 1)
+        averaged = (n + self._rows_within) / max(self._model.df[0], 1)
         return min(n, max(_FEWEST_ROWS_FOR_NOISE, int(min(averaged / 2, 2 * n**0.5))))
 
     @cached_property

@@ -50,17 +50,12 @@ class Cells(NamedTuple):
         return rows, Within(np.maximum(squares - totals**2 / w, 0), count - 1)
 
 
-def resolves(pooled: Model) -> bool:
-    """Whether a model's cells are fine enough for its curve."""
-    return bool(pooled.df[0] * _CELLS_PER_DF < pooled.sample.x.size)
-
-
 def coarse(model: Model) -> tuple[Model, Within | None]:
     """A model of one curve on pooled rows; but itself, if it is small or too rough for that."""
     if model.sample.x.size > FEW_ROWS:
         rows, within = _pool(model.sample, model.period)
         pooled = model.restore(rows, model.settings())
-        if resolves(pooled):
+        if pooled.df[0] * _CELLS_PER_DF < rows.x.size:
             return pooled, within
     return model, None
 

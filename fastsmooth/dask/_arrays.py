@@ -135,7 +135,7 @@ def _if_both(combine: Callable[[T, T], T], left: T | None, right: T | None) -> T
 
 def some_rows(share: float, *arrays: da.Array | None) -> list[Any]:
     """A seeded random share of the rows of arrays that are cut alike, in memory, in one pass."""
-    parts = reduce_tree(chunk_results(partial(_pick, share), *arrays))
+    parts: list[Any] = reduce_tree(chunk_results(partial(_pick, share), *arrays))
     return [None if p[0] is None else np.concatenate(p) for p in zip(*parts, strict=True)]
 
 

@@ -55,6 +55,16 @@ def test_many_rows_give_nearly_those_bands(name, options):
         assert_close_bands(lazy, plain, POINTS, 0.1, kind=kind)
 
 
+def test_a_long_tail_whose_rows_are_nearly_interpolated():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.lognormal(0, 2, 300_000))
+    lazy, plain = both("smoothing_spline", x, np.arctan(x) + rng.normal(size=x.size), None, lam=1)
+    points = x[-np.geomspace(1, x.size, 40).astype(int)]
+    assert_allclose(
+        lazy.se(points, noise="constant"), plain.se(points, noise="constant"), rtol=0.01
+    )
+
+
 def test_the_rise_across_a_cell_is_not_taken_for_noise():
     x = make(300_000)[0]
     y = x + np.random.default_rng(1).normal(0, 1e-9, x.size)
@@ -74,7 +84,7 @@ def test_periods_that_are_shorter_than_a_cell():
 
 def test_a_fit_too_rough_for_the_cells_is_refused_and_drawn_without_a_band():
     x, y, _ = make(300_000)
-    fit = fsd.smoothing_spline(*uneven(x, y), lam=1e-12)
+    fit = fsd.smoothing_spline(*uneven(x, y), lam=1e-14)
     with pytest.raises(ValueError, match="too rough"):
         fit.se(0.5)
     assert "no band" in fit.plot().get_title("right")
