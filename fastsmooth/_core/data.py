@@ -34,7 +34,9 @@ class Sample:
     @cached_property
     def bounds(self) -> tuple[float, float]:
         """The smallest and the largest x."""
-        return float(self.x.min()), float(self.x.max())
+        x = self.x
+        ends = run_ranges(lambda a, b: (x[a:b].min(), x[a:b].max()), x.size, 1 << 18)
+        return float(min(ends)[0]), float(max(high for _, high in ends))
 
     @cached_property
     def total_weight(self) -> float:
