@@ -3,52 +3,25 @@
 A polynomial of low degree has the same weighted sum over a cell's proxies as over its data.
 """
 
-import operator
-from collections.abc import Callable, Sequence
-from functools import cache, reduce
-from typing import Any
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastsmooth._core.compile import Floats, In, In2, Ints, IntsIn, IntsOut, Out3, loop
-from fastsmooth._core.data import Sample
-from fastsmooth._core.lanes import WIDTH, load, store, where_less
-from fastsmooth._core.threads import run_ranges
+from fastsmooth._core.compile import Floats, In, In2, Ints, IntsIn, Out3, inline, loop
+from fastsmooth._core.lanes import aligned, makers, store
 
-_ORDERS = np.arange(float(WIDTH))
-_ODD = _ORDERS % 2
-_BUCKETS_PER_CELL = 8
-_PIECE = 1 << 16
+_WIDTH = 4
+_splat, _load = makers(_WIDTH)
+_FACTORS = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1], [1, 1, 0, 0], [0, 0, 1, 1]])
+"""Rows a, b, c and d, such that (a + b t)(c + d t²) is 1, t, t², t³."""
 
 
-def add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[Any]) -> Any:
-    """Sum ``summary(piece, *own)``, a tuple, field by field over pieces that fit in the cache.
-
-    Each of `arguments` has a value for each piece.
-    """
-
-    def of_piece(k: int) -> tuple[Any, ...]:
-        rows = slice(k * _PIECE, (k + 1) * _PIECE)
-        piece = Sample(sample.x[rows], sample.y[rows], sample.w[rows])
-        return summary(piece, *(argument[k] for argument in arguments))
-
-    def both(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(map(operator.add, left, right))
-
-    def of_pieces(first: int, last: int) -> tuple[Any, ...]:
-        return reduce(both, map(of_piece, range(first, last)))
-
-    pieces = -(-sample.x.size // _PIECE)
-    return reduce(both, run_ranges(of_pieces, pieces, max(2, pieces // 64)))
-
-
-def weighted_columns(sample: Sample, centre: Floats) -> Floats:
-    """Columns of w, then of w · (y − centre) for each curve."""
-    values = np.empty((sample.x.size, 1 + centre.size))
-    values[:, 0], y = sample.w if sample.w.size else 1, sample.y - centre
-    values[:, 1:] = y * sample.w[:, None] if sample.w.size else y
-    return values
+def zero_moments(cells: int, columns: int, count: int) -> Floats:
+    """Room for `count` moments by (cell, column), padded to pairs and whole lanes."""
+    moments = aligned(cells, columns + columns % 2, -(-count // _WIDTH) * _WIDTH)
+    moments.fill(0)
+    return moments
 
 
 def cell_moments(x: Floats, values: Floats, cells: Ints, extents: Floats, count: int) -> Floats:
@@ -56,9 +29,9 @@ def cell_moments(x: Floats, values: Floats, cells: Ints, extents: Floats, count:
 
     `cells` says which cell each x is in, and `extents` holds each cell's centre and half-width.
     """
-    moments = np.zeros((len(extents), values.shape[1], -(-count // WIDTH) * WIDTH))
-    _add_moments(x, values, cells, extents[:, 0].copy(), 1 / extents[:, 1], moments)
-    return moments[..., :count]
+    moments = zero_moments(len(extents), values.shape[1], count)
+    _add_moments(x, values, cells, extents, moments)
+    return moments[:, : values.shape[1], :count]
 
 
 def to_proxies(moments: Floats, extents: Floats) -> tuple[Floats, Floats]:
@@ -87,54 +60,30 @@ def _interpolation(count: int) -> tuple[Floats, Floats, Floats]:
     return nodes, to_chebyshev, to_values
 
 
-class Grid:
-    """Cells between increasing edges, for rows in any order. A cell includes its lower edge."""
-
-    def __init__(self, edges: Floats) -> None:
-        self.extents = extents_between(edges[:-1], edges[1:])
-        self._upper = np.append(edges[1:-1], np.inf)
-        buckets = _BUCKETS_PER_CELL * edges.size
-        self._low, self._per_bucket = edges[0], buckets / (edges[-1] - edges[0])
-        # The first cell that reaches each bucket, by the very rounding that the rows will meet.
-        places = np.floor((self._upper - self._low) * self._per_bucket)
-        self._firsts = np.searchsorted(places, np.arange(buckets + 2))
-
-    def moments(self, x: Floats, values: Floats, count: int) -> Floats:
-        """`cell_moments` of rows from the first edge to the last."""
-        cells = np.empty(x.size, np.int64)
-        _locate(x, self._upper, self._low, self._per_bucket, self._firsts, cells)
-        return cell_moments(x, values, cells, self.extents, count)
+@inline
+def add_powers(moments: Out3, at: int, t: float, first: float, second: float) -> None:
+    """Add value · tᵏ for two values, to the two rows of moments that begin at a flat index."""
+    size, t1 = moments.shape[2], _splat(t)
+    t2 = t1 * t1
+    term = (_load(_FACTORS, 0) + _load(_FACTORS, 4) * t1) * (
+        _load(_FACTORS, 8) + _load(_FACTORS, 12) * t2
+    )
+    stop = at + size
+    while True:
+        store(moments, at, _load(moments, at) + term * first)
+        store(moments, at + size, _load(moments, at + size) + term * second)
+        term, at = term * (t2 * t2), at + _WIDTH
+        if at == stop:
+            break
 
 
 @loop
-def _locate(
-    x: In, upper: In, low: float, per_bucket: float, firsts: IntsIn, cells: IntsOut
-) -> None:
-    for i in range(x.size):
-        cell = np.uint64(firsts[np.uint64((x[i] - low) * per_bucket)])
-        cell += np.uint64(upper[cell] <= x[i])
-        while upper[cell] <= x[i]:
-            cell += np.uint64(1)
-        cells[i] = cell
-
-
-@loop
-def _add_moments(
-    x: In, values: In2, cells: IntsIn, centres: In, per_half: In, moments: Out3
-) -> None:
+def _add_moments(x: In, values: In2, cells: IntsIn, extents: In2, moments: Out3) -> None:
     columns, size = values.shape[1], moments.shape[2]
-    orders, odd = load(_ORDERS, 0), load(_ODD, 0)
-    for i in range(x.size):
-        cell = cells[i]
-        t = (x[i] - centres[np.uint64(cell)]) * per_half[np.uint64(cell)]
-        t2 = t * t
-        t4 = t2 * t2
-        powers = where_less(odd, 0.5, 1.0, t) * where_less(
-            orders, 4.0, where_less(orders, 2.0, 1.0, t2), where_less(orders, 6.0, t4, t4 * t2)
-        )
-        at = cell * columns * size
-        for column in range(columns):
-            term, stop = powers * values[i, column], at + size
-            while at < stop:
-                store(moments, at, load(moments, at) + term)
-                term, at = term * (t4 * t4), at + WIDTH
+    for column in range(0, columns, 2):
+        first, second = np.uint64(column), np.uint64(min(column + 1, columns - 1))
+        for i in range(x.size):
+            cell = np.uint64(cells[i])
+            t = (x[i] - extents[cell, 0]) / extents[cell, 1]
+            at = (cells[i] * moments.shape[1] + column) * size
+            add_powers(moments, at, t, values[i, first], values[i, second])

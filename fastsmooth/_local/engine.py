@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, aligned
 from fastsmooth._local.groups import choose_nodes, form_groups
 from fastsmooth._local.kernels import Kernel, taylor_table
 from fastsmooth._local.points import Points
 from fastsmooth._local.solve import CONDITION, LEVERAGE, MASS, G, solve
-from fastsmooth._local.sweep import layout, sweep
+from fastsmooth._local.sweep import RING, layout, sweep
 from fastsmooth._local.windows import CENTRE, NODE, SCALE, START, STOP, H
 
 WORST_CONDITION = 1e6
@@ -43,15 +43,16 @@ class Attempt:
             layout(self.size - 1, points.values.shape[1] - 1).lanes,
             taylor_table(kernel),
         )
-        sums = np.zeros((2, self.windows.shape[1], len(lanes) * WIDTH))
-        work = np.empty((2, taylor.shape[1] * WIDTH))
+        sums = aligned(2, self.windows.shape[1], len(lanes) * WIDTH)
+        sums.fill(0)
+        work = aligned(RING + 1, taylor.shape[1] * WIDTH)
         sweep(tuple(points), self.windows, self._firsts, *kernel, taylor, lanes, work, sums)
         return sums
 
     def solve(self, deriv: int) -> None:
         """Set `results`."""
         results = np.empty((G + self.size + self._curves, self.windows.shape[1]))
-        work = np.empty((self.size + 1) * self.size * WIDTH)
+        work = aligned((self.size + 1) * self.size * WIDTH)
         solve(self.sums, self.slots, self.windows, deriv, work, results)
         self.results = results[:, : self.count]
 

@@ -78,7 +78,7 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
     These are weighted Leja points, the pivots of Gaussian elimination. They make the basis well
     conditioned however the points clump and their weights differ.
     """
-    x, values, _, n, _ = points
+    x, values, extents, n, count = points
     for group in range(firsts.size - 1):
         i = (firsts[group] + firsts[group + 1]) >> 1
         centre, h, scale = windows[CENTRE, i], windows[H, i], windows[SCALE, i]
@@ -92,7 +92,7 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
                 while start < stop:
                     edge = centre + math.copysign(h, x[start] - centre)
                     low, high, base, end = next_stretch(
-                        points, start, stop, edge, limit, windows, i, k
+                        extents, n, count, start, stop, edge, limit, windows, i, k
                     )
                     for j in range(low, high):
                         distance = abs(base - centre + x[j])

@@ -16,7 +16,7 @@ GAUSSIAN_CELL = 0.5
 """The standard deviations over which a Gaussian is a polynomial of `_GAUSSIAN_DEGREE`."""
 
 _GAUSSIAN_DEGREE = 13
-_GAUSSIAN_TERMS = 36
+_GAUSSIAN_TERMS = 32
 
 
 class Kernel(NamedTuple):

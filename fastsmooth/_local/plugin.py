@@ -5,8 +5,9 @@ share of the range that is left after trimming.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +15,17 @@ from numpy.polynomial import legendre, polynomial
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data, Sample
+from fastsmooth._core.threads import run_ranges
 from fastsmooth._local.cells import (
-    add_up,
     cell_moments,
     extents_between,
     to_proxies,
-    weighted_columns,
 )
 from fastsmooth._local.kernels import GAUSSIAN_REACH, KERNELS, Kernel
 from fastsmooth._local.windows import WIDEST
 from fastsmooth._pickle import State
 
+_PIECE = 1 << 16  # rows
 _TRIM = 0.01  # of the rows at each end
 _MOST_BLOCKS = 5
 _ROWS_PER_BLOCK = 20
@@ -36,13 +37,34 @@ _NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * mat
 
 
 class Passes(NamedTuple):
-    """How to read a sample, wherever its rows are: as `add_up` and ``np.sort(sample.x)[ranks]``."""
+    """How to read a sample wherever its rows are. `IN_MEMORY` shows what each does."""
 
     add_up: Callable[..., Any]
     order_statistics: Callable[[Any, Ints], Floats]
 
 
-IN_MEMORY = Passes(add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
+def _add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[Any]) -> Any:
+    """Sum ``summary(piece, *own)``, a tuple, field by field over pieces that fit in the cache.
+
+    Each of `arguments` has a value for each piece.
+    """
+
+    def of_piece(k: int) -> tuple[Any, ...]:
+        rows = slice(k * _PIECE, (k + 1) * _PIECE)
+        piece = Sample(sample.x[rows], sample.y[rows], sample.w[rows])
+        return summary(piece, *(argument[k] for argument in arguments))
+
+    def both(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(operator.add, left, right))
+
+    def of_pieces(first: int, last: int) -> tuple[Any, ...]:
+        return reduce(both, map(of_piece, range(first, last)))
+
+    pieces = -(-sample.x.size // _PIECE)
+    return reduce(both, run_ranges(of_pieces, pieces, max(2, pieces // 64)))
+
+
+IN_MEMORY = Passes(_add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
 
 
 def plugin_bandwidths(data: Data, settings: State, shared: bool, passes: Passes) -> Floats:
@@ -101,8 +123,10 @@ def _summary(edges: Floats, centre: Floats, chunk: Sample, staying: Ints) -> tup
     for edge, count in zip(edges, staying, strict=True):
         cells += chunk.x > edge
         cells[np.flatnonzero(chunk.x == edge)[max(count, 0) :]] += 1
-    values = weighted_columns(chunk, centre)
-    values = np.hstack((values, values[:, 1:] * (chunk.y - centre)))
+    y = chunk.y - centre
+    values = np.hstack((np.ones((len(y), 1)), y, y * y))
+    if chunk.w.size:
+        values *= chunk.w[:, None]
     values[np.flatnonzero((cells < 0) | (cells == edges.size - 1))] = 0
     x = (chunk.x.clip(edges[0], edges[-1]) - edges[0]) / (edges[-1] - edges[0])
     inside = cells.clip(0, edges.size - 2).astype(np.int64)
@@ -157,7 +181,7 @@ def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Fl
 
 
 def _pilot(counts: Floats, h: float, degree: int, deriv: int) -> Floats:
-    """The matrix from the grid's sums of y to a local fit there, with `dpill`'s cut-off Gaussian."""
+    """The matrix from the grid's sums of y to a local fit there. `dpill` cuts its tails off."""
     h = min(max(h, _GRID[1] * degree), WIDEST)
     offset = _GRID - _GRID[:, None]
     kernel = np.exp(-0.5 * (offset / h) ** 2) * (np.abs(offset) <= _PILOT_REACH * h)

@@ -80,7 +80,9 @@ def grow_tree(points: Points) -> Points:
 
 @inline
 def next_stretch(
-    points: PointsIn,
+    extents: In2,
+    n: int,
+    count: int,
     start: int,
     stop: int,
     origin: float,
@@ -94,7 +96,6 @@ def next_stretch(
     A block stands in if it is no wider than `widest`, or than its distance from the origin and from
     target i's first `nodes` nodes. What is summed then has about one size all across the block.
     """
-    _, _, extents, n, count = points
     end = min(stop, (start | LEAF - 1) + 1)
     low, high, base = start, end, 0.0
     bits, first = _LEAF_BITS, 0

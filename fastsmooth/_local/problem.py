@@ -22,6 +22,7 @@ CRITERIA = ("loocv", "gcv")
 _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
 _EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
+_MANY_ROWS = 30_000
 _LONE_PRICE = 10  # times the mean error of the other rows
 
 
@@ -39,17 +40,19 @@ class LocalProblem(Problem):
         self._n, self._m = sample.y.shape
         if name == "span" and self._n <= _EVERY_SPAN:
             self.tolerance = math.inf
+        elif self._n > _MANY_ROWS:
+            self.tolerance = 0.03  # which costs under 0.2% of the mean squared error
 
     def scan(self) -> Floats:
         # Few rows give a criterion with many shallow dips, and cost little to scan finely.
-        per_octave = 6 if self._n <= 3000 else 2 if self._n <= 30_000 else 0.8
+        per_octave = 6 if self._n <= 3000 else 2 if self._n <= _MANY_ROWS else 0.6
         low, high = self._span_range() if self._name == "span" else self._bandwidth_range()
         if self.tolerance == math.inf:
             return np.arange(round(low * self._n), self._n + 1) / self._n
         # Tight clumps would stretch the scan over octaves in which nothing changes.
         octaves = min(math.log2(high / low), math.log2(self._n) + 8)
         values = np.geomspace(low, high, math.ceil(octaves * per_octave) + 1)
-        return values if self._name == "span" else np.append(values, [2 * high, WIDEST * high])
+        return values if self._name == "span" else np.append(values, WIDEST * high)
 
     def _span_range(self) -> tuple[float, float]:
         return min((self._settings["degree"] + 3) / self._n, 1), 1
@@ -59,7 +62,9 @@ class LocalProblem(Problem):
         x, degree = self._rows.levels, self._settings["degree"]
         if x.size == 1:
             return 1, 1
-        count = min(max(degree + 1 + 2 * x.size // self._n, 2), x.size)
+        # Among many rows, some windows of fewer than a dozen always interpolate.
+        spare = (12 if self._n > _MANY_ROWS else 2) * x.size // self._n
+        count = min(max(degree + 1 + spare, 2), x.size)
         centres = np.ascontiguousarray(x[:: x.size // 256 + 1])
         low = 1.01 * np.sort(distance_to_nearest(x, centres, count))[centres.size // 4]
         if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:

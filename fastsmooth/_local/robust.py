@@ -39,9 +39,7 @@ def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
         w = _bisquare(sizes, _CUTOFF * median, rows.w)
         del points  # before the next ones take their memory
         points = rows.points(w, curves.y, smoother.moment_count)
-        earlier, values = values, smoother.fit(points, stations, 0, Attempt.estimates)
-        np.copyto(values, earlier, where=np.isnan(values))
-        del earlier
+        smoother.update(points, values)
     return Weighted(points, w, most, values)
 
 

@@ -58,6 +58,9 @@ class Rows:
     def points(self, w: Floats, y: Floats, count: int) -> Points:
         """The levels' Σ w and Σ w·y, from sorted rows, with `count` proxies a block."""
         points = blank_points(self.levels, 1 + y.shape[1], count)
+        self.levels = points.x[: points.n]  # the same numbers: let the other copy go
+        if self.starts is None:
+            self.x = self.levels
 
         def pool(first: int, last: int) -> None:
             out = points.values[first:last]

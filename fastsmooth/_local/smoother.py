@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, In, Ints, IntsOut, loop
 from fastsmooth._core.threads import run_ranges
-from fastsmooth._local.engine import Reader, fit_windows
+from fastsmooth._local.engine import Attempt, Reader, fit_windows
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.points import Points
 from fastsmooth._local.rows import IN_CACHE, Rows
@@ -26,7 +26,10 @@ from fastsmooth._local.windows import (
 )
 from fastsmooth._pickle import State
 
-_TARGETS_AT_A_TIME = 8192
+
+def _task_size(targets: int) -> int:
+    """Larger tasks share more of their sums, but a target takes some 300 bytes while it runs."""
+    return min(max(targets // 60, 1 << 13), 1 << 15)
 
 
 def neighbours(settings: State, n: int) -> int:
@@ -86,7 +89,7 @@ class Smoother:
 
         `own` is the weight at each target, where leverages near 1 are to keep their digits.
         """
-        found: dict[str, Floats] = {}
+        found: dict[str, Floats] = {}  # the first task to finish learns how many rows there are
 
         def task(start: int, stop: int) -> None:
             windows = self._windows(at[start:stop])
@@ -97,8 +100,19 @@ class Smoother:
                 found.setdefault("rows", np.empty((len(rows), at.size)))
             found["rows"][:, start:stop] = rows
 
-        run_ranges(task, at.size, _TARGETS_AT_A_TIME)
+        run_ranges(task, at.size, _task_size(at.size))
         return found["rows"]
+
+    def update(self, points: Points, values: Floats) -> None:
+        """Overwrite the estimates at the stations, except where a window has no weight."""
+        at = self.stations
+
+        def task(start: int, stop: int) -> None:
+            windows = self._windows(at[start:stop])
+            new = fit_windows(points, windows, self.kernel, 0, Attempt.estimates)
+            np.copyto(values[:, start:stop], new, where=~np.isnan(new))
+
+        run_ranges(task, at.size, _task_size(at.size))
 
     def _widths(self, centres: Floats) -> Floats | float:
         x, settings = self.rows.x, self.settings

@@ -16,6 +16,7 @@ LEVERAGE = 2  # that of a unit weight at the target
 G = 3  # and on: a coefficient for each basis polynomial, then an estimate for each curve
 
 _SMALLEST_PIVOT = 1e-280
+_CANCELLED = 8.0  # about how much larger a series' terms are together than the first alone
 
 
 @loop
@@ -63,7 +64,7 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
             store(results, (G + k) * stride + i, g)
             leverage += g * load(work, basis + k * WIDTH)
             at = i * width + slots[k * size + k]
-            bound = load_every(sums, at, width) + load_every(sums, plane + at, width)
+            bound = load_every(sums, at, width) + _CANCELLED * load_every(sums, plane + at, width)
             inverse = load(work, k * (row + WIDTH))
             dropped = where_less(_SMALLEST_PIVOT, bound, np.inf, 0.0)
             condition += where_less(0.0, inverse, bound * inverse, dropped)

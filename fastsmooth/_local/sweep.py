@@ -16,10 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, loop
-from fastsmooth._core.lanes import WIDTH, load, splat, store, where_less
+from fastsmooth._core.lanes import WIDTH, load, load_every, splat, store, where_less
 from fastsmooth._local.kernels import GAUSSIAN_CELL
 from fastsmooth._local.points import PointsIn, next_stretch
-from fastsmooth._local.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, START, H
+from fastsmooth._local.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, H
+
+RING = 32
+"""How many successive states of the sums are kept; a power of two."""
 
 
 class Layout(NamedTuple):
@@ -63,88 +66,95 @@ def sweep(
 ) -> None:
     """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of what cancelled.
 
-    `a`, `b` and `taylor` describe the kernel. `work` has shape (2, terms · WIDTH).
+    `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
     """
-    x, values, _, _, _ = points
+    x, values, extents, n, count = points
     columns, degree, stride = values.shape[1], len(windows) - NODE, windows.shape[1]
-    series, plane = work.shape[1], sums.size >> 1
+    size, plane = work.shape[1], sums.size >> 1
     for job in range(4 * (firsts.size - 1)):
         first, last, part = firsts[job >> 2], firsts[(job >> 2) + 1] - 1, job & 3
         way, edge = 2 * (part & 1) - 1, (part == 3) - (part == 0)
         begin, finish = (first, last) if way > 0 else (last, first)
-        anchor = int(windows[LEFT + (part >> 1), first])
+        anchor = np.int64(windows[LEFT + (part >> 1), first])
         # A kernel without |u| has one inner part, and a Gaussian has no other.
-        moving = START + 2 * (edge > 0) if edge else MIDDLE if a & 1 else RIGHT
+        moving = MIDDLE + edge if edge or a & 1 else RIGHT
         if (windows[moving, finish] - anchor) * way <= 0:
             continue
         centre, h, scale = windows[CENTRE, begin], windows[H, begin], windows[SCALE, begin]
-        shift, per_h, terms = edge * h, way / h, taylor.shape[1]
-        widest = np.inf if a else GAUSSIAN_CELL * h
+        shift, per_h, widest = edge * h, way / h, np.inf
         if a == 0:
-            shift, size, terms = (windows[CENTRE, last] - centre) / 2, 1.0, 0
-            while size > 1e-16 and terms < taylor.shape[1]:
-                size *= (13 * b * shift / h) * (13 * b * shift / h) / ((terms + 1) * (terms + 2))
-                terms += 2
+            shift, widest = (windows[CENTRE, last] - centre) / 2, GAUSSIAN_CELL * h
         for block in range(len(lanes)):
             left, right = load(lanes, 3 * block * WIDTH), load(lanes, (3 * block + 1) * WIDTH)
-            column, curve = load(lanes, (3 * block + 2) * WIDTH), int(lanes[block, 2, 0])
-            for j in range(terms):
-                store(work, j * WIDTH, splat(0.0))
-            reached, batch, i = anchor, -1, begin - way
-            while i != finish:
-                i += way
-                cut = int(windows[moving, i])
+            column, curve = load(lanes, (3 * block + 2) * WIDTH), np.int64(lanes[block, 2, 0])
+            for at in range(0, size, WIDTH):
+                store(work, at, splat(0.0))
+            reached, state, i = anchor, 0, begin
+            while (finish - i) * way >= 0:
+                # Eight targets go together, and the sums after each of their points are kept in a
+                # ring: a loop for each target would mispredict. One far from the last goes alone.
+                batch = i & -WIDTH
+                end = min(batch + WIDTH - 1, last) if way > 0 else max(batch, first)
+                step = 1
+                if (windows[moving, end] - reached) * way >= RING:
+                    end, step = i, 0
+                cut, known = np.int64(windows[moving, end]), state - reached * way * step
                 start, stop, reached = min(reached, cut), max(reached, cut), cut
+                mirror = start + stop - 1 if step and way < 0 else -1
                 while start < stop:
                     low, high, base, start = next_stretch(
-                        points, start, stop, centre + shift, widest, windows, i, degree
+                        extents, n, count, start, stop, centre + shift, widest, windows, i, degree
                     )
-                    for row in range(np.uint64(low), np.uint64(high)):
-                        s = (shift - (base - centre + x[row])) * per_h
+                    for j in range(low, high):
+                        row = j if mirror < 0 else mirror - j
+                        own_x, w = x[np.uint64(row)], values[np.uint64(row), 0]
+                        s = (shift - (base - centre + own_x)) * per_h
                         if columns > 2:
-                            product = load(values, np.int64(row) * columns + curve)
+                            product = load(values, row * columns + curve)
                         else:
-                            product = splat(values[row, np.uint64(columns - 1)])
-                        product = where_less(column, 0.5, values[row, 0], product)
+                            product = load_every(values, (row + 1) * columns - 1, 0)
+                        product = where_less(column, 0.5, w, product)
                         if a == 0:
                             product *= math.exp(-0.5 * b * s * s)
                         k = 0
                         while k < degree:
-                            node = windows[np.uint64(NODE + k), np.uint64(i)]
-                            factor = (base - node + x[row]) * scale
-                            product *= where_less(k, left, factor * factor, 1.0) * where_less(
-                                k, left, 1.0, where_less(k, right, factor, 1.0)
-                            )
+                            factor = (base - windows[np.uint64(NODE + k), begin] + own_x) * scale
+                            product *= where_less(k, left, factor, 1.0)
+                            product *= where_less(k, right, factor, 1.0)
                             k += 1
-                        at = 0
-                        while at < terms * WIDTH:
-                            store(work, at, load(work, at) + product)
-                            store(work, at + WIDTH, load(work, at + WIDTH) + product * s)
-                            product, at = product * (s * s), at + 2 * WIDTH
-                if i & -WIDTH != batch:  # the kernel's series, for eight targets at a time
-                    batch = i & -WIDTH
-                    own_h = load(windows, H * stride + batch)
-                    ratio = h / own_h
-                    e = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
-                    e, power, term = e * ratio * per_h, splat(1.0), splat(0.0)
-                    for j in range(terms):
-                        if a == 0 and j:
-                            term *= e * (-b / j)
-                        else:
-                            term, m = splat(0.0), taylor.shape[1] - j
-                            while m:
-                                m -= 1
-                                term = term * e + taylor[edge & 1, j, np.uint64(m)]
-                        store(work, series + j * WIDTH, term * power)
-                        power *= ratio
-                even = odd = bound = splat(0.0)
-                at = 0
-                while at < terms * WIDTH:
-                    place = np.uint64(at + i - batch)
-                    even += load(work, at) * work[1, place]
-                    bound += load(work, at) * abs(work[1, place])
-                    odd += load(work, at + WIDTH) * work[1, place + np.uint64(WIDTH)]
-                    at += 2 * WIDTH
-                at = i * sums.shape[2] + block * WIDTH
-                store(sums, at, load(sums, at) + (even + odd))
-                store(sums, plane + at, load(sums, plane + at) + bound)
+                        before, state = state * size, (state + step) & RING - 1
+                        after, at = state * size, 0
+                        while at < size:
+                            store(work, after + at, load(work, before + at) + product)
+                            at += WIDTH
+                            store(work, after + at, load(work, before + at) + product * s)
+                            product, at = product * (s * s), at + WIDTH
+                own_h = load(windows, H * stride + batch)
+                ratio = h / own_h
+                e = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
+                e, power, term = e * ratio * per_h, splat(1.0), splat(0.0)
+                for j in range(taylor.shape[1]):  # the kernel's series, for all eight
+                    if a == 0 and j:
+                        term *= e * (-b / j)
+                    else:
+                        term, m = splat(0.0), taylor.shape[1] - j
+                        while m:
+                            m -= 1
+                            term = term * e + taylor[edge & 1, j, np.uint64(m)]
+                    store(work, RING * size + j * WIDTH, term * power)
+                    power *= ratio
+                while (end - i) * way >= 0:
+                    own = (known + np.int64(windows[moving, np.uint64(i)]) * way * step) & RING - 1
+                    at, series = own * size, RING * size + i - batch
+                    even, odd = load(work, at) * load_every(work, series, 0), splat(0.0)
+                    out = i * sums.shape[2] + block * WIDTH
+                    store(sums, plane + out, load(sums, plane + out) + even)
+                    k = WIDTH
+                    while k + WIDTH < size:
+                        odd += load(work, at + k) * load_every(work, series + k, 0)
+                        k += WIDTH
+                        even += load(work, at + k) * load_every(work, series + k, 0)
+                        k += WIDTH
+                    odd += load(work, at + k) * load_every(work, series + k, 0)
+                    store(sums, out, load(sums, out) + (even + odd))
+                    i += way

@@ -6,9 +6,10 @@ fitted as if they were the data. That is exact where the windows are well filled
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
+from fastsmooth._core.compile import Floats, In, IntsIn, Out3, loop
 from fastsmooth._core.data import Sample
-from fastsmooth._local.cells import Grid, add_up, to_proxies, weighted_columns
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._local.cells import add_powers, extents_between, to_proxies, zero_moments
 from fastsmooth._local.engine import WORST_CONDITION, Attempt
 from fastsmooth._local.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH, Kernel
 from fastsmooth._local.points import blank_points
@@ -18,6 +19,9 @@ from fastsmooth._local.windows import CENTRE, REACH, SCALE, START, STOP, H, find
 _FEWEST_ROWS = 1 << 16
 _FEWEST_TARGETS = 16  # fewer suggest a loop over points, which one sort serves better
 _MOST_CELLS = 1 << 13
+_BUCKETS_PER_CELL = 8
+_ROWS_AT_A_TIME = 1 << 18
+_BLOCK = 512
 
 
 def fit_unsorted(
@@ -27,6 +31,8 @@ def fit_unsorted(
     most = min(_MOST_CELLS, sample.x.size // 64)
     # The uniform kernel's jump would make the rounding of an edge matter.
     if sample.x.size < _FEWEST_ROWS or not _FEWEST_TARGETS <= at.size <= most // 3 or not kernel.b:
+        return None
+    if centre.size > 1:  # the curves can share one sort
         return None
     low, high = sample.bounds
     length = high - low
@@ -39,15 +45,11 @@ def fit_unsorted(
         edges = np.arange(0, length, GAUSSIAN_CELL * h)
     else:
         edges = np.concatenate([centres - h, centres + h] + [centres] * (kernel.a % 2))
-    grid = Grid(np.unique(np.append(edges.clip(0, length), (0, length))))
-    count = kernel.moment_count(degree)
-
-    def moments_of(chunk: Sample) -> tuple[Floats]:
-        return (grid.moments(chunk.x - low, weighted_columns(chunk, centre), count),)
-
-    moments = add_up(sample, moments_of)[0] * (sample.x.size / sample.total_weight)
-    offsets, values = to_proxies(moments, grid.extents)
-    points = blank_points((grid.extents[:, :1] + offsets).ravel(), values.shape[2], 0)
+    edges = np.unique(np.append(edges.clip(0, length), (0, length)))
+    extents, count = extents_between(edges[:-1], edges[1:]), kernel.moment_count(degree)
+    moments = _moments(sample, centre[0], edges, extents, count)
+    offsets, values = to_proxies(moments, extents)
+    points = blank_points((extents[:, :1] + offsets).ravel(), values.shape[2], 0)
     points.values[: points.n] = values.reshape(points.n, -1)
     find_cuts(points.x, kernel.is_closed, windows)
     start, stop = windows[[START, STOP], : at.size].astype(np.int64)
@@ -62,3 +64,52 @@ def fit_unsorted(
         attempt.sums[1, : at.size, slot] = mass * width ** (2 * k)
     attempt.solve(deriv)
     return attempt.estimates() if (attempt.results[CONDITION] < WORST_CONDITION).all() else None
+
+
+def _moments(sample: Sample, centre: float, edges: Floats, extents: Floats, count: int) -> Floats:
+    """The moments of w and w·(y − centre), in cells between edges of x less its smallest value."""
+    upper, buckets = np.append(edges[1:-1], np.inf), _BUCKETS_PER_CELL * edges.size
+    per_bucket = buckets / edges[-1]
+    # The first cell that reaches each bucket, by the very rounding that the rows will meet.
+    firsts = np.searchsorted(np.floor(upper * per_bucket), np.arange(buckets + 2))
+    cells = upper, extents[:, 0].copy(), 1 / extents[:, 1], firsts, per_bucket
+    x, y, w, low = sample.x, sample.y[:, 0], sample.w, sample.bounds[0]
+
+    def task(start: int, stop: int) -> Floats:
+        moments, rows = zero_moments(upper.size, 2, count), slice(start, stop)
+        _add_rows(x[rows], y[rows], w[rows], low, centre, *cells, moments)
+        return moments[..., :count]
+
+    size = max(_ROWS_AT_A_TIME, min(x.size // 16, 1 << 24))
+    return sum(run_ranges(task, x.size, size)) * (x.size / sample.total_weight)
+
+
+@loop
+def _add_rows(
+    x: In,
+    y: In,
+    w: In,
+    low: float,
+    centre: float,
+    upper: In,
+    middle: In,
+    per_half: In,
+    firsts: IntsIn,
+    per_bucket: float,
+    moments: Out3,
+) -> None:
+    found = np.empty(_BLOCK, np.uint64)
+    for first in range(0, x.size, _BLOCK):
+        start, stop = np.uint64(first), np.uint64(min(first + _BLOCK, x.size))
+        # In two loops, since the sums would otherwise wait for each look-up.
+        for i in range(start, stop):
+            cell = np.uint64(firsts[np.uint64(np.int64((x[i] - low) * per_bucket))])
+            cell += np.uint64(upper[cell] <= x[i] - low)
+            while upper[cell] <= x[i] - low:
+                cell += np.uint64(1)
+            found[i - start] = cell
+        for i in range(start, stop):
+            cell, weight = found[i - start], w[i] if w.size else 1.0
+            t = (x[i] - low - middle[cell]) * per_half[cell]
+            at = np.int64(cell) * 2 * moments.shape[2]
+            add_powers(moments, at, t, weight, weight * (y[i] - centre))

@@ -7,7 +7,7 @@ lanes to overrun. The rows are named below.
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In, Out, Out2, loop
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, count_less, load
 from fastsmooth._local.kernels import GAUSSIAN_REACH, Kernel
 
 AT = 0  # the target
@@ -22,6 +22,7 @@ NODE = 11  # and on: a node for each degree
 
 WIDENING = 1.5
 NARROWEST = 1e-300
+_TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
 WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
 _SPARSE_REACH = 13.0  # weights are then 1e-19 of that of the last point that the degree needs
 
@@ -62,6 +63,11 @@ def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
     first, last = 0, x.size - count
     for i in range(centres.size):
         centre, step = centres[i], 1
+        if first + WIDTH <= last:  # mostly enough, and with no branch to mispredict
+            moved = WIDTH - count_less(
+                (centre - load(x, first)) - (load(x, first + count) - centre), 0.0
+            )
+            first, step = first + moved, moved // WIDTH
         while step:
             probe = first + step - 1
             if probe < last and x[probe + count] - centre <= centre - x[probe]:
@@ -75,24 +81,22 @@ def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
 def find_cuts(x: In, closed: bool, windows: Out2) -> None:
     """Set START, MIDDLE and STOP from CENTRE and REACH."""
     n = x.size
-    for side in range(-1, 2):
-        count = 0
-        for i in range(windows.shape[1] - WIDTH):
-            centre, bound = windows[CENTRE, i], side * windows[REACH, i]
+    for i in range(windows.shape[1] - WIDTH):
+        centre, reach = windows[CENTRE, i], windows[REACH, i]
+        for side in range(-1, 2):
             # Every comparison is of x − centre, so a point on an edge falls as a plain fit has it.
+            bound = side * reach
             if side and closed == (side > 0):
-                bits = np.float64(bound).view(np.int64) + side
-                bound = np.int64(bits).view(np.float64)  # the next float up
-            if count and not x[count - 1] - centre < bound:
+                bound += reach * _TO_NEXT_FLOAT
+            count = np.int64(windows[MIDDLE + side, i - 1]) if i else 0
+            if count and not x[np.uint64(count - 1)] - centre < bound:
                 count = 0
-            if count + 3 < n and not x[count + 3] - centre < bound:
-                near = np.uint64(count)
-                for k in range(3):  # the usual case, without a branch to mispredict
-                    count += x[near + np.uint64(k)] - centre < bound
+            if count + WIDTH < n and not x[np.uint64(count + WIDTH)] - centre < bound:
+                count += count_less(load(x, count) - centre, bound)  # no branch to mispredict
             else:
-                step = 2
+                step = 1
                 while step:
-                    if count + step <= n and x[count + step - 1] - centre < bound:
+                    if count + step <= n and x[np.uint64(count + step - 1)] - centre < bound:
                         count, step = count + step, 2 * step
                     else:
                         step >>= 1
