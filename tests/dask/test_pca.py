@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from tests import fuzz
 from tests.dask.chunkings import cut, every_chunking, uneven, unknown
+from tests.pca.cases import check_generated
 
 
 def table(n=200, p=5):
@@ -91,3 +93,13 @@ def test_bad_values_are_counted_over_all_chunks():
         fsd.pca(cut(X), weights=w[1:])
     with pytest.raises(ValueError, match="empty"):
         fsd.pca(cut(X[:0]))
+
+
+def test_generated_cases():
+    rng = np.random.default_rng(0)
+
+    def cut_anywhere(X, n_components, weights, **options):
+        edges = np.sort(rng.integers(len(X) + 1, size=3))
+        return fsd.pca(cut(X, *edges), n_components, weights=cut(weights, *edges), **options)
+
+    check_generated(cut_anywhere, fuzz.cases(40))
