@@ -34,8 +34,8 @@ Flags = NDArray[np.bool_]
 class OpenKnotsProblem(Problem):
     """Settles each curve's knots, and leaves its λ to a `PenalizedProblem`.
 
-    Only the search for one λ for all curves calls `scan` and `score`. It uses the most knots that
-    any curve settles on.
+    Only the search for one λ for all curves calls `scan`, `values_for` and `score`. It uses the
+    most knots that any curve settles on.
     """
 
     batch, tolerance = PenalizedProblem.batch, PenalizedProblem.tolerance
@@ -58,14 +58,17 @@ class OpenKnotsProblem(Problem):
         return ((columns, model) for columns, model, _ in self.pieces(values[None]))
 
     def scan(self) -> Floats:
-        return self._automatic.scan()
+        return self._shared.scan()
+
+    def values_for(self, given: Floats) -> Floats:
+        self._shared = self._on_most_knots(given)
+        return given
 
     def score(self, values: Floats) -> Scores:
-        problem = self._on_most_knots(values) if self.options.by_df else self._automatic
-        return problem.score(problem.values_for(values))
+        return self._shared.score(self._shared.values_for(values))
 
     @cached_property
-    def _automatic(self) -> PenalizedProblem:
+    def _shared(self) -> PenalizedProblem:
         return self._on_most_knots(None)
 
     def _on_most_knots(self, given: Floats | None) -> PenalizedProblem:

@@ -83,12 +83,13 @@ class RegressionProblem(Problem):
 def _undetermined(system: System, options: KnotOptions) -> ValueError:
     """The error for knots that the data cannot carry."""
     space, rank = system.space, system.summary.rank
-    where = f"too few distinct x in the interval {options.interval(*system.loosest_interval())}"
+    where = options.interval(*system.loosest_interval())
     limit = ""
     if rank < space.size and not system.summary.r[:, -1, -1].any():
         most = max(rank - (space.size - space.knots.size), 0)
         limit = f" ({rank} distinct x allow at most {most} knots)"
     return ValueError(
-        f"the knots leave the spline undetermined: it has {space.size} parameters, and there are "
-        f"{where}. Use fewer knots there{limit}, or penalized_spline, which bridges gaps"
+        f"the knots leave the spline undetermined: it has {space.size} parameters, and the distinct "
+        f"x in the interval {where} are too few or too bunched. Use fewer knots there{limit}, or "
+        "penalized_spline, which bridges gaps"
     )

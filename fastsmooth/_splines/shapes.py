@@ -27,6 +27,8 @@ _RULES = {
 }
 """The order of the derivative that each shape constrains, and its sign."""
 
+_LOOSEST, _STIFFEST = 1e12, 1e45
+
 
 def read_shapes(shape: Any, degree: int, periodic: bool) -> tuple[str, ...]:
     """Check the `shape` option."""
@@ -68,7 +70,10 @@ def constrain(
     """
     signs = dict(_RULES[name] for name in shapes)
     looseness = (free.roots**2).sum(axis=(1, 2)).max() * system.summary.mass.mean()
-    method = Cone if looseness > system.stiffness(free.lam) else Projection
+    stiffness = system.stiffness(free.lam)
+    # Where both are extreme, the cone at least keeps the shape.
+    by_rays = looseness > min(stiffness, _LOOSEST) and stiffness < _STIFFEST
+    method = Cone if by_rays else Projection
     solver = None
     for k in range(columns.size):
         curve = free.take(k)

@@ -50,6 +50,33 @@ def test_default_knots_do_not_limit_the_fit(ripple):
     assert fs.penalized_spline(x, y, lam=unlimited.lam).df == pytest.approx(unlimited.df, rel=0.015)
 
 
+def test_data_without_noise_get_only_the_knots_that_they_need():
+    x = data(100_000)[0]
+    fit = fs.penalized_spline(x, np.sin(8 * x))
+    assert fit.n_knots < 2000
+    assert np.abs(fit.residuals).max() < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("function", "outlier"),
+    [(fs.regression_spline, 1e4), (fs.penalized_spline, 1e4), (fs.penalized_spline, -1e7)],
+)
+def test_a_far_outlier_in_x_does_not_spoil_the_choice(function, outlier):
+    x, y = data(2000)
+    fit = function(np.r_[x, outlier], np.r_[y, 0])
+    assert np.std(fit(x) - np.sin(8 * x)) < 0.04
+
+
+def test_crowded_periodic_knots_are_thinned_or_refused():
+    x, y = data()
+    levels = np.round(x * 10) / 10
+    options = {"period": 1.05, "penalty_order": 3, "lam": 1e-6, "n_knots": 100}
+    fit = fs.penalized_spline(levels + 1e-7 * x[::-1], y, **options)
+    assert_allclose(fit.fitted, fs.penalized_spline(levels, y, **options).fitted, atol=1e-2)
+    with pytest.raises(ValueError, match="no 4 knots may lie within"):
+        fs.penalized_spline(x, y, period=1, knots=0.5 + 1e-10 * np.arange(4))
+
+
 @pytest.mark.parametrize("df", [2.001, 5, 40, 250])
 def test_df_is_met(df):
     assert fs.penalized_spline(*data(), df=df).df == pytest.approx(df, rel=1e-9)

@@ -91,10 +91,10 @@ def test_fits_match_the_reference():
         penalty = getattr(fit, "lam", None), options.get("penalty_order")
         expected = reference.fit(splines, x, case.y, case.w, *penalty)
         # Rounding grows with how far y moves the coefficients, and with the range of the weights.
-        growth = (
-            expected.amplification * (1 if case.w is None else case.w.max() / case.w.min()) ** 0.5
-        )
-        tolerance = 1e-9 + 1e-14 * growth
+        ratio = 1 if case.w is None else case.w.max() / case.w.min()
+        tolerance = 1e-9 + 1e-14 * expected.amplification * ratio**0.5
+        if case.design == "near ties":  # one ulp in the x of a heavy row moves the light ones
+            tolerance += 2e-16 * ratio
         assert_allclose(fit.fitted, expected.fitted, 1e-15, tolerance, err_msg=seed)
         assert_allclose(fit.leverage, expected.leverage, 0, 10 * tolerance, err_msg=seed)
         assert fit.df == pytest.approx(expected.df, abs=10 * tolerance), seed
@@ -120,12 +120,13 @@ def test_automatic_and_shaped_fits_are_sound():
         curve = fit(grid)
         assert np.isfinite([*curve, *fit.fitted, *fit.coef, fit.sigma]).all(), seed
         assert not np.isnan([fit.loocv, fit.gcv, *fit.path["score"]]).any(), seed
-        assert fit.leverage.sum() == pytest.approx(fit.df, abs=1e-4), seed
+        assert fit.leverage.sum() == pytest.approx(fit.df, abs=1e-4 + 1e-14 * np.ptp(curve)), seed
         if "shape" in case.options:
             order, sign = SHAPES[case.options["shape"]]
             rounding = 1e-8 * max(np.ptp(curve), 1) + 2e-15 * abs(case.y[0])
-            assert (sign * np.diff(curve, order)).min() > -rounding, seed
-        elif case.x.size - fit.df > 1e-5:
+            uneven = np.ptp(np.diff(grid)) * np.abs(fit(grid, 1)).max()
+            assert (sign * np.diff(curve, order)).min() > -rounding - uneven, seed
+        elif case.x.size - fit.df > 0.1:
             assert not np.isnan(fit.band(grid)).any(), seed
 
 

@@ -18,6 +18,8 @@ SHAPES = [
     *((name,) for name in SIGNS),
     ("increasing", "concave"),
     ("nonnegative", "convex"),
+    ("nonnegative", "concave"),
+    ("decreasing", "concave"),
     ("nonnegative", "decreasing", "convex"),
 ]
 X = np.random.default_rng(0).random(200)
@@ -55,6 +57,16 @@ def test_the_fit_is_the_constrained_optimum(shapes, lam):
 @pytest.mark.parametrize("shapes", SHAPES)
 def test_the_shape_holds_at_any_smoothness(shapes, options):
     assert_has_shape(fs.penalized_spline(X, Y, shape=shapes, **options), shapes)
+
+
+@pytest.mark.parametrize("lam", [0, 1e-9, 1, np.inf])
+@pytest.mark.parametrize("x", [np.tan(3.1 * (X - 0.5)), np.round(8 * X) / 8 + 1e-6 * X[::-1]])
+def test_the_shape_holds_across_wide_gaps_and_clumps(x, lam):
+    grid = np.linspace(x.min(), x.max(), 2000)
+    for shapes in SHAPES:
+        curve = fs.penalized_spline(x, Y, n_knots=60, lam=lam, shape=shapes)(grid)
+        for order, sign in map(SIGNS.get, shapes):
+            assert (sign * np.diff(curve, order)).min() > -1e-9 * max(np.ptp(curve), 1)
 
 
 def test_leverage_is_the_response_to_a_row():
