@@ -29,7 +29,7 @@ def _x_chunk(ordered, block_id, block_info):
 
 
 def truth(x):
-    return 64 * x * (x - 0.3) * (x - 0.8) * (x - 1)
+    return (((x - 2.1) * x + 1.34) * x - 0.24) * x * 64
 
 
 def _y_chunk(x, block_id):
@@ -79,7 +79,7 @@ EVEN_GCV = {"n_knots": 100, "placement": "uniform", "criterion": "gcv"}
 FITS = [
     curve_fit("`penalized_spline`, defaults", 10**9, fsd.penalized_spline),
     curve_fit("`penalized_spline`, 100 even knots, GCV", 10**9, fsd.penalized_spline, **EVEN_GCV),
-    curve_fit("`regression_spline`, defaults", 2 * 10**8, fsd.regression_spline),
+    curve_fit("`regression_spline`, defaults", 10**8, fsd.regression_spline),
     curve_fit("`smoothing_spline`, defaults", 2 * 10**8, fsd.smoothing_spline, ordered=True),
     curve_fit("`smoothing_spline`, given λ", 2 * 10**8, fsd.smoothing_spline, ordered=True, lam=1),
     Large(

@@ -134,7 +134,7 @@ class TestKernelSmoothers:
 
     def test_dpill(self):
         fit = fs.local_polynomial(TIMES, ACCEL, bandwidth="plugin", kernel="gaussian")
-        assert_allclose(fit.bandwidth, R["dpill"], rtol=0.02)
+        assert_allclose(fit.bandwidth, R["dpill"], rtol=1e-9)
 
     @pytest.mark.parametrize(
         ("name", "kernel", "bandwidth", "share"),
