@@ -89,7 +89,7 @@ def _undetermined(system: System, options: KnotOptions) -> ValueError:
         most = max(rank - (space.size - space.knots.size), 0)
         limit = f" ({rank} distinct x allow at most {most} knots)"
     return ValueError(
-        f"the knots leave the spline undetermined: it has {space.size} parameters, and the distinct "
-        f"x in the interval {where} are too few or too bunched. Use fewer knots there{limit}, or "
-        "penalized_spline, which bridges gaps"
+        f"the knots leave the spline undetermined: it has {space.size} parameters, and the "
+        f"distinct x in the interval {where} are too few or too bunched. Use fewer knots there"
+        f"{limit}, or penalized_spline, which bridges gaps"
     )
