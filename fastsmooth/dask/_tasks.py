@@ -120,7 +120,12 @@ def _fold(combine: Callable[[T, T], T], first: T, *others: T) -> T:
 
 
 def reduce_tree(results: Sequence[Delayed], combine: Callable[[T, T], T] = add) -> T:
-    """Compute lazy results and combine neighbours on the workers, left before right.
+    """Compute `lazy_tree`."""
+    return on_one_core(lazy_tree(results, combine).compute)  # for tasks on this process's threads
+
+
+def lazy_tree(results: Sequence[Delayed], combine: Callable[[T, T], T]) -> Delayed:
+    """Combine lazy results with their neighbours on the workers, left before right.
 
     `combine` must not change its arguments: after a worker is lost, they may be used again.
     """
@@ -130,4 +135,4 @@ def reduce_tree(results: Sequence[Delayed], combine: Callable[[T, T], T] = add) 
             fold(*results[k : k + _FAN_IN], dask_key_name=_name(combine))
             for k in range(0, len(results), _FAN_IN)
         ]
-    return on_one_core(results[0].compute)  # for tasks that run on this process's threads
+    return results[0]
