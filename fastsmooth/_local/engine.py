@@ -11,7 +11,7 @@ from fastsmooth._local.kernels import Kernel, taylor_table
 from fastsmooth._local.points import Points
 from fastsmooth._local.solve import CONDITION, LEVERAGE, MASS, G, solve
 from fastsmooth._local.sweep import RING, layout, sweep
-from fastsmooth._local.windows import CENTRE, NODE, SCALE, START, STOP, H
+from fastsmooth._local.windows import CENTRE, NODE, SCALE, START, STOP, H, with_spare_columns
 
 WORST_CONDITION = 1e6
 """The most by which an attempt may magnify rounding errors, and stand."""
@@ -103,7 +103,7 @@ def fit_windows(
     last = len(GROUP_LIMITS) - 1
     if number < last and not sound.all():
         again = np.flatnonzero(~sound)
-        windows = windows.take(np.append(again, np.arange(-WIDTH, 0)), axis=1)
+        windows = with_spare_columns(windows, again)
         pairs = (windows[STOP] - windows[START]).sum()
         number = last if pairs < _FEW_PAIRS + 16 * again.size else number + 1
         found[:, again] = fit_windows(points, windows, kernel, deriv, read, number)

@@ -59,8 +59,10 @@ def form_groups(points: PointsIn, a: int, most: int, windows: Out2, firsts: Ints
                     high = probe
             left, right = right, min(inner, int(windows[STOP, first]))
             bound = (windows[CENTRE, last] - centre + 2 * h) / 3
-        node = windows[CENTRE, (first + last) >> 1]
-        scale = 1 / max(x[stop - 1] - x[start], NARROWEST) if stop > start + 1 else 0.0
+        node, scale = x[start], 0.0  # on one x, only a constant is fitted
+        if stop > start + 1:
+            node = windows[CENTRE, (first + last) >> 1]
+            scale = 1 / max(x[stop - 1] - x[start], NARROWEST)
         for i in range(first, last + 1):
             windows[LEFT, i], windows[RIGHT, i], windows[SCALE, i] = left, right, scale
             for k in range(NODE, len(windows)):

@@ -14,7 +14,7 @@ from fastsmooth._core.threads import run
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.model import Errors, LocalModel
 from fastsmooth._local.rows import Curves, Rows
-from fastsmooth._local.windows import WIDEST, distance_to_nearest
+from fastsmooth._local.windows import WIDEST, needed_distance
 from fastsmooth._pickle import State
 
 CRITERIA = ("loocv", "gcv")
@@ -51,7 +51,9 @@ class LocalProblem(Problem):
             return np.arange(round(low * self._n), self._n + 1) / self._n
         # Tight clumps would stretch the scan over octaves in which nothing changes.
         octaves = min(math.log2(high / low), math.log2(self._n) + 8)
-        values = np.geomspace(low, high, math.ceil(octaves * per_octave) + 1)
+        # Steps grow slightly: between equal ones, rounding would decide which the search splits.
+        shares = np.linspace(0, 1, math.ceil(octaves * per_octave) + 1)
+        values = high * (low / high) ** (1 - shares * (0.98 + 0.02 * shares))
         return values if self._name == "span" else np.append(values, WIDEST * high)
 
     def _span_range(self) -> tuple[float, float]:
@@ -65,8 +67,8 @@ class LocalProblem(Problem):
         # Among many rows, some windows of fewer than a dozen always interpolate.
         spare = (12 if self._n > _MANY_ROWS else 2) * x.size // self._n
         count = min(max(degree + 1 + spare, 2), x.size)
-        centres = np.ascontiguousarray(x[:: x.size // 256 + 1])
-        low = 1.01 * np.sort(distance_to_nearest(x, centres, count))[centres.size // 4]
+        centres = x[:: x.size // 256 + 1]
+        low = 1.01 * np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
         if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:
             low /= 3
         return max(min(low, x[-1] - x[0]), 1e-100 * (x[-1] - x[0])), x[-1] - x[0]

@@ -28,9 +28,9 @@ class Weighted(NamedTuple):
 
 def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
     """Iterate on one curve `most` times, or until its residuals are mostly 0."""
-    rows, stations, w = curves.rows, smoother.stations, curves.rows.w
+    rows, w = curves.rows, curves.rows.w
     points = rows.points(w, curves.y, smoother.moment_count)
-    values = smoother.fit(points, stations, 0, Attempt.estimates)
+    values = smoother.fit(points, smoother.stations, 0, Attempt.estimates)
     for done in range(most):
         sizes = _absolute_residuals(smoother, curves, values)
         median = _median(sizes)
@@ -39,6 +39,9 @@ def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
         w = _bisquare(sizes, _CUTOFF * median, rows.w)
         del points  # before the next ones take their memory
         points = rows.points(w, curves.y, smoother.moment_count)
+        if rows.starts is None:
+            w = points.values[: points.n, 0]  # the same numbers
+        del sizes
         smoother.update(points, values)
     return Weighted(points, w, most, values)
 

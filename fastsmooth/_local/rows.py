@@ -80,10 +80,10 @@ class Rows:
 class Curves:
     """Some curves on the same rows, less their `centre`, which keeps an offset out of the sums."""
 
-    def __init__(self, rows: Rows, y: Floats) -> None:
+    def __init__(self, rows: Rows, y: Floats, centre: Floats | None = None) -> None:
         self.rows, self.sample = rows, rows.sample.with_y(y)
         some = np.sort(y[:: len(y) // 32 + 1], axis=0)
-        self.centre = some[len(some) // 2]
+        self.centre = some[len(some) // 2] if centre is None else centre
         quartiles = some[[len(some) // 4, -1 - len(some) // 4]]
         self.rounding = 1e-12 * np.ptp(quartiles, axis=0) + 1e-15 * np.abs(quartiles).max(axis=0)
         """The size of each curve's residuals that rounding alone may explain."""

@@ -8,19 +8,21 @@ import numpy as np
 from fastsmooth._core.compile import Floats, In, Ints, IntsOut, loop
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._local.engine import Attempt, Reader, fit_windows
-from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.kernels import GAUSSIAN_REACH, KERNELS
 from fastsmooth._local.points import Points
 from fastsmooth._local.rows import IN_CACHE, Rows
 from fastsmooth._local.windows import (
     CENTRE,
+    NEAR_TIE,
     OWN,
     REACH,
     START,
     STOP,
     H,
     bounded,
-    distance_to_nearest,
     find_cuts,
+    find_distances,
+    needed_distance,
     new_windows,
     widened,
 )
@@ -118,7 +120,8 @@ class Smoother:
         x, settings = self.rows.x, self.settings
         if "bandwidth" in settings:
             return bounded(settings["bandwidth"], x[-1] - x[0])
-        widths = distance_to_nearest(x, centres, neighbours(settings, x.size))
+        widths = np.empty(centres.size)
+        find_distances(x, centres, neighbours(settings, x.size), widths)
         if settings["method"] == "loess" and settings["span"] > 1:
             widths *= math.sqrt(min(settings["span"], 1e30))
         return bounded(widths, x[-1] - x[0])
@@ -128,26 +131,38 @@ class Smoother:
         windows = new_windows(at, x[0], x[-1], self.degree)
         table = windows[:, : at.size]
         table[H] = table[REACH] = self._widths(table[CENTRE])
-        short: Ints | slice = slice(None)
-        if not kernel.is_gaussian:
-            find_cuts(x, kernel.is_closed, windows)
-            short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
-            if short.size and "span" in self.settings and self.rows.starts is not None:
-                short = short[~self._holds_ties(table[:, short])]
-            if not short.size:
-                return windows
-        needed = distance_to_nearest(x, table[CENTRE, short], self.degree + 1)
-        table[H, short], table[REACH, short] = widened(kernel, table[H, short], needed)
         find_cuts(x, kernel.is_closed, windows)
+        short = np.flatnonzero(self._may_be_short(table, at_levels=np.may_share_memory(at, x)))
+        if short.size and "span" in self.settings and self.rows.starts is not None:
+            short = short[~self._keeps_its_width(table[:, short])]
+        if kernel.is_gaussian:
+            table[REACH] *= GAUSSIAN_REACH
+        if short.size:
+            needed = needed_distance(x, table[CENTRE, short], self.degree)
+            table[H, short], table[REACH, short] = widened(kernel, table[H, short], needed)
+        if short.size or kernel.is_gaussian:
+            find_cuts(x, kernel.is_closed, windows)
         return windows
 
-    def _holds_ties(self, table: Floats) -> Floats:
-        """Which windows hold some level, and have tied rows inside them or on an edge."""
+    def _may_be_short(self, table: Floats, at_levels: bool) -> Floats:
+        """A cheap test that finds every window with too few x, by the count of `needed_distance`."""
+        start, count = table[START], table[STOP] - table[START]
+        short = count <= self.degree
+        if self.degree and not at_levels:
+            shares = np.linspace(0, 1, self.degree + 1)[:, None]
+            some = self.rows.levels.take(
+                (start + (count - 1) * shares).astype(np.int64), mode="clip"
+            )
+            short |= np.diff(some, axis=0).min(axis=0) <= 2 * NEAR_TIE * table[H]
+        return short
+
+    def _keeps_its_width(self, table: Floats) -> Floats:
+        """Which of a span's windows drop their degree instead, since ties are what fills them."""
         x, (start, stop) = self.rows.levels, table[[START, STOP]].astype(np.int64)
-        filled = start < stop
+        few = (start < stop) & (stop - start <= self.degree)
         start -= (start > 0) & (table[CENTRE] - x[start - 1] <= table[H])
         stop += (stop < x.size) & (x.take(stop, mode="clip") - table[CENTRE] <= table[H])
-        return filled & (self.rows.first_rows(stop) - self.rows.first_rows(start) > stop - start)
+        return few & (self.rows.first_rows(stop) - self.rows.first_rows(start) > stop - start)
 
 
 @loop

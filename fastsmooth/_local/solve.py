@@ -15,7 +15,7 @@ MASS = 1  # Σ K w
 LEVERAGE = 2  # that of a unit weight at the target
 G = 3  # and on: a coefficient for each basis polynomial, then an estimate for each curve
 
-_SMALLEST_PIVOT = 1e-280
+SMALLEST_PIVOT = 1e-280
 _CANCELLED = 8.0  # about how much larger a series' terms are together than the first alone
 
 
@@ -35,7 +35,7 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
         # Gauss–Jordan elimination leaves the inverse of the Gram matrix in its place.
         for k in range(size):
             pivot = load(work, k * (row + WIDTH))
-            inverse = where_less(_SMALLEST_PIVOT, pivot, 1.0 / pivot, 0.0)
+            inverse = where_less(SMALLEST_PIVOT, pivot, 1.0 / pivot, 0.0)
             store(work, k * (row + WIDTH), splat(1.0))
             for at in range(k * row, k * row + row, WIDTH):
                 store(work, at, load(work, at) * inverse)
@@ -66,7 +66,7 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
             at = i * width + slots[k * size + k]
             bound = load_every(sums, at, width) + _CANCELLED * load_every(sums, plane + at, width)
             inverse = load(work, k * (row + WIDTH))
-            dropped = where_less(_SMALLEST_PIVOT, bound, np.inf, 0.0)
+            dropped = where_less(SMALLEST_PIVOT, bound, np.inf, 0.0)
             condition += where_less(0.0, inverse, bound * inverse, dropped)
         store(results, LEVERAGE * stride + i, leverage)
         # Leave-one-out errors divide by 1 − leverage, which magnifies rounding once more.

@@ -6,7 +6,7 @@ lanes to overrun. The rows are named below.
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Out, Out2, loop
+from fastsmooth._core.compile import Floats, In, Ints, Out, Out2, loop
 from fastsmooth._core.lanes import WIDTH, count_less, load
 from fastsmooth._local.kernels import GAUSSIAN_REACH, Kernel
 
@@ -21,6 +21,7 @@ SCALE = 10  # what the factors x − node of the basis are multiplied by
 NODE = 11  # and on: a node for each degree
 
 WIDENING = 1.5
+NEAR_TIE = 1e-6
 NARROWEST = 1e-300
 _TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
 WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
@@ -34,6 +35,11 @@ def new_windows(at: Floats, low: float, high: float, degree: int) -> Floats:
     windows[AT, : at.size], windows[OWN] = at, 0
     np.minimum(np.maximum(at, low), high, out=windows[CENTRE, : at.size])
     return windows
+
+
+def with_spare_columns(windows: Floats, targets: Ints) -> Floats:
+    """A table of some of the targets."""
+    return windows.take(np.append(targets, np.arange(-WIDTH, 0)), axis=1)
 
 
 def bounded(h: Floats | float, length: float) -> Floats:
@@ -50,16 +56,41 @@ def widened(kernel: Kernel, h: Floats | float, needed: Floats) -> tuple[Floats, 
     return h, h
 
 
-def distance_to_nearest(x: Floats, centres: Floats, count: int) -> Floats:
-    """The distance from each of some increasing centres to its `count`-th nearest sorted x."""
-    distances = np.empty(centres.size)
-    find_distances(x, centres, count, distances)
-    return distances
+def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: Floats | float) -> Floats:
+    """The `degree` + 1 nearest x on each side of each centre, as rows; infinite where none is left.
+
+    An x is passed over if it is further than the one before by under a share `resolution`.
+    """
+    found = np.empty((2, degree + 1, centres.size))
+    right = np.searchsorted(x, centres)
+    left = right - 1
+    for k in range(degree + 1):
+        low = found[0, k] = np.where(left >= 0, x.take(left, mode="clip"), -np.inf)
+        high = found[1, k] = np.where(right < x.size, x.take(right, mode="clip"), np.inf)
+        left = np.searchsorted(x, low - (centres - low.clip(x[0])) * resolution) - 1
+        right = np.searchsorted(x, high + (high.clip(None, x[-1]) - centres) * resolution, "right")
+    return found.reshape(-1, centres.size)
+
+
+def needed_distance(x: Floats, centres: Floats, degree: int) -> Floats:
+    """How far each centre is from the last of the x that a degree needs.
+
+    Seen from a gap, x within `NEAR_TIE` of each other count once, if there are enough without them:
+    a polynomial through them would swing wildly on its way to the centre.
+    """
+
+    def at(resolution: Floats | float) -> Floats:
+        distances = np.abs(nearest_levels(x, centres, degree, resolution) - centres)
+        return np.partition(distances, degree, axis=0)[degree]
+
+    in_gap = x.take(np.searchsorted(x, centres), mode="clip") != centres
+    needed = at(NEAR_TIE * in_gap)
+    return needed if np.isfinite(needed).all() else np.where(needed < np.inf, needed, at(0))
 
 
 @loop
 def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
-    """The loop of `distance_to_nearest`: slide a run of `count` x while that brings it nearer."""
+    """The distance from each of some increasing centres to its `count`-th nearest sorted x."""
     first, last = 0, x.size - count
     for i in range(centres.size):
         centre, step = centres[i], 1

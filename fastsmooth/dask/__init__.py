@@ -7,6 +7,7 @@ require("dask.array", "dask")
 require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._local import local_polynomial
 from fastsmooth.dask._pca import DaskPCA, pca
 from fastsmooth.dask._smoothing import smoothing_spline
 from fastsmooth.dask._splines import penalized_spline, regression_spline
@@ -14,6 +15,7 @@ from fastsmooth.dask._splines import penalized_spline, regression_spline
 __all__ = [
     "DaskFit",
     "DaskPCA",
+    "local_polynomial",
     "pca",
     "penalized_spline",
     "regression_spline",

@@ -26,10 +26,22 @@ def kernel_weights(distance, h, kernel):
     return np.where(distance <= h, base**b, 0)
 
 
+def needed_distance(x, centre, degree):
+    """The distance of the (degree + 1)-th nearest distinct x. From a gap, near ties count once."""
+    levels, apart = np.unique(x), []
+    for side in levels[levels >= centre], levels[levels < centre][::-1]:
+        last = None
+        for level in side:
+            if last is None or abs(level - last) > 1e-6 * abs(last - centre):
+                apart.append(last := level)
+    counted = apart if centre not in levels and len(apart) > degree else levels
+    return np.sort(np.abs(np.subtract(counted, centre)))[degree]
+
+
 def window(x, centre, degree, kernel, bandwidth=None, neighbours=None, stretch=1, cut=False):
     """Each row's kernel weight about a point of the data's range. `cut` drops a Gaussian's tails."""
     distance = np.abs(x - centre)
-    needed = np.sort(np.abs(np.unique(x) - centre))[degree]
+    needed = needed_distance(x, centre, degree)
     h = bandwidth if neighbours is None else stretch * np.sort(distance)[neighbours - 1]
     if kernel == "gaussian":
         h = h if needed <= 9 * h else needed / 6
@@ -37,8 +49,9 @@ def window(x, centre, degree, kernel, bandwidth=None, neighbours=None, stretch=1
         return kernel_weights(distance, h, kernel) * (distance <= reach)
     weights = kernel_weights(distance, h, kernel) if h else 1.0 * (distance == 0)
     near = x[distance <= h]
-    tied = neighbours is not None and weights.any() and np.unique(near).size < near.size
-    if np.unique(x[weights > 0]).size > degree or tied:
+    few = 0 < np.unique(x[weights > 0]).size <= degree
+    tied = neighbours is not None and few and np.unique(near).size < near.size
+    if needed < h or (needed == h and (kernel == "uniform" or not h)) or tied:
         return weights
     return kernel_weights(distance, 1.5 * needed, kernel)
 
