@@ -193,7 +193,7 @@ def _learn(columns: dict[Any, Any], name: str, mixed: bool, named: bool) -> Tabl
                 raise TypeError(
                     f"{where} holds text or categories; drop the column or encode it as numbers"
                 )
-            codes, schema.levels[j] = _factorize(values)
+            codes, schema.levels[j] = _factorize(values, declared=True)
             source.append(np.where(codes < 0, np.nan, codes))
         elif mixed:
             axis, array = Axis.learn(values, where)
@@ -251,8 +251,11 @@ def _is_categorical(values: Any) -> bool:
     return dtype.startswith(_CATEGORICAL_DTYPES) and "struct" not in dtype
 
 
-def _factorize(values: Any) -> tuple[NDArray[Any], tuple[Any, ...]]:
-    """Each value's position among the sorted categories that occur, or -1; and those categories."""
+def _factorize(values: Any, declared: bool = False) -> tuple[NDArray[Any], tuple[Any, ...]]:
+    """Each value's position among the sorted categories, or -1; and those categories.
+
+    With `declared`, they include those that the dtype lists but no row holds.
+    """
     library = _library(values)
     if library == "pandas":
         codes, uniques = values.factorize()
@@ -265,6 +268,8 @@ def _factorize(values: Any) -> tuple[NDArray[Any], tuple[Any, ...]]:
         present = ((item, item is not None and item == item) for item in values.tolist())
         codes = np.array([seen.setdefault(v, len(seen)) if ok else -1 for v, ok in present], int)
         found = list(seen)
+    if declared and str(values.dtype).lower().startswith(("category", "enum")):
+        found += list(values.dtype.categories)
     # Intervals, stamps and the like become text, so that a pickle needs no other library.
     found = [level if isinstance(level, str | int | float) else str(level) for level in found]
     levels = sorted(set(found), key=lambda level: (isinstance(level, str), level))

@@ -8,7 +8,6 @@ from fastsmooth._core.compile import Floats, In2, Ints, IntsOut, Out, Out2, redu
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.forward import NOTHING_LEFT
-from fastsmooth._mars.passes import BLOCK, evaluate
 from fastsmooth._mars.scores import TIE
 
 _WELL_CONDITIONED = 1e5
@@ -62,17 +61,16 @@ def _inflation(basis: Basis, terms: Ints) -> float:
 
 def _solve_by_qr(basis: Basis, kept: Ints) -> Floats:
     """Least squares from the rows themselves, by QR decompositions of blocks."""
-    columns, m = basis.design.columns, basis.design.m
-    wanted = np.append(kept, np.arange(1, 1 + m))
+    wanted = np.eye(basis.size)[np.append(kept, np.arange(1, 1 + basis.design.m))]
 
-    def triangle(first: int, stop: int) -> Floats:
-        values = np.zeros((stop - first, basis.size, BLOCK))
-        for start, out in zip(range(first * BLOCK, stop * BLOCK, BLOCK), values, strict=True):
-            evaluate(columns, basis.rows, start, min(BLOCK, columns.shape[1] - start), out)
-        return np.linalg.qr(values.transpose(1, 0, 2)[wanted].reshape(wanted.size, -1).T, "r")
+    def triangle(rows: Floats) -> Floats:
+        return np.asarray(np.linalg.qr(rows, "r"), np.float64)
 
-    triangles = run_ranges(triangle, -(-columns.shape[1] // BLOCK), 16)
-    r = np.linalg.qr(np.vstack(triangles), "r")[: kept.size]
+    def block(start: int, stop: int) -> Floats:
+        return triangle(basis.combinations(wanted, start, stop).T)
+
+    triangles = run_ranges(block, basis.design.n, max(basis.block_rows, 32 * len(wanted)))
+    r = triangle(np.vstack(triangles))[: kept.size]
     return np.linalg.solve(r[:, : kept.size], r[:, kept.size :])
 
 

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Out2, reduction
+from fastsmooth._core.compile import Floats, In, Ints, Out2, reduction
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.design import Design
-from fastsmooth._mars.passes import COLUMN, LINEAR, PARENT, inner_products
+from fastsmooth._mars.passes import COLUMN, LINEAR, STEP, combine, evaluate, inner_products
 from fastsmooth._mars.scores import DEPENDENT
 
 Row = tuple[int, int, float, int]
 """A term, as `passes` lays it out."""
 
-_RANGE_VALUES = 1 << 20
+_RANGE_VALUES = 1 << 19
+_BLOCK_VALUES = 1 << 17
 
 
 class Basis:
@@ -22,7 +23,8 @@ class Basis:
 
     Holding the responses as functions lets one loop take every inner product. The orthonormal term
     that function k brought is ``q[k] = mix[k] @ functions``, and ``effects[k]`` is q[k]·y. For a
-    response, both are 0. `norms` holds the terms' squared norms.
+    response, both are 0. `norms` holds the terms' squared norms, and `uses` the columns of their
+    factors.
     """
 
     def __init__(self, design: Design, max_terms: int) -> None:
@@ -36,6 +38,7 @@ class Basis:
         self.size = 1
         gram = self.gram([(0, design.p + k, 0.0, LINEAR) for k in range(m)], also=1)
         self.size += m
+        self.uses: list[tuple[int, ...]] = [()] * self.size
         self.norms[0] = gram[0, 0]
         self._mix[0, 0] = 1 / math.sqrt(gram[0, 0])
         self._effects[0] = gram[0, 1:] * self._mix[0, 0]
@@ -61,11 +64,30 @@ class Basis:
         """Which functions are terms."""
         return [0, *range(1 + self.design.m, self.size)]
 
-    def columns_of(self, k: int) -> list[int]:
-        """The columns that a term's factors use."""
-        return (
-            [*self.columns_of(int(self._rows[k, PARENT])), int(self._rows[k, COLUMN])] if k else []
-        )
+    @property
+    def block_rows(self) -> int:
+        """A number of rows at which the functions' values fit in the cache."""
+        return max(WIDTH, _BLOCK_VALUES // self.size)
+
+    def combinations(self, mix: Floats, start: int, stop: int) -> Floats:
+        """``mix @ functions`` at a range of rows."""
+        first = start - start % WIDTH  # whole vectors, so that the last ends within the padding
+        return _combined(self.design.columns, self.rows, mix, first, stop)[:, start - first :]
+
+    def combinations_at(self, mix: Floats, new: list[Row], rows: Ints) -> Floats:
+        """As `combinations`, of the functions and then some new ones, at scattered rows."""
+        terms = np.vstack([self.rows, np.array(new)])
+        places: dict[int, int] = {}
+        terms[:, COLUMN] = [places.setdefault(j, len(places)) for j in terms[:, COLUMN].tolist()]
+        gathered = np.zeros((len(places) + 1, rows.size + WIDTH))
+        for j, column in zip([*places, -1], gathered, strict=True):
+            column[: rows.size] = self.design.columns[int(j)].take(rows)
+        return _combined(gathered, terms, mix, 0, rows.size)
+
+    def truncate(self, size: int) -> None:
+        """Take back the functions from `size` on."""
+        self.size = size
+        del self.uses[size:]
 
     def gram(self, new: list[Row], also: int = 0) -> Floats:
         """Inner products of new functions, and the last `also` old ones, with old and new."""
@@ -82,25 +104,37 @@ class Basis:
         return sum(parts[1:], parts[0])
 
     def add(self, new: list[Row], room: int) -> float:
-        """Append up to `room` of some terms, skipping redundant ones; return the fall in RSS."""
+        """Append up to `room` of one or two terms, skipping redundant ones; return RSS's fall."""
         gram, old, gain = self.gram(new), self.size, 0.0
         for a, row in enumerate(new):
-            if self.size > old:  # the first of a pair was taken, so its product stays
-                dots = gram[a]
-            else:
-                dots = gram[a, : old + 1]
-                dots[old] = gram[a, old + a]
-            if self.size < old + room and _orthonormalize(dots, self._mix, self._effects):
-                self._rows[self.size], self.norms[self.size] = row, dots[-1]
-                gain += float(self._effects[self.size] @ self._effects[self.size])
+            if a and self.size == old:  # the first of the pair was skipped
+                self._rows[old], gram[a, old] = row, gram[a, old + a]
+            elif self.size == old + room:
+                break
+            fall = _orthonormalize(gram[a], self.size, self._mix, self._effects)
+            if fall >= 0:
+                self.norms[self.size] = gram[a, self.size]
+                self.uses.append((*self.uses[row[0]], row[1]))
                 self.size += 1
+                gain += fall
         return gain
 
 
+def _combined(columns: Floats, terms: Floats, mix: Floats, start: int, stop: int) -> Floats:
+    # Not by BLAS, whose threads would go on spinning on the cores that ours need next.
+    values = np.empty((len(terms) + len(mix), stop - start + STEP))
+    evaluate(columns, terms, start, stop - start, values)
+    combine(values, np.ascontiguousarray(mix), stop - start)
+    return values[len(terms) :, : stop - start]
+
+
 @reduction
-def _orthonormalize(dots: In, mix: Out2, effects: Out2) -> bool:
-    """Fill in the next rows of `mix` and `effects`, given a term's products up to its own."""
-    new, m = dots.size - 1, effects.shape[1]
+def _orthonormalize(dots: In, new: int, mix: Out2, effects: Out2) -> float:
+    """Fill in row `new` of `mix` and `effects`, given that term's products with the functions.
+
+    Returns the fall in RSS, or -1 if the term is redundant.
+    """
+    m = effects.shape[1]
     for i in range(new):
         mix[new, i] = 0.0
     for r in range(m):
@@ -116,10 +150,12 @@ def _orthonormalize(dots: In, mix: Out2, effects: Out2) -> bool:
         for r in range(m):
             effects[new, r] -= along * effects[k, r]
     if not norm > DEPENDENT * dots[new]:
-        return False
+        return -1.0
     mix[new, new] = 1.0
     for i in range(new + 1):
         mix[new, i] /= math.sqrt(norm)
+    fall = 0.0
     for r in range(m):
         effects[new, r] /= math.sqrt(norm)
-    return True
+        fall += effects[new, r] * effects[new, r]
+    return fall

@@ -27,7 +27,7 @@ from fastsmooth._core.threads import run_ranges
 PAGE = 2048
 """Rows are ordered by bin within pages of this many, whose sums a core can take in its cache.
 
-If there is only one page, each distinct value of a column has a bin of its own.
+If there is only one page, every value that may be a knot has a bin of its own.
 """
 
 MAX_LEVELS = 1 << 16
@@ -81,7 +81,9 @@ class Design:
         return int((self.columns[column] == value).argmax())
 
 
-def make_design(table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints) -> Design:
+def make_design(
+    table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints, knot_ranks: range
+) -> Design:
     """Copy and bin some rows of a table. `y` and `w` hold those rows only; `w` may be empty."""
     (n, m), p = y.shape, table.shape[1]
     columns = aligned(p + m + 1, -(-n // WIDTH) * WIDTH)
@@ -94,9 +96,10 @@ def make_design(table: Table, rows: Ints | None, y: Floats, w: Floats, roles: In
     centre, scale = np.zeros(p + m), np.ones(p + m)
     centre[p:], scale[p:] = _standardize(y, w, columns[p:, :n])
 
-    ranks = _edge_ranks(n)
+    ranks = _edge_ranks(n, knot_ranks)
     order = np.empty((p, n), np.uint16)
-    levels = [len(table.schema.levels.get(j, ())) for j in range(p)]
+    usual = PAGE if n <= PAGE else 2 * len(ranks)
+    most_bins = [max(usual, len(table.schema.levels.get(j, ()))) for j in range(p)]
     layout = np.empty((p, 4), np.int64)
     layout[:, ROLE] = roles
     quantiles = np.empty((p, QUANTILES))
@@ -106,7 +109,7 @@ def make_design(table: Table, rows: Ints | None, y: Floats, w: Floats, roles: In
         ordered = np.sort(columns[a:b, :n])
         quantiles[a:b] = ordered[:, positions]
         _standardize_columns(ordered, layout[a:b], columns[a:b], centre[a:b], scale[a:b])
-        edges = np.empty((b - a, min(max(2 * len(ranks), *levels[a:b]), n)))
+        edges = np.empty((b - a, min(max(most_bins[a:b]), n)))
         _choose_bins(ordered, ranks, layout[a:b], edges)
         edges = edges[np.arange(edges.shape[1]) < (layout[a:b, STOP] - layout[a:b, FIRST])[:, None]]
         stops = np.empty((-(-n // PAGE), edges.size), np.uint16)
@@ -141,10 +144,18 @@ def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
     return centre, scale
 
 
-def _edge_ranks(n: int) -> Ints:
-    """The ranks at which bins start: evenly spaced, then ever closer towards both ends."""
+def _edge_ranks(n: int, knot_ranks: range) -> Ints:
+    """The ranks at which bins start.
+
+    On one page each possible knot has a bin to itself. Otherwise edges are evenly spaced, then
+    ever closer towards both ends.
+    """
     if n <= PAGE:
-        return np.arange(n)
+        starts = np.zeros(n + 1, bool)
+        starts[0] = True
+        starts[knot_ranks.start :: knot_ranks.step] = True
+        starts[knot_ranks.start + 1 :: knot_ranks.step] = True
+        return np.flatnonzero(starts[:n])
     tail = (n // _BINS) >> np.arange(1, (n // _BINS // _SMALLEST_BIN).bit_length())
     return np.sort(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail]))
 
@@ -168,16 +179,16 @@ def _standardize_columns(
 
 
 @inline
-def _choose_edges(ordered: In, ranks: IntsIn, edges: Out) -> tuple[int, bool]:
-    """Fill in edges; return their number, and whether they are all the distinct values."""
+def _choose_edges(ordered: In, ranks: IntsIn, categorical: bool, edges: Out) -> tuple[int, bool]:
+    """Fill in edges; return their number, and whether every possible knot is among them."""
     n = ordered.size
     distinct = 1
     for i in range(n - 1):
         distinct += ordered[i] != ordered[i + 1]
-    if distinct == n:
+    if distinct == n and not categorical:
         for k in range(ranks.size):
             edges[k] = ordered[ranks[k]]
-        return ranks.size, ranks.size == n
+        return ranks.size, n <= PAGE
     # Ties use up quantiles, so evenly spaced distinct values are edges as well.
     step = 1 if distinct <= edges.size else distinct // ranks.size + 1
     count = wait = k = 0
@@ -198,7 +209,7 @@ def _choose_edges(ordered: In, ranks: IntsIn, edges: Out) -> tuple[int, bool]:
 def _choose_bins(ordered: In2, ranks: IntsIn, layout: IntTable, edges: Out2) -> None:
     n, first = ordered.shape[1], 0
     for j in range(len(ordered)):
-        count, complete = _choose_edges(ordered[j], ranks, edges[j])
+        count, complete = _choose_edges(ordered[j], ranks, layout[j, ROLE] == CATEGORICAL, edges[j])
         mean = _total(ordered[j]) / n
         split = 1
         while split < count and edges[j, split] <= mean:
@@ -218,30 +229,31 @@ def _total(values: In) -> float:
 
 
 @inline
-def _cell(value: float, low: float, density: float) -> int:
-    return int(min(max((value - low) * density, 0.0), _CELLS - 1.0))
+def _cell(value: float, low: float, density: float, cells: int) -> int:
+    return int(min(max((value - low) * density, 0.0), cells - 1.0))
 
 
 @loop
 def _order_pages(columns: In2, layout: IntTable, edges: In, order: Offsets, stops: Offsets) -> None:
     """Sort each page by bin, by counting. A grid over the bulk of a column finds most bins."""
-    before = np.empty(_CELLS + 1, np.int32)
+    cells = min(2 * order.shape[1], _CELLS)
+    before = np.empty(cells + 1, np.uint32)
     bins = np.empty(PAGE, np.uint32)
     places = np.empty(edges.size, np.uint32)
     for j in range(len(layout)):
         first, stop = layout[j, FIRST], layout[j, STOP]
         margin = (stop - first) // 10
         low = edges[first + margin]
-        density = (_CELLS - 1) / max(edges[stop - 1 - margin] - low, 1e-300)
+        density = (cells - 1) / max(edges[stop - 1 - margin] - low, 1e-300)
         filled = 0
         for b in range(first + 1, stop + 1):
-            while filled <= (_cell(edges[b], low, density) if b < stop else _CELLS):
+            while filled <= (_cell(edges[b], low, density, cells) if b < stop else cells):
                 before[filled] = b - 1
                 filled += 1
         for page in range(len(stops)):
             values = columns[j, page * PAGE : min(page * PAGE + PAGE, order.shape[1])]
             for i in range(values.size):
-                bins[i] = _cell(values[i], low, density)
+                bins[i] = _cell(values[i], low, density, cells)
             for b in range(first, stop):
                 places[b] = 0
             for i in range(values.size):

@@ -1,5 +1,6 @@
 """`mars`: from the user's arguments to a fit."""
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -92,10 +93,11 @@ def mars(
     complete = table.complete_rows(nan_policy)
     given = numbers(y, "y")
     responses, w, rows = _read_responses(given, weights, table.shape[0], complete, nan_policy)
+    usable = slice(None) if rows is None else rows
     n = len(responses) if rows is None else rows.size
     rules = Rules.read(
         n,
-        schema.width + sum(max(len(levels) - 2, 0) for levels in schema.levels.values()),
+        _count_inputs(table, usable),
         max_degree=max_degree,
         max_terms=max_terms,
         threshold=threshold,
@@ -103,13 +105,13 @@ def mars(
         min_span=min_span,
         end_span=end_span,
     )
-    usable = slice(None) if rows is None else rows
-    basis = grow(make_design(table, rows, responses[usable], w, roles), rules)
+    design = make_design(table, rows, responses[usable], w, roles, rules.knot_ranks)
+    basis = grow(design, rules)
     pruned = prune(basis, rules.penalty)
     added = _plain_terms(basis, table, rows)
     coef, loss = _coefficients(basis, pruned), _loss(basis, pruned)
-    quantiles, total, unit = basis.design.quantiles, basis.total, basis.design.scale[-1]
-    del basis  # its copy of X
+    quantiles, total, unit = design.quantiles, basis.total, design.scale[-1]
+    del basis, design  # their copy of X
 
     fitted = Evaluator([added[k] for k in pruned.kept])(table, coef)
     residuals = responses - fitted
@@ -169,6 +171,12 @@ def _read_responses(
     return responses, w[rows] if w.size else w, rows
 
 
+def _count_inputs(table: Table, rows: Ints | slice) -> int:
+    """The number of columns, with a categorical one counted as the levels that occur, less one."""
+    codes = (table.column(j, rows).astype(int) for j in table.schema.levels)
+    return table.shape[1] + sum(max(int(np.count_nonzero(np.bincount(c))) - 2, 0) for c in codes)
+
+
 def _roles(schema: Schema, linear: Any) -> Ints:
     """How each column may enter the model."""
     p = schema.width
@@ -218,10 +226,10 @@ def _plain_terms(basis: Basis, table: Table, rows: Ints | None) -> dict[int, Pla
 
 def _coefficients(basis: Basis, pruned: Pruned) -> Floats:
     """The coefficients in the user's units."""
-    design = basis.design
+    design, scale = basis.design, basis.design.scale
     with np.errstate(over="ignore", under="ignore"):
-        units = np.array([design.scale[basis.columns_of(k)].prod() for k in pruned.kept.tolist()])
-        coef = pruned.coef * (units / design.scale[-1])[:, None]
+        units = np.array([math.prod(scale[j] for j in basis.uses[k]) for k in pruned.kept])
+        coef = pruned.coef * (units / scale[-1])[:, None]
     if not (np.isfinite(coef).all() and units.min() > 1e-300):
         raise ValueError("the model's terms or coefficients overflow; rescale X and y nearer to 1")
     coef[0] += design.centre[design.p :]
@@ -232,7 +240,7 @@ def _loss(basis: Basis, pruned: Pruned) -> Floats:
     """For each column, the rise in RSS from deleting all its terms and refitting."""
     uses: dict[int, list[int]] = {}
     for position, k in enumerate(pruned.kept.tolist()):
-        for column in basis.columns_of(k):
+        for column in basis.uses[k]:
             uses.setdefault(column, []).append(position)
     loss = np.zeros(basis.design.p)
     for column, own in uses.items():

@@ -15,7 +15,6 @@ from fastsmooth._core.compile import (
     In,
     In2,
     IntsIn,
-    Out,
     Out2,
     Out3,
     inline,
@@ -27,8 +26,10 @@ from fastsmooth._mars.design import CATEGORICAL, FIRST, PAGE, ROLE, SPLIT, STOP,
 
 Page = Annotated[NDArray[np.uint16], types.uint16[::1]]
 
-BLOCK = 256
-_STEP = 4 * WIDTH
+STEP = 4 * WIDTH
+"""`combine` takes this many rows at once, so its arrays are padded to a multiple."""
+
+_BLOCK = 256
 
 # The fields of a term, and the kinds of factor: (t - x)₊, x - t, (x - t)₊ and [x = t].
 PARENT, COLUMN, KNOT, KIND = range(4)
@@ -38,10 +39,10 @@ LEFT, LINEAR, RIGHT, LEVEL = range(-1, 3)
 MOMENTS, SQUARES, COUNTS = range(3)
 
 
-@inline
+@loop
 def _scratch(rows: int, width: int) -> Floats:
     """An empty array whose rows start on cache lines and do not compete for the same ones."""
-    pitch = -(-width // _STEP) * _STEP + WIDTH
+    pitch = -(-width // STEP) * STEP + WIDTH
     memory = np.empty(rows * pitch + WIDTH)
     start = -(np.int64(memory.ctypes.data) >> 3) % WIDTH
     return memory[start : start + rows * pitch].reshape(rows, pitch)
@@ -68,13 +69,15 @@ def evaluate(columns: In2, terms: In2, start: int, count: int, out: Out2) -> Non
 
 
 @loop
-def _combine(values: Out2, mix: In2, count: int) -> None:
+def combine(values: Out2, mix: In2, count: int) -> None:
     """Write ``mix @ values[:t]`` to ``values[t:]``, for the t terms."""
     pitch, terms = values.shape[1], mix.shape[1]
-    for i in range(0, count, _STEP):
+    for i in range(0, count, STEP):
         for row in range(len(mix)):
             a = b = c = d = splat(0.0)
             for k in range(terms):
+                if mix[row, k] == 0:  # half of a triangular matrix
+                    continue
                 at = k * pitch + i
                 a += mix[row, k] * load(values, at)
                 b += mix[row, k] * load(values, at + WIDTH)
@@ -90,25 +93,29 @@ def _combine(values: Out2, mix: In2, count: int) -> None:
 @loop
 def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -> None:
     """The inner products of the last ``len(out)`` terms with all terms, over some rows."""
-    values = _scratch(len(terms), BLOCK)
-    pitch = values.shape[1]
-    sums = np.zeros((out.size, WIDTH))
-    for row in range(start, stop, BLOCK):
-        count = min(BLOCK, stop - row)
+    values = _scratch(len(terms), _BLOCK)
+    pitch, width = values.shape[1], len(terms) + 1
+    sums = _scratch(1, len(out) * width * WIDTH)
+    for k in range(len(out) * width):
+        store(sums, k * WIDTH, splat(0.0))
+    for row in range(start, stop, _BLOCK):
+        count = min(_BLOCK, stop - row)
         evaluate(columns, terms, row, count, values)
         for a in range(len(out)):
             new = (len(terms) - len(out) + a) * pitch
-            for k in range(len(terms)):
-                total = splat(0.0)
+            for k in range(0, len(terms), 2):  # two at once, or each addition would wait
+                at, following = (a * width + k) * WIDTH, min(k + 1, len(terms) - 1) * pitch
+                even = odd = splat(0.0)
                 for i in range(0, count, WIDTH):
-                    total += load(values, new + i) * load(values, k * pitch + i)
-                at = (a * len(terms) + k) * WIDTH
-                store(sums, at, load(sums, at) + total)
+                    even += load(values, new + i) * load(values, k * pitch + i)
+                    odd += load(values, new + i) * load(values, following + i)
+                store(sums, at, load(sums, at) + even)
+                store(sums, at + WIDTH, load(sums, at + WIDTH) + odd)
     for a in range(len(out)):
         for k in range(len(terms)):
             out[a, k] = 0.0
             for i in range(WIDTH):
-                out[a, k] += sums[a * len(terms) + k, i]
+                out[a, k] += sums[0, (a * width + k) * WIDTH + i]
 
 
 @inline
@@ -128,21 +135,21 @@ def _shuffle(v: Lanes) -> Lanes:
 
 
 @loop
-def _pack(values: Out2, products: IntTable, count: int, packed: Out2) -> None:
-    """Write eight products at row i to ``packed[0, 8 * i:]``; `packed[1]` says what each is for."""
-    for k in range(WIDTH):
-        packed[1, k] = products[k, 2]
+def _pack(values: Out2, products: IntTable, k: int, count: int, packed: Out2) -> None:
+    """Write products k to k + 7 at row i to ``packed[0, 8 * i:]``; their uses to `packed[1]`."""
+    for r in range(WIDTH):
+        packed[1, r] = products[k + r, 2]
     what = load(packed, packed.shape[1])
     for i in range(0, count, WIDTH):
         v = (
-            _product(values, products, 0, i),
-            _product(values, products, 1, i),
-            _product(values, products, 2, i),
-            _product(values, products, 3, i),
-            _product(values, products, 4, i),
-            _product(values, products, 5, i),
-            _product(values, products, 6, i),
-            _product(values, products, 7, i),
+            _product(values, products, k, i),
+            _product(values, products, k + 1, i),
+            _product(values, products, k + 2, i),
+            _product(values, products, k + 3, i),
+            _product(values, products, k + 4, i),
+            _product(values, products, k + 5, i),
+            _product(values, products, k + 6, i),
+            _product(values, products, k + 7, i),
         )
         v = _shuffle(_shuffle(_shuffle(v)))
         for r in range(WIDTH):
@@ -151,8 +158,10 @@ def _pack(values: Out2, products: IntTable, count: int, packed: Out2) -> None:
 
 
 @loop
-def _sweep(packed: Out2, x: In, order: Page, stops: Page, bins: IntsIn, sums: Out2) -> None:
-    """Add one page's packed products to the `sums` of one column's candidates."""
+def _sweep(
+    packed: Out2, x: In, order: Page, stops: Page, bins: IntsIn, fresh: bool, sums: Out2
+) -> None:
+    """Add a page's packed products to the `sums` of one column, or start them if `fresh`."""
     first, stop, split = bins[FIRST], bins[STOP], bins[SPLIT]
     squared = load(packed, packed.shape[1])
     keep = 0.0 if bins[ROLE] == CATEGORICAL else 1.0
@@ -173,9 +182,9 @@ def _sweep(packed: Out2, x: In, order: Page, stops: Page, bins: IntsIn, sums: Ou
             i += 2
         side0, side1 = side0 * keep + (s0 + r0), side1 * keep + (s1 + r1)
         if not keep or b + 1 != split:
-            _add(sums, b + 1 if keep and b < split else b, side0, side1)
+            _add(sums, b + 1 if keep and b < split else b, side0, side1, fresh)
     if keep:
-        _add(sums, first, low0 + side0, low1 + side1)
+        _add(sums, first, low0 + side0, low1 + side1, fresh)
 
 
 @inline
@@ -185,10 +194,12 @@ def _moments(packed: Out2, x: In, row: int, squared: Lanes, s0: Lanes, s1: Lanes
 
 
 @inline
-def _add(sums: Out2, b: int, s0: Lanes, s1: Lanes) -> None:
+def _add(sums: Out2, b: int, s0: Lanes, s1: Lanes, fresh: bool) -> None:
     at = 2 * WIDTH * b
-    store(sums, at, load(sums, at) + s0)
-    store(sums, at + WIDTH, load(sums, at + WIDTH) + s1)
+    if not fresh:
+        s0, s1 = s0 + load(sums, at), s1 + load(sums, at + WIDTH)
+    store(sums, at, s0)
+    store(sums, at + WIDTH, s1)
 
 
 @loop
@@ -217,55 +228,13 @@ def tabulate(
     for page in range(start, stop):
         row, count = page * PAGE, min(PAGE, n - page * PAGE)
         evaluate(columns, terms, row, count, values)
-        _combine(values, mix, count)
+        combine(values, mix, count)
         ends = stops[page, first_bin:]
         for group in range(len(table)):
-            _pack(values, products[group * WIDTH :], count, packed)
+            _pack(values, products, group * WIDTH, count, packed)
             for k in range(len(layout)):
-                j = column + k
-                _sweep(packed, columns[j, row:], order[j, row:], ends, layout[k], table[group])
-
-
-@loop
-def zoom(
-    columns: In2,
-    order: Offsets,
-    stops: Offsets,
-    terms: In2,
-    mix: In2,
-    choice: IntsIn,
-    window: In,
-    cells: Out2,
-) -> None:
-    """Sum v = parent × residual into equal cells of the two bins that meet at a chosen edge.
-
-    `choice` is ``(parent, column, bin)``, `window` the three edges, and each row of `mix` makes one
-    residual from the terms. A cell gets its smallest x, then Σv and Σvx for each residual.
-    """
-    parent, j, middle = choice
-    values = _scratch(len(terms) + len(mix), PAGE)
-    gathered = _scratch(len(terms) + 1, PAGE)
-    own = terms.copy()  # each term reads its own row of `gathered`, and row 0 holds x
-    for k in range(len(terms)):
-        own[k, COLUMN] = k
-    density = len(cells) / (window[2] - window[0])
-    for page in range(len(stops)):
-        rows = order[j, page * PAGE + stops[page, middle - 2] : page * PAGE + stops[page, middle]]
-        for k in range(len(terms) + 1):
-            source = len(columns) - 1 if k == len(terms) else int(terms[k, COLUMN]) if k else j
-            for i in range(rows.size):
-                gathered[k, i] = columns[source, np.uint64(page * PAGE + rows[i])]
-        evaluate(gathered, own, 0, rows.size, values)
-        _combine(values, mix, rows.size)
-        for i in range(rows.size):
-            if values[parent, i] != 0:
-                x = gathered[0, i]
-                cell = int(min((x - window[0]) * density, len(cells) - 1.0))
-                cells[cell, 0] = min(cells[cell, 0], x)
-                for k in range(len(mix)):
-                    v = values[parent, i] * values[len(terms) + k, i]
-                    cells[cell, 1 + 2 * k] += v
-                    cells[cell, 2 + 2 * k] += v * (x - window[1])
+                x, rows = columns[column + k, row:], order[column + k, row:]
+                _sweep(packed, x, rows, ends, layout[k], page == start, table[group])
 
 
 @reduction
@@ -274,21 +243,21 @@ def predict(X: In2, used: IntsIn, terms: In2, coef: In2, out: Out2) -> bool:
 
     The terms' columns count within `used`.
     """
-    values = _scratch(len(terms) + len(coef), BLOCK)
-    columns = _scratch(used.size + 1, BLOCK)
-    for i in range(BLOCK):
+    values = _scratch(len(terms) + len(coef), _BLOCK)
+    columns = _scratch(used.size + 1, _BLOCK)
+    for i in range(_BLOCK):
         columns[used.size, i] = 1.0
     flat, p = X.reshape(X.size), X.shape[1]
     check = 0.0
-    for row in range(0, len(X), BLOCK):
-        count = min(BLOCK, len(X) - row)
+    for row in range(0, len(X), _BLOCK):
+        count = min(_BLOCK, len(X) - row)
         for i in range(count * p):
             check += flat[np.uint64(row * p + i)] * 0.0
         for k in range(used.size):
             for i in range(count):
                 columns[k, i] = flat[np.uint64((row + i) * p + used[k])]
         evaluate(columns, terms, 0, count, values)
-        _combine(values, coef, count)
+        combine(values, coef, count)
         for k in range(len(coef)):
             for i in range(count):
                 out[np.uint64(row + i), k] = values[len(terms) + k, i]

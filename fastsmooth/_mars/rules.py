@@ -1,4 +1,7 @@
-"""The limits on a model's growth: the options, checked, and their defaults."""
+"""The limits on a model's growth: the options, checked, and their defaults.
+
+The defaults were chosen by cross-validation on real data; see ``asv_benchmarks/mars_accuracy.py``.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,11 +11,16 @@ from fastsmooth._core.options import real_number, whole_number
 
 MAX_TERMS = 2000
 
+_KNOT_COST = 4.0
+_EXPLORED_TERMS = 21
+_TRIAL_FACTOR = 4
+
 
 @dataclass(frozen=True)
 class Rules:
-    """The options of one fit. `inputs` counts the columns, a categorical one by its levels."""
+    """The options of a fit to n rows. `inputs` counts columns, a categorical one by its levels."""
 
+    n: int
     inputs: int
     max_degree: int
     max_terms: int
@@ -23,7 +31,7 @@ class Rules:
 
     @classmethod
     def read(cls, n: int, inputs: int, **options: Any) -> "Rules":
-        """Check the options of `mars`, and fill in the defaults for n rows."""
+        """Check the options of `mars`, and fill in the defaults."""
 
         def count(name: str, low: int) -> int | None:
             given = options[name]
@@ -33,26 +41,58 @@ class Rules:
             return None if options[name] is None else real_number(options[name], name, high=high)
 
         degree = whole_number(options["max_degree"], "max_degree", low=1)
-        terms = count("max_terms", 1) or min(n, default_terms(n, inputs))
+        terms = count("max_terms", 1) or min(n, _default_terms(n, inputs))
         if terms > MAX_TERMS:
             raise ValueError(f"max_terms must be at most {MAX_TERMS}; got {options['max_terms']}")
         penalty = number("penalty", 1e300)
         if penalty is None:
             penalty = 2.0 if degree == 1 else 3.0
         spans = count("min_span", 1), count("end_span", 0)
-        return cls(inputs, degree, terms, number("threshold", 1), penalty, *spans)
+        return cls(n, inputs, degree, terms, number("threshold", 1), penalty, *spans)
 
-    def spans(self, support: int, degree: int) -> tuple[int, int]:
-        """The rows between knots and beyond the end ones, for a parent of `support` rows."""
+    @property
+    def cautious(self) -> bool:
+        """Whether a step is judged by more than its fall in RSS: only under the default limits."""
+        return self.threshold is None and self.min_span is None and self.end_span is None
+
+    @property
+    def knot_cost(self) -> float:
+        """The residual variances by which a hinge must beat a term that has no knot."""
+        return _KNOT_COST if self.cautious else 0.0
+
+    def spans(self, support: int, degree: int) -> tuple[int, int, int]:
+        """For a parent of `support` rows: the first knot's rank, the step, and the end span.
+
+        The spans are Friedman's, but the end span also grows with the rows: a few
+        extreme values would otherwise set the slope on which all new extremes are predicted.
+        """
         step = int(-math.log2(-math.log(0.95) / (self.inputs * max(support, 1))) / 2.5)
-        end = int(3 + math.log2(20 * self.inputs)) * (3 if degree else 1)
-        return self.min_span or step, end if self.end_span is None else self.end_span
+        end = max(int(3 + math.log2(20 * self.inputs)), min(support / 10, 2 * math.sqrt(support)))
+        end = int(end * (3 if degree else 1))
+        step, end = self.min_span or step, end if self.end_span is None else self.end_span
+        return end + max(support - 2 * end - 1, 0) % step // 2, step, end  # a centred grid
 
-    def worthwhile(self, gain: float, rss: float, total: float, n: int) -> bool:
-        """Whether a step that lowers the RSS by `gain` should be taken."""
-        return gain >= (0.001 if self.threshold is None else self.threshold) * total
+    @property
+    def knot_ranks(self) -> range:
+        """The ranks within a column at which a knot may be wanted."""
+        first, step, _ = self.spans(self.n, 0)
+        return range(first, self.n, step) if self.max_degree == 1 else range(self.n)
+
+    def worthwhile(self, merit: float, noise: float, total: float, trial: bool) -> bool:
+        """Whether a step is good enough, if it leaves a residual variance of `noise`.
+
+        After steps taken on `trial`, it has to pay for those too.
+        """
+        if self.threshold is not None:
+            return merit >= self.threshold * total
+        # Interactions offer more candidates, so the best of them gains more by luck.
+        luck = math.log(self.n) * (1 if self.max_degree == 1 else 1.5)
+        return merit >= noise * (_TRIAL_FACTOR * luck if trial else max(luck - self.knot_cost, 3))
+
+    def explores(self, terms: int) -> bool:
+        """Whether to take a poor step on trial: the interaction x₀x₁ needs a parent first."""
+        return self.threshold is None and self.max_degree > 1 and terms < _EXPLORED_TERMS
 
 
-def default_terms(n: int, inputs: int) -> int:
-    """The default for `max_terms`."""
-    return min(200, max(20, 2 * inputs)) + 1
+def _default_terms(n: int, inputs: int) -> int:
+    return 1 + min(max(20, 2 * inputs), 200) + min(int(3 * math.cbrt(n)), 100)

@@ -40,21 +40,19 @@ def open_parent(
 ) -> None:
     """List a parent's candidates from ``starts[0]`` on, and fill in the other `starts`.
 
-    `parent` is ``(product, step, end, *columns)``. Its three products with itself start at
-    `product`. Among its rows, a knot has `end` or more on either side, and every `step`-th is one.
-    The columns are those that it uses already.
+    `parent` is ``(product, rank, step, end, *columns)``. Its three products with itself start at
+    `product`. Among its rows, every `step`-th from `rank` is a knot, if it has `end` or more on
+    either side. The columns are those that it uses already.
     """
-    product, step, end = parent[0], parent[1], parent[2]
+    product, step, end = parent[0], parent[2], parent[3]
     k = starts[0]
     for j in range(len(layout)):
         first, stop, split, role = layout[j]
-        for used in parent[3:]:
+        for used in parent[4:]:
             if used == j:
                 stop = first
         support = _sum(table, product + COUNTS, 0, first)
-        # The rank of the next row that may be a knot. The grid is centred between the ends.
-        rank = end + max(int(support) - 2 * end - 1, 0) % step // 2
-        through = 0.0
+        rank, through = parent[1], 0.0  # the next row that may be a knot; the rows passed
         for b in range(first, min(stop, first + 1) if role == LINEAR_ONLY else stop):
             if role != CATEGORICAL:
                 below, side = through, _sum(table, product + COUNTS, 0, min(b + 1, stop - 1))
@@ -105,32 +103,38 @@ def absorb(
 
 @loop
 def best_candidate(
-    layout: IntTable, starts: IntTable, scores: In2, room: int
-) -> tuple[float, int, int, int]:
-    """The largest fall in RSS from at most `room` new terms, and its slot, column and row."""
-    best, best_slot, best_column, best_row = 0.0, 0, 0, 0
+    layout: IntTable, starts: IntTable, scores: In2, room: int, knot_cost: float
+) -> tuple[float, float, int, int, int]:
+    """The best addition of at most `room` terms: its merit, fall in RSS, slot, column and row.
+
+    The merit is the fall in RSS, less `knot_cost` for a hinge.
+    """
+    best, best_cost, best_slot, best_column, best_row = 0.0, 0.0, 0, 0, 0
     slopes = np.empty(scores.shape[1])
     for slot in range(len(starts)):
         for j in range(len(layout)):
             first, stop = starts[slot, j], starts[slot, j + 1]
             if first == stop:
                 continue
-            paired = layout[j, ROLE] != CATEGORICAL and scores[first, NORM] > scores[first, FLOOR]
+            numeric = layout[j, ROLE] != CATEGORICAL
+            paired = numeric and scores[first, NORM] > scores[first, FLOOR]
             inverse = 1 / scores[first, NORM] if paired else 0.0
-            linear = 0.0
+            linear, cost = 0.0, knot_cost if numeric else 0.0
             for r in range(DOTS, slopes.size):
                 slopes[r] = scores[first, r] * inverse
                 linear += scores[first, r] * slopes[r]
             if linear > best * (1 + TIE):
-                best, best_slot, best_column, best_row = linear, slot, j, first
+                best, best_cost, best_slot, best_column, best_row = linear, 0.0, slot, j, first
             if paired and room < 2:
                 continue
+            base = linear - cost
             for k in range(first, stop):
                 cross = scores[k, CROSS]
                 norm = scores[k, NORM] - cross * cross * inverse
                 square = 0.0
                 for r in range(DOTS, slopes.size):
                     square += (scores[k, r] - cross * slopes[r]) ** 2
-                if norm > scores[k, FLOOR] and square > (best * (1 + TIE) - linear) * norm:
-                    best, best_slot, best_column, best_row = linear + square / norm, slot, j, k
-    return best, best_slot, best_column, best_row
+                if norm > scores[k, FLOOR] and square > (best * (1 + TIE) - base) * norm:
+                    best, best_cost = base + square / norm, cost
+                    best_slot, best_column, best_row = slot, j, k
+    return best, best + best_cost, best_slot, best_column, best_row

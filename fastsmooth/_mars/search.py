@@ -12,9 +12,9 @@ from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design, aligned
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
 from fastsmooth._mars.rules import Rules
-from fastsmooth._mars.scores import BIN, DOTS, TIE, absorb, best_candidate, open_parent
+from fastsmooth._mars.scores import BIN, DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
 
-_BATCH_BINS = 2560
+_BATCH_BINS = 3072
 _THREAD_WORK = 1 << 19
 _MOST_RANGES = 32
 
@@ -42,26 +42,30 @@ class Batch:
 
 
 class Candidate(NamedTuple):
-    """The best addition: row `index` of `scores`, which are those of its parent and column."""
+    """The best addition: row `place` of `scores`, which are those of its parent and column."""
 
+    merit: float
     gain: float
     parent: int
     column: int
-    index: int
+    place: int
     scores: Floats
     first_bin: int
 
     @property
     def bin(self) -> int:
         """Its bin in the design."""
-        return self.first_bin + int(self.scores[self.index, BIN])
+        return self.first_bin + int(self.scores[self.place, BIN])
+
+    def discard(self, alone: bool) -> None:
+        """Never offer it again, nor, unless `alone`, any other of its parent and column."""
+        self.scores[self.place if alone else slice(None), FLOOR] = np.inf
 
 
 class _Plan(NamedTuple):
     """One pass's work: the arguments of `tabulate` and `absorb`, and where new parents start."""
 
     mix: Floats
-    effects: Floats
     products: Ints
     updates: Ints
     openings: list[tuple[int, int]]
@@ -80,57 +84,63 @@ class Search:
         most_parents = rules.max_terms if rules.max_degree > 1 else 1
         self._batches = [Batch(design, a, b, most_parents) for a, b in pairwise(cuts)]
 
-    def best(self, room: int) -> Candidate:
-        """The candidate of at most `room` terms that lowers the RSS most."""
+    def best(self, room: int, knot_cost: float) -> Candidate:
+        """The candidate of at most `room` terms that lowers the RSS most, net of a knot's cost."""
         plan, design = self._plan(), self._basis.design
         work = len(plan.products) // WIDTH * (design.n * design.p + 8 * design.edges.size)
         pages = len(design.stops)
         # Many batches make enough tasks, with no tables to add up. Otherwise the rows are split.
         ranges = 1
         if len(self._batches) < 4 and work > _THREAD_WORK:
-            ranges = min(2 * (pages // 64 + 1), _MOST_RANGES, pages)
+            ranges = min(2 * (pages // 32 + 1), _MOST_RANGES, pages)
 
         def search(batch: Batch) -> Candidate:
             if len(plan.products):
                 self._update(batch, plan, -(-pages // ranges))
             starts = batch.starts[: len(self._parents)]
-            gain, slot, j, row = best_candidate(batch.layout, starts, batch.scores, room)
+            merit, gain, slot, j, row = best_candidate(
+                batch.layout, starts, batch.scores, room, knot_cost
+            )
             first, stop = starts[slot, j : j + 2].tolist()
             scores = batch.scores[first:stop]
             return Candidate(
-                gain, self._parents[slot], batch.columns[j], row - first, scores, batch.first_bin
+                merit,
+                gain,
+                self._parents[slot],
+                batch.columns[j],
+                row - first,
+                scores,
+                batch.first_bin,
             )
 
         best, *others = run(search, self._batches, parallel=ranges == 1 and work > _THREAD_WORK)
         for other in others:
-            if other.gain > best.gain * (1 + TIE):
+            if other.merit > best.merit * (1 + TIE):
                 best = other
         return best
 
     def _plan(self) -> _Plan:
         """Old parents meet the new terms; new parents meet themselves, y and every term."""
         basis, old = self._basis, len(self._parents)
-        terms = basis.terms
-        fresh = terms[self._seen :]
-        self._seen = len(terms)
-        self._parents += [k for k in fresh if len(basis.columns_of(k)) < self._rules.max_degree]
-        mixed = terms if len(self._parents) > old else fresh
-        products, updates, openings = [], [], []
+        fresh = range(self._seen, basis.size) if self._seen else range(1)
+        self._seen = basis.size
+        self._parents += [k for k in fresh if len(basis.uses[k]) < self._rules.max_degree]
+        # The orthonormal terms from `first` on are computed, and follow the functions.
+        first = 0 if len(self._parents) > old else fresh.start
+        products: list[tuple[int, int, int]] = []
+        updates, openings = [], []
         for slot, parent in enumerate(self._parents):
-            functions = range(len(mixed) - len(fresh), len(mixed))
             if slot >= old:
                 openings.append((slot, len(products)))
                 products += [(parent, parent, what) for what in (MOMENTS, SQUARES, COUNTS)]
-                functions = range(len(mixed))
                 for r in range(basis.design.m):
                     updates.append((len(products), slot, -1 - r))
                     products.append((parent, 1 + r, MOMENTS))
-            for k in functions:
+            for k in fresh if slot < old else basis.terms:
                 updates.append((len(products), slot, k))
-                products.append((parent, basis.size + k, MOMENTS))
+                products.append((parent, basis.size + k - first, MOMENTS))
         products += [(0, 0, MOMENTS)] * (-len(products) % WIDTH)
-        mix, effects = basis.mix[mixed], basis.effects[mixed]
-        return _Plan(mix, effects, np.array(products), np.array(updates), openings)
+        return _Plan(basis.mix[first:].copy(), np.array(products), np.array(updates), openings)
 
     def _update(self, batch: Batch, plan: _Plan, pages: int) -> None:
         basis, design = self._basis, self._basis.design
@@ -138,7 +148,6 @@ class Search:
 
         def sums(start: int, stop: int) -> Floats:
             table = aligned(len(plan.products) // WIDTH, batch.edges.size, 2 * WIDTH)
-            table.fill(0)
             extent = np.array([start, stop, batch.columns.start, batch.first_bin])
             tabulate(*data, batch.layout, basis.rows, plan.mix, plan.products, extent, table)
             return table
@@ -149,8 +158,8 @@ class Search:
         # A column's first bin has the sums over all rows, unless its bins are categories.
         everything = batch.layout[0, STOP] if batch.layout[0, ROLE] == CATEGORICAL else 1
         for slot, product in plan.openings:
-            used = [j - batch.columns.start for j in basis.columns_of(self._parents[slot])]
+            used = [j - batch.columns.start for j in basis.uses[self._parents[slot]]]
             group, lane = divmod(product + COUNTS, WIDTH)
             spans = self._rules.spans(int(table[group, :everything, lane].sum()), len(used))
             batch.open(slot, table, np.array([product, *spans, *used]))
-        absorb(table, batch.layout, plan.updates, plan.effects, batch.starts, batch.scores)
+        absorb(table, batch.layout, plan.updates, basis.effects, batch.starts, batch.scores)

@@ -42,7 +42,7 @@ class Factor(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "level":
             return f"[{self.name} = {self.knot}]"
-        knot = _number(self.knot) if isinstance(self.knot, float) else str(self.knot)
+        knot = _text(self.knot)
         if self.kind == "left":
             return f"max(0, {knot} - {self.name})"
         gap = f"{self.name} + {knot[1:]}" if knot[0] == "-" else f"{self.name} - {knot}"
@@ -58,9 +58,15 @@ class Term(tuple[Factor, ...]):
         return " * ".join(map(str, self)) or "1"
 
 
-def _number(value: float) -> str:
-    """Six digits, and more for a large value, which may be a small one far from its origin."""
-    return f"{value + 0.0:.{6 if abs(value) < 1e3 else 15}g}"
+def _text(knot: Any) -> str:
+    if isinstance(knot, np.datetime64):
+        return str(np.datetime_as_string(knot, "auto"))
+    if isinstance(knot, np.timedelta64):
+        return f"{knot / np.timedelta64(1, 's'):.15g}s"
+    if not isinstance(knot, float):
+        return str(knot)
+    # A large value needs more digits: it may be a small one far from its origin.
+    return f"{knot + 0.0:.{6 if abs(knot) < 1e3 else 15}g}"
 
 
 def describe(term: PlainTerm, schema: Schema) -> Term:

@@ -84,7 +84,7 @@ def test_new_frames_are_matched_by_name(frame):
         ),
         *(
             pl.DataFrame({"c": ["v", None, "u", "v"]}, schema={"c": dtype})
-            for dtype in (pl.Categorical, pl.String, pl.Enum(["w", "v", "u"]))
+            for dtype in (pl.Categorical, pl.String, pl.Enum(["v", "u"]))
         ),
     ],
 )
@@ -98,6 +98,17 @@ def test_categories_become_codes(X):
     assert_array_equal(schema.read([["v"], ["u"]]).column(0), [1, 0])
     with pytest.raises(ValueError, match="'w', which the fit never saw"):
         schema.read(pd.DataFrame({"c": ["w"]}))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"c": pd.Categorical([3, 1, 2])}),
+        pl.DataFrame({"c": ["w", "u", "v"]}, schema={"c": pl.Enum(["w", "v", "u"])}),
+    ],
+)
+def test_declared_categories_are_known_though_no_row_holds_them(X):
+    assert_array_equal(read_table(X[:2], mixed=True).schema.read(X).column(0), [2, 0, 1])
 
 
 @pytest.mark.parametrize("X", [2**60 + np.arange(3), np.arange(5, 8).astype("M8[s]")])

@@ -1,0 +1,96 @@
+"""Moving a knot from a bin's edge to the best data value near it.
+
+For t between two edges, the hinge c(t) is a·c(low) + (1 − a)·c(high) + d(t), where
+a = (high − t)/(high − low), and d(t) is a small tent over the rows in between. So one pass for the
+two outer hinges, and running sums over those few rows, score every knot as (c⊥·y)² / ‖c⊥‖². The
+one approximation is to take ‖d‖² for ‖d⊥‖².
+"""
+
+import numpy as np
+
+from fastsmooth._core.compile import Floats, In, In2, IntsIn, Out2, loop
+from fastsmooth._core.threads import run_ranges
+from fastsmooth._mars.basis import Basis, Row
+from fastsmooth._mars.passes import LINEAR
+from fastsmooth._mars.scores import BIN, DEPENDENT
+from fastsmooth._mars.search import Candidate
+
+
+def refine(basis: Basis, best: Candidate, kind: int) -> float:
+    """The best knot between the edges next to the chosen one, as far as the spans allow them."""
+    edges, middle = basis.design.edges, best.bin
+    allowed = best.scores[max(best.place - 1, 1) : best.place + 2, BIN] + best.first_bin
+    low, high = (edges[b if b in allowed else middle] for b in (middle - 1, middle + 1))
+    step = best.parent, best.column
+    new = [(*step, edges[middle], LINEAR), (*step, low, kind), (*step, high, kind)]
+    mix, gram = _project(basis, new)
+    x = basis.design.columns[best.column, : basis.design.n]
+    rows = np.flatnonzero((low <= x) & (x < high))
+    if not rows.size:
+        return edges[middle]
+    mix = np.vstack([np.eye(1, mix.shape[1], best.parent), mix])
+    values = np.empty((len(mix), rows.size))
+
+    def fill(start: int, stop: int) -> None:
+        values[:, start:stop] = basis.combinations_at(mix, new, rows[start:stop])
+
+    run_ranges(fill, rows.size, 4 * basis.block_rows)
+    knots, sums = x[rows], np.zeros((len(mix), 3))
+    row = _best_row(knots - low, high - low, knots.argsort(), values, gram, sums)
+    return knots[row] if row >= 0 else edges[middle]
+
+
+def _project(basis: Basis, new: list[Row]) -> tuple[Floats, Floats]:
+    """What the terms and the linear one in `new` leave of its two hinges, and of the responses.
+
+    Returns those as combinations of the functions, old and new, and the two hinges' inner
+    products with each of them.
+    """
+    size, m = basis.size, basis.design.m
+    raw = basis.gram(new)
+    along = np.vstack([raw[:, :size] @ basis.mix.T, basis.effects.T])
+    mix = np.hstack([-along @ basis.mix, np.eye(3 + m, 3)])
+    mix[3:, 1 : 1 + m] = np.eye(m)
+    gram = np.hstack([raw[:, size:], raw[:, 1 : 1 + m]]) - along[:3] @ along.T
+    if gram[0, 0] > DEPENDENT * raw[0, size]:
+        slopes = gram[0] / gram[0, 0]
+        mix -= slopes[:, None] * mix[0]
+        gram -= gram[:, :1] * slopes
+    return mix[1:], gram[1:, 1:].copy()
+
+
+@loop
+def _best_row(x: In, width: float, order: IntsIn, values: In2, gram: In2, sums: Out2) -> int:
+    """The best knot among a window's rows, whose x is counted from its low edge; or -1.
+
+    `values` holds the parent P, then the functions f of `_project`. For each, `sums` gathers ΣPfx
+    over the window, and ΣPf and ΣPfx over the rows above the knot.
+    """
+    all_squares = squares = 0.0
+    for i in range(x.size):
+        all_squares += (values[0, i] * x[i]) ** 2
+        for k in range(len(values)):
+            sums[k, 0] += values[0, i] * values[k, i] * x[i]
+    best, best_row = 0.0, -1
+    for position in range(x.size - 1, -1, -1):
+        i = order[position]
+        parent, t = values[0, i], x[i]
+        if parent == 0:
+            continue
+        a, explained = 1 - t / width, 0.0
+        norm = a * a * all_squares - 2 * a * (squares - t * sums[0, 2])
+        norm += squares - t * (2 * sums[0, 2] - t * sums[0, 1])
+        for k in range(len(values)):
+            sums[k, 1] += parent * values[k, i]
+            sums[k, 2] += parent * values[k, i] * t
+            if k:
+                tent = sums[k, 2] - t * sums[k, 1] - a * sums[k, 0]
+                dot = a * gram[0, k - 1] + (1 - a) * gram[1, k - 1] + tent
+                if k > 2:
+                    explained += dot * dot
+                else:
+                    norm += (a if k == 1 else 1 - a) * (dot + tent)
+        squares += (parent * t) ** 2
+        if norm > 0 and explained > best * norm:
+            best, best_row = explained / norm, i
+    return best_row

@@ -1,0 +1,55 @@
+"""The default limits use large data, and do not overfit small or heavy-tailed data."""
+
+import numpy as np
+import pytest
+
+import fastsmooth as fs
+from tests.mars.cases import friedman
+
+
+def test_the_model_grows_with_the_data():
+    X_new, _, truth = friedman(5000, seed=1)
+
+    def error(n, **limits):
+        X, y, _ = friedman(n)
+        return np.mean((fs.mars(X, y, max_degree=2, **limits)(X_new) - truth) ** 2)
+
+    errors = [error(n) for n in (500, 5000, 50_000)]
+    assert errors[0] > 3 * errors[1] > 9 * errors[2]
+    assert errors[2] < 0.2 * error(50_000, max_terms=21, threshold=1e-3)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("n", [100, 10_000])
+def test_noise_is_mostly_left_alone(n, degree):
+    rng = np.random.default_rng(0)
+    fits = [fs.mars(rng.random((n, 5)), rng.normal(size=n), max_degree=degree) for _ in range(10)]
+    assert np.median([len(fit.terms) for fit in fits]) <= 3
+
+
+@pytest.mark.parametrize("n", [500, 20_000])
+def test_an_interaction_without_main_effects_is_found(n):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        X = rng.uniform(-1, 1, (n, 4))
+        y = X[:, 2] * X[:, 3] + 0.05 * rng.normal(size=n)
+        assert fs.mars(X, y, max_degree=2).r2 > 0.95
+
+
+def test_heavy_tails_do_not_blow_up_interactions():
+    rng = np.random.default_rng(0)
+    errors = {None: [], 1e-3: []}
+    for _ in range(20):
+        X = rng.lognormal(size=(2300, 6))
+        truth = np.log(X[:, 0]) + np.minimum(X[:, 1], 2)
+        y = truth + rng.standard_t(4, size=2300)
+        for threshold, found in errors.items():
+            fit = fs.mars(X[:300], y[:300], max_degree=2, threshold=threshold)
+            found.append(np.mean((fit(X[300:]) - truth[300:]) ** 2))
+    assert np.mean(errors[None]) < 0.5 * np.mean(errors[1e-3])
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_a_true_interaction_of_heavy_tailed_columns_is_kept(n):
+    X = np.random.default_rng(0).lognormal(sigma=1.5, size=(n, 4))
+    assert fs.mars(X, X[:, 0] * X[:, 1] + 2 * X[:, 2], max_degree=2).r2 > 0.9999
