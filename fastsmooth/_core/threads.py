@@ -9,7 +9,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _limit: ContextVar[int | None] = ContextVar("fastsmooth_threads", default=None)
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("fastsmooth_pool", default=None)
 
 
 @contextmanager
@@ -59,6 +60,17 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
+def reusing_threads() -> Iterator[None]:
+    """Let every `run` in a block share its threads, since starting one takes about 0.2 ms."""
+    with ThreadPoolExecutor(max(thread_count() - 1, 1)) as pool:
+        token = _pool.set(pool)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
 def run(task: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
     """Map a task that releases the GIL over items. Pass ``parallel=False`` under about 1 ms."""
     count = min(thread_count(), len(items)) if parallel and len(items) > 1 else 1
@@ -75,7 +87,8 @@ def run(task: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) ->
         finally:
             deque(waiting, maxlen=0)  # after an error or Ctrl-C, the other threads stop too
 
-    with ThreadPoolExecutor(count - 1) as pool:
+    shared = _pool.get()
+    with nullcontext(shared) if shared else ThreadPoolExecutor(count - 1) as pool:
         others = [pool.submit(work) for _ in range(count - 1)]
         work()
     for other in others:
