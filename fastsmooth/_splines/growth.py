@@ -103,10 +103,6 @@ class GrowingProblem(OpenKnotsProblem):
     systems with no further pass, so a ripple that few knots would take for noise is not missed.
     """
 
-    def __init__(self, rows: Rows, options: PenaltyOptions) -> None:
-        super().__init__(rows, options)
-        self._ladders: dict[int, list[System]] = {}
-
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
         n, m = self.rows.sample.y.shape
         most = _MOST_WITH_A_SHAPE if self.options.shapes else _MOST_INTERVALS
@@ -114,41 +110,41 @@ class GrowingProblem(OpenKnotsProblem):
         intervals = min(max(1 << (n // 8).bit_length(), 64), _FIRST_LOOK, most)
         waiting = np.arange(m)
         while waiting.size:
-            ladder = self._ladder(intervals)
-            enough = self._enough(ladder, given, waiting, intervals == most)
+            spaces, enough = self._look(intervals, given, waiting, last=intervals == most)
             settled = enough.any(axis=0)
             for level, columns in by_value(enough.argmax(axis=0)[settled], settled.sum()):
-                yield ladder[int(level)].space, waiting[settled][columns]
+                yield spaces[int(level)], waiting[settled][columns]
             waiting, intervals = waiting[~settled], min(intervals * _NEXT_LOOK, most)
 
-    def _ladder(self, intervals: int) -> list[System]:
-        """Systems on nested knots, from the fewest to those that make so many intervals."""
-        if intervals not in self._ladders:
-            halvings = range((intervals // _FEWEST_INTERVALS).bit_length())
-            spaces = self.options.knots.nested_spaces(self.rows, [intervals >> k for k in halvings])
-            summaries = self.rows.summaries(spaces[:1])
-            for fine, coarse in pairwise(spaces):
-                summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))
-            pairs = zip(spaces[::-1], summaries[::-1], strict=True)
-            self._ladders[intervals] = [System(s, self.options.order, rows) for s, rows in pairs]
-        return self._ladders[intervals]
-
-    def _enough(
-        self, ladder: list[System], given: Floats | None, columns: Ints, last: bool
-    ) -> Flags:
-        """For each system and each of some curves, whether the knots do not limit the fit."""
-        finest = ladder[-1]
+    def _look(
+        self, intervals: int, given: Floats | None, columns: Ints, last: bool
+    ) -> tuple[list[Space], Flags]:
+        """Spaces of up to so many intervals, and whether each is enough for each of some curves."""
+        # At a given amount, y has no say.
+        ladder = self._ladder(intervals, columns if given is None else columns[:1])
+        spaces, finest = [system.space for system in ladder], ladder[-1]
         last |= finest.summary.rank <= finest.space.knots.size + 2  # a knot at each distinct x
         enough = np.ones((len(ladder), columns.size), bool)
         if finest.summary.rank <= finest.free:
-            return enough
+            return spaces, enough
         if given is None:
-            enough = np.hstack(run(partial(_enough_for_data, ladder, last), finest.blocks(columns)))
+            blocks = finest.blocks(np.arange(columns.size))
+            enough = np.hstack(run(partial(_enough_for_data, ladder, last), blocks))
         else:
             own = take_columns(given, columns) if given.shape[1] > 1 else given
             enough &= _enough_for_amounts(ladder, own, self.options.by_df)
         enough[-1] |= last
-        return enough
+        return spaces, enough
+
+    def _ladder(self, intervals: int, columns: Ints) -> list[System]:
+        """Systems on nested knots, from the fewest to those that make so many intervals."""
+        halvings = range((intervals // _FEWEST_INTERVALS).bit_length())
+        spaces = self.options.knots.nested_spaces(self.rows, [intervals >> k for k in halvings])
+        summaries = self.rows.take(columns).summaries(spaces[:1])
+        for fine, coarse in pairwise(spaces):
+            summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))
+        pairs = zip(spaces[::-1], summaries[::-1], strict=True)
+        return [System(space, self.options.order, summary) for space, summary in pairs]
 
 
 def _enough_for_amounts(ladder: list[System], given: Floats, by_df: bool) -> Flags:

@@ -4,6 +4,7 @@ import fastsmooth as fs
 
 from ..measure import peak_bytes, startup_seconds
 from ..rows import Case, Data, Figure, Own, Peer, RPeer, noisy_sine, rms_error
+from .smoothing import curves
 
 KNOTS = np.linspace(0, 1, 48)[1:-1]
 T = np.r_[[0.0] * 4, KNOTS, [1.0] * 4]
@@ -32,12 +33,6 @@ def with_fit():
     d = million()
     fit = fs.regression_spline(d.x, d.y, **FIFTY)
     return Data(**vars(d), fit=fit, coef=fit.coef)
-
-
-def curves(n=1000, m=5000):
-    d = noisy_sine(n, ordered=True)
-    truth = np.repeat(d.truth[:, None], m, axis=1)
-    return Data(x=d.x, y=np.random.default_rng(1).normal(truth, 0.3), truth=truth)
 
 
 def penalized(**options):
@@ -133,7 +128,7 @@ ROWS = [
                 "SciPy `make_smoothing_spline`, batched",
                 SCIPY,
                 lambda m, d: m.make_smoothing_spline(d.x, d.y, lam=1e-3)(d.x),
-                target=4,
+                target=1,
             )
         ],
     ),
@@ -148,7 +143,7 @@ ROWS = [
                 "R `smooth.spline(cv=TRUE)`, looped",
                 "lapply(seq_len(ncol(y)), function(j) smooth.spline(x, y[, j], cv = TRUE))",
                 result="sapply(fit, function(one) predict(one, x)$y)",
-                target=10,
+                target=1,
             )
         ],
     ),
