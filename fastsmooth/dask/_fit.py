@@ -141,6 +141,8 @@ class DaskFit(Fit):
             axis.positions(x_new._meta_nonempty, "x_new")  # checks the time zone
         elif points.dtype.kind == "M":
             axis.positions(np.zeros(1, points.dtype), "x_new")
+        if points.ndim > 1 and np.isnan(points.size):  # reshaping needs the sizes
+            points = points.copy().compute_chunk_sizes()
         x = map_chunks(partial(_finite_positions, zoneless(axis)), points.ravel())
         values = self._shaped(self._joined(lambda _, model: model.evaluate_lazily(x, deriv)))
         return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])

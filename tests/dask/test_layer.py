@@ -213,6 +213,8 @@ def test_dask_points_of_any_shape():
     fit = fit_line(*uneven(*rows()))
     points = np.array([[0, np.nan, 2], [3, 4, 5]])
     assert_allclose(fit(da.from_array(points, chunks=(1, 2))).compute(), fit(points))
+    frame = dd.from_pandas(pd.DataFrame(points.T), npartitions=2)
+    assert_allclose(fit(frame).compute(), fit(points.T))
     with pytest.raises(ValueError, match="infinite"):
         fit(cut(np.array([0, np.inf]), 1)).compute()
     assert_array_equal(pickle.loads(pickle.dumps(fit)).residuals, fit.residuals)

@@ -90,7 +90,7 @@ def test_says_how_to_sort():
 
 
 def nasty_case(seed):
-    """Sorted rows, options, and where to cut: anywhere, so through ties and at the ends too."""
+    """Rows, options, and where to cut: anywhere, so through ties and at the ends too."""
     rng = np.random.default_rng(seed)
     n, m = rng.choice([1, 2, 3, 5, 12, 40, 150]), rng.choice([1, 1, 1, 2, 9])
     x = [
@@ -108,7 +108,10 @@ def nasty_case(seed):
     lam = [0, np.inf, lams[0], lams[0], lams][rng.integers(5)]
     options = {"lam": lam, "criterion": str(rng.choice(["loocv", "gcv", "reml"]))}
     edges = np.sort(rng.integers(0, n + 1, rng.integers(1, 7)))
-    return (x * unit, y + rng.choice([0, 1e4]), w), options | {"nan_policy": "omit"}, edges
+    y += rng.choice([0, 1e4])
+    if rng.random() < 0.3:  # within a chunk, any order will do
+        x = np.concatenate([rng.permutation(part) for part in np.split(x, edges)])
+    return (x * unit, y, w), options | {"nan_policy": "omit"}, edges
 
 
 @pytest.mark.parametrize("seed", fuzz.cases(25))
@@ -125,7 +128,7 @@ def test_generated_cases_equal_the_fit_in_memory(seed):
     assert_allclose(lazy.path["score"], plain.path["score"], rtol=1e-6, atol=1e-18)
     options["lam"] = [lazy.lam]  # where scores tie, rounding chooses
     plain = fs.smoothing_spline(x, y, weights=w, solver="two-filter", **options)
-    points = np.linspace(1.1 * x[0] - 0.1 * x[-1], 1.1 * x[-1] - 0.1 * x[0], 15)
+    points = x.min() + np.ptp(x) * np.linspace(-0.1, 1.1, 15)
     spread = 1 + np.ptp(plain(points))  # an interpolant of close x swings far beyond y
     assert_allclose(lazy.fitted, plain.fitted, rtol=1e-14, atol=1e-9 * spread)
     assert_allclose(lazy(points), plain(points), rtol=1e-14, atol=1e-9 * spread)
