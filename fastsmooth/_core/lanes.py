@@ -188,6 +188,12 @@ def count_less(_typing: Any, lanes: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def keep_small(_typing: Any) -> Any:
+    """``keep_small()``: stop LLVM unrolling this function's loops, which makes it compile sooner."""
+    return types.void(), lambda _context, builder, *_: builder.function.attributes.add("optsize")
+
+
+@intrinsic
 def sqrt(_typing: Any, lanes: Any) -> Any:
     """``sqrt(lanes)``: each lane's square root."""
 
