@@ -16,8 +16,10 @@ from fastsmooth._local.windows import CENTRE, NODE, SCALE, START, STOP, H, with_
 WORST_CONDITION = 1e6
 """The most by which an attempt may magnify rounding errors, and stand."""
 
-GROUP_LIMITS = (1 << 62, 1 << 12, 1 << 8, 1 << 4, 1)
-"""The most targets in a group at each attempt. Alone, a target is as accurate as by QR."""
+ATTEMPTS = ((1 << 62, False), (1 << 12, True), (1 << 8, True), (16, True), (1, False), (1, True))
+"""The most targets in a group, and whether to choose nodes. The last is as accurate as QR."""
+
+_FIRST_ALONE = 4
 
 _FEW_PAIRS = 20_000
 
@@ -29,11 +31,9 @@ class Attempt:
         self.windows, self.kernel = windows, kernel
         self.count, self.size = windows.shape[1] - WIDTH, len(windows) - NODE + 1
         self._curves = points.values.shape[1] - 1
-        firsts = np.empty(self.count + 1, np.int64)
-        self._firsts = firsts[
-            : form_groups(tuple(points), kernel.a, GROUP_LIMITS[number], windows, firsts)
-        ]
-        if number:
+        firsts, (most, careful) = np.empty(self.count + 1, np.int64), ATTEMPTS[number]
+        self._firsts = firsts[: form_groups(tuple(points), kernel.a, most, windows, firsts)]
+        if careful:
             choose_nodes(tuple(points), *kernel, self._firsts, windows)
         self.slots = layout(self.size - 1, self._curves).slots
         self.sums = self._sweep(points, kernel)
@@ -100,11 +100,10 @@ def fit_windows(
     with np.errstate(over="ignore", invalid="ignore"):  # in targets that will be redone
         found = read(attempt)
     sound = attempt.results[CONDITION] < WORST_CONDITION
-    last = len(GROUP_LIMITS) - 1
-    if number < last and not sound.all():
+    if number + 1 < len(ATTEMPTS) and not sound.all():
         again = np.flatnonzero(~sound)
         windows = with_spare_columns(windows, again)
         pairs = (windows[STOP] - windows[START]).sum()
-        number = last if pairs < _FEW_PAIRS + 16 * again.size else number + 1
+        number = max(number + 1, _FIRST_ALONE if pairs < _FEW_PAIRS + 16 * again.size else 0)
         found[:, again] = fit_windows(points, windows, kernel, deriv, read, number)
     return found

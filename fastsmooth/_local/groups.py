@@ -6,7 +6,7 @@ The basis is Newton's: φ₀ = 1 and φₖ₊₁ = φₖ · (x − nodeₖ) · s
 import math
 
 from fastsmooth._core.compile import IntsIn, IntsOut, Out2, loop
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, keep_small
 from fastsmooth._local.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH
 from fastsmooth._local.points import PointsIn, next_stretch
 from fastsmooth._local.windows import (
@@ -29,6 +29,7 @@ def form_groups(points: PointsIn, a: int, most: int, windows: Out2, firsts: Ints
 
     `a` is the kernel's. Sets LEFT, RIGHT and SCALE, and every node at the group's middle target.
     """
+    keep_small()
     x, count = points[0], windows.shape[1] - WIDTH
     groups = first = 0
     while first < count:
@@ -80,6 +81,7 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
     These are weighted Leja points, the pivots of Gaussian elimination. They make the basis well
     conditioned however the points clump and their weights differ.
     """
+    keep_small()
     x, values, extents, n, count = points
     for group in range(firsts.size - 1):
         i = (firsts[group] + firsts[group + 1]) >> 1

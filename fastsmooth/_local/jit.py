@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In, loop
-from fastsmooth._core.lanes import WIDTH
-from fastsmooth._local.engine import GROUP_LIMITS, WORST_CONDITION
+from fastsmooth._core.lanes import WIDTH, keep_small
+from fastsmooth._local.engine import ATTEMPTS, WORST_CONDITION
 from fastsmooth._local.groups import choose_nodes, form_groups
 from fastsmooth._local.kernels import KERNELS, taylor_table
 from fastsmooth._local.solve import CONDITION, G, solve
@@ -66,6 +66,7 @@ def local_polynomial_values(
     >>> smooth(np.array([0.0, 0, 10, 0, 0])).round(9)
     array([0., 3., 4., 3., 0.])
     """
+    keep_small()
     if not (x.size == y.size == w.size > 0 and bandwidth > 0 and 0 <= degree <= _MAX_DEGREE):
         raise ValueError("x, y and w must have one length, bandwidth be positive and degree 0 to 3")
     levels, values, n = np.empty(x.size), np.empty((x.size, 2)), 0
@@ -90,7 +91,7 @@ def local_polynomial_values(
     points, lanes = (levels, values, np.empty((0, 2)), n, 0), _LANES[degree]
     h = min(max(bandwidth, NARROWEST), 1e17 * (x[-1] - x[0]) + NARROWEST)
     firsts = np.empty(count + 1, np.int64)
-    for attempt, most in enumerate(GROUP_LIMITS):
+    for most, careful in ATTEMPTS:
         windows = np.empty((NODE + degree, count + WIDTH))
         for k in range(count):
             i = waiting[k]
@@ -98,7 +99,7 @@ def local_polynomial_values(
             windows[H, k] = windows[REACH, k] = h if needed[i] < h else WIDENING * needed[i]
         find_cuts(levels, False, windows)
         groups = firsts[: form_groups(points, _A, most, windows, firsts)]
-        if attempt:
+        if careful:
             choose_nodes(points, _A, _B, groups, windows)
         sums = np.empty((2, count + WIDTH, len(lanes) * WIDTH))
         sums.fill(0.0)

@@ -7,7 +7,7 @@ column per target and the rows named below.
 import numpy as np
 
 from fastsmooth._core.compile import In2, In3, IntsIn, Out, Out2, loop
-from fastsmooth._core.lanes import WIDTH, load, load_every, splat, store, where_less
+from fastsmooth._core.lanes import WIDTH, keep_small, load, load_every, splat, store, where_less
 from fastsmooth._local.windows import AT, NODE, OWN, SCALE
 
 CONDITION = 0  # about how much rounding errors are magnified
@@ -16,6 +16,7 @@ LEVERAGE = 2  # that of a unit weight at the target
 G = 3  # and on: a coefficient for each basis polynomial, then an estimate for each curve
 
 SMALLEST_PIVOT = 1e-280
+_LEAST_SLACK = 1e-4  # below this, a better basis would gain nothing
 _CANCELLED = 8.0  # about how much larger a series' terms are together than the first alone
 
 
@@ -25,6 +26,7 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
 
     Where a polynomial vanishes at every point that has weight, the degree drops.
     """
+    keep_small()
     size, stride, width = len(windows) - NODE + 1, windows.shape[1], sums.shape[2]
     row = size * WIDTH
     basis, plane = size * row, sums.size >> 1
@@ -71,8 +73,8 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
         store(results, LEVERAGE * stride + i, leverage)
         # Leave-one-out errors divide by 1 − leverage, which magnifies rounding once more.
         slack = 10.0 * (1.0 - leverage * load(windows, OWN * stride + i))
-        condition = where_less(
-            slack, 1.0, where_less(0.0, slack, condition / slack, np.inf), condition
+        condition /= where_less(
+            slack, 1.0, where_less(slack, _LEAST_SLACK, _LEAST_SLACK, slack), 1.0
         )
         store(results, CONDITION * stride + i, condition)
         for curve in range(size, len(results) - G):

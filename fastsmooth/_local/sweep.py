@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, loop
-from fastsmooth._core.lanes import WIDTH, load, load_every, splat, store, where_less
+from fastsmooth._core.lanes import WIDTH, keep_small, load, load_every, splat, store, where_less
 from fastsmooth._local.kernels import GAUSSIAN_CELL
 from fastsmooth._local.points import PointsIn, next_stretch
 from fastsmooth._local.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, H
@@ -68,6 +68,7 @@ def sweep(
 
     `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
     """
+    keep_small()
     x, values, extents, n, count = points
     columns, degree, stride = values.shape[1], len(windows) - NODE, windows.shape[1]
     size, plane = work.shape[1], sums.size >> 1

@@ -60,7 +60,9 @@ def by_qr(offsets, w, degree, at, deriv):
     """The weights of the fitted polynomial's derivative at an offset."""
     scale = np.abs(offsets).max() or 1
     design = np.vander(offsets / scale, degree + 1, increasing=True) * np.sqrt(w)[:, None]
-    q, r = np.linalg.qr(design)
+    order = np.argsort(-w)  # Householder's method needs the heavy rows first
+    q, r = np.linalg.qr(design[order])
+    q = q[order.argsort()]
     powers = [math.perm(k, deriv) * (at / scale) ** max(k - deriv, 0) for k in range(degree + 1)]
     return q @ np.linalg.solve(r.T, powers) * np.sqrt(w) / scale**deriv
 
