@@ -163,4 +163,5 @@ def _tube_quantile(length: float, freedom: float, level: float) -> float:
         crossings = length / np.pi * (1 + c * c / freedom) ** (-freedom / 2)
         return float(crossings + 2 * stdtr(freedom, -c) - (1 - level))
 
-    return float(brentq(excess, 0, 1e150, maxiter=2000)) if excess(1e150) < 0 else np.inf
+    largest = 1e150  # not infinity, which times a standard error of 0 is NaN
+    return float(brentq(excess, 0, largest, maxiter=2000)) if excess(largest) < 0 else largest
