@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin, wait
+from distributed import Client, LocalCluster, WorkerPlugin, get_worker, wait
 
 import fastsmooth.dask as fsd
 
@@ -20,11 +20,17 @@ CHUNK = 2_000_000
 GRID = np.linspace(0, 1, 101)
 
 
+def _generator(block_id):
+    """Each chunk's own random numbers. Counting the calls counts the passes."""
+    get_worker().plugins["traffic"].chunks += 1
+    return np.random.default_rng((0, *block_id))
+
+
 def _x_chunk(ordered, block_id, block_info):
     """Uniform on [0, 1]; if ordered, one point at random in each of n equal cells."""
     info = block_info[None]
     (start, stop), n = info["array-location"][0], info["shape"][0]
-    x = np.random.default_rng((0, *block_id)).random(stop - start)
+    x = _generator(block_id).random(stop - start)
     return (x + np.arange(start, stop)) / n if ordered else x
 
 
@@ -51,7 +57,7 @@ def curve_error(fit):
 
 
 def _table_chunk(block_id, block_info):
-    return np.random.default_rng(block_id).random(block_info[None]["chunk-shape"])
+    return _generator(block_id).random(block_info[None]["chunk-shape"])
 
 
 def table(n):
@@ -80,6 +86,7 @@ FITS = [
     curve_fit("`penalized_spline`, defaults", 10**9, fsd.penalized_spline),
     curve_fit("`penalized_spline`, 100 even knots, GCV", 10**9, fsd.penalized_spline, **EVEN_GCV),
     curve_fit("`regression_spline`, defaults", 10**8, fsd.regression_spline),
+    curve_fit("`local_polynomial`, defaults", 10**8, fsd.local_polynomial),
     curve_fit("`smoothing_spline`, defaults", 2 * 10**8, fsd.smoothing_spline, ordered=True),
     curve_fit("`smoothing_spline`, given λ", 2 * 10**8, fsd.smoothing_spline, ordered=True, lam=1),
     Large(
@@ -92,30 +99,24 @@ FITS = [
 ]
 
 
-class Passes(SchedulerPlugin):
-    """Counts the graphs that are computed: a fit sends one for each pass."""
+class Traffic(WorkerPlugin):
+    """Counts the chunks that a worker generates, and the pickled bytes of all that tasks return."""
 
-    count = 0
-
-    def update_graph(self, *_, **__):
-        self.count += 1
-
-
-class Sent(WorkerPlugin):
-    """Adds up the pickled sizes of all that tasks return, whether or not it leaves the worker."""
-
-    name = "sent"
+    name = "traffic"
 
     def setup(self, worker):
-        self.worker, self.bytes = worker, 0
+        self.worker, self.chunks, self.bytes = worker, 0, 0
 
     def transition(self, key, start, finish, **_):
         if (start, finish) == ("executing", "memory"):
             self.bytes += len(pickle.dumps(self.worker.data[key]))
 
 
-def bytes_sent(dask_worker):
-    return dask_worker.plugins["sent"].bytes
+def take_counts(dask_worker):
+    traffic = dask_worker.plugins["traffic"]
+    counts = traffic.chunks, traffic.bytes
+    traffic.setup(dask_worker)
+    return counts
 
 
 def peak_memory():
@@ -135,29 +136,28 @@ def measure(large, share, workers):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
     )
     with cluster, Client(cluster) as client:
+        client.register_plugin(Traffic())
         large.error(large.fit(*large.data(2 * workers * CHUNK)))  # compiles on every worker
         arrays = large.data(rows)
         start = time.perf_counter()
         wait(arrays[-1].map_blocks(np.sum, keepdims=True, dtype=float).persist())
         generating = time.perf_counter() - start
 
-        passes = Passes()
-        cluster.scheduler.add_plugin(passes)
-        client.register_plugin(Sent())
+        client.run(take_counts)
         start, start_here = time.perf_counter(), time.process_time()
         error = large.error(large.fit(*arrays))
         took = time.perf_counter() - start
         serial = time.process_time() - start_here  # the client and the scheduler run here
         projected = (serial + took * workers / 100) * 1e10 / rows
-        sent = sum(client.run(bytes_sent).values()) / arrays[0].numblocks[0] / passes.count
+        generated, sent = np.sum(list(client.run(take_counts).values()), axis=0)
         return (
             large.name,
             f"{rows:.0e}".replace("e+0", "e"),
             duration(took),
-            str(passes.count),
+            number(generated / arrays[0].numblocks[0]),
             duration(generating),
             f"{number(rows / took / workers / 1e6)} million",
-            f"{number(sent / 1e3)} kB",
+            f"{number(sent / generated / 1e3)} kB",
             f"{number(max(client.run(peak_memory).values()) / 1e6)} MB",
             f"{error:.2g}",
             duration(projected),
