@@ -92,10 +92,12 @@ class MARSFit(Stored, kind="mars"):
         out = np.zeros((*table.shape, coef.shape[1]))
 
         def fill(start: int, stop: int) -> None:
-            columns = table.block(start, stop).T
+            columns = table.block(start, stop).T.copy()
+            sums = np.zeros((*out.shape[1:], stop - start))
             for term, factor in zip(self._terms, coef, strict=True):
                 for column, slope in differentiate(term, columns).items():
-                    out[start:stop, column] += slope[:, None] * factor
+                    sums[column] += factor[:, None] * slope
+            out[start:stop] = sums.transpose(2, 0, 1)
 
         run_ranges(fill, len(out), table.block_rows)
         if complete is not None:
@@ -167,7 +169,8 @@ class MARSFit(Stored, kind="mars"):
         Parameters
         ----------
         ax : matplotlib Axes or array of Axes, optional
-            One for each variable, as far as they go. A single Axes is divided among them all.
+            One for each variable, as far as they go. A single Axes shows the leading variables
+            together, each against its own percentiles.
             By default a new figure has a panel for each.
 
         Returns
@@ -176,11 +179,8 @@ class MARSFit(Stored, kind="mars"):
             `ax` if given; else the new panels, or the only one.
         """
         contents = self._contents
-        effects = [
-            pictures.effect(j, self._terms, contents.coef, contents.quantiles, self._schema)
-            for j in self._ranking or [0]
-        ]
-        return pictures.plot_effects(effects, contents.responses, ax)
+        model = pictures.Model(self._terms, contents.coef, contents.quantiles, self._schema)
+        return pictures.plot_effects(model, self._ranking or [0], contents.responses, ax)
 
     def plot_importance(self, ax: Any = None) -> Any:
         """Draw `importance` as bars, for the variables in the model. Takes and returns an Axes."""

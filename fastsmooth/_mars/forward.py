@@ -16,6 +16,7 @@ NOTHING_LEFT = 1e-13
 _MOST_LEVERAGE = 0.3
 _DECISIVE = 0.3
 _MOST_REFUSALS = 20
+_MOST_FALSE_LEADS = 200
 
 
 def grow(design: Design, rules: Rules) -> Basis:
@@ -24,29 +25,30 @@ def grow(design: Design, rules: Rules) -> Basis:
     search = Search(basis, rules)
     guard = LeverageGuard(basis) if rules.cautious and rules.max_degree > 1 else None
     rss = total = basis.total
-    settled, refusals = basis.size, 0
-    while rss > NOTHING_LEFT * total and refusals <= _MOST_REFUSALS:
-        size = basis.size
-        terms = size - design.m
-        room = rules.max_terms - terms
-        if not room:
+    settled, refusals, false_leads = basis.size, 0, 0
+    while rss > NOTHING_LEFT * total and false_leads < _MOST_FALSE_LEADS:
+        size, terms = basis.size, basis.size - design.m
+        if not (room := rules.max_terms - terms):
             break
-        best = search.best(room, rules.knot_cost * rss / (design.n - terms))
-        if best.gain <= NOTHING_LEFT * total:
-            break
+        knot_cost = rules.knot_cost * rss / (design.n - terms)
+        best = search.best(room, knot_cost, interactions=refusals < _MOST_REFUSALS)
         noise = (rss - best.gain) / max(design.n - terms - 2, 1)
         worthwhile = rules.worthwhile(best.merit, noise, total, trial=size > settled)
-        if not (worthwhile or rules.explores(terms)):
+        if best.gain <= NOTHING_LEFT * total or not (worthwhile or rules.explores(terms)):
             break
-        gain = _take(basis, best, room)  # 0 if rounding had made a redundant term look new
-        exempt = not best.parent or (size == settled and gain > _DECISIVE * rss)
-        if gain and (guard is None or guard.admits(size, exempt)):
+        gain = _take(basis, best, room)
+        decisive = size == settled and gain > _DECISIVE * rss
+        if gain < 0.999 * best.gain:  # rounding had flattered a nearly redundant candidate
+            basis.truncate(size)
+            best.discard(alone=True)
+            false_leads += 1
+        elif guard and not guard.admits(size, regardless=decisive or not best.parent):
+            basis.truncate(size)
+            best.discard(alone=False)
+            refusals += 1
+        else:
             rss -= gain
             settled = basis.size if worthwhile else settled
-        else:
-            basis.truncate(size)
-            best.discard(alone=not gain)
-            refusals += 1
     basis.truncate(settled)  # trial steps that led nowhere
     return basis
 

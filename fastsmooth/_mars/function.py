@@ -10,6 +10,7 @@ from fastsmooth._core.arrays import label, numbers
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import UNIT_WEIGHTS, read_weights, scan
 from fastsmooth._core.tables import Schema, Table, read_table
+from fastsmooth._core.threads import reusing_threads
 from fastsmooth._mars.backward import Pruned, gcv_factor, prune
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.design import CATEGORICAL, EXACT, LINEAR_ONLY, MAX_LEVELS, make_design
@@ -19,6 +20,7 @@ from fastsmooth._mars.rules import Rules
 from fastsmooth._mars.terms import Evaluator, PlainTerm
 
 
+@reusing_threads()
 def mars(
     X: Any,
     y: Any,

@@ -136,9 +136,12 @@ def _shuffle(v: Lanes) -> Lanes:
 
 @loop
 def _pack(values: Out2, products: IntTable, k: int, count: int, packed: Out2) -> None:
-    """Write products k to k + 7 at row i to ``packed[0, 8 * i:]``; their uses to `packed[1]`."""
+    """Write products k to k + 7 at row i to ``packed[0, 8 * i:]``.
+
+    `packed[1]` gets what each is for, and then eight zeros.
+    """
     for r in range(WIDTH):
-        packed[1, r] = products[k + r, 2]
+        packed[1, r], packed[1, WIDTH + r] = products[k + r, 2], 0.0
     what = load(packed, packed.shape[1])
     for i in range(0, count, WIDTH):
         v = (
@@ -163,34 +166,36 @@ def _sweep(
 ) -> None:
     """Add a page's packed products to the `sums` of one column, or start them if `fresh`."""
     first, stop, split = bins[FIRST], bins[STOP], bins[SPLIT]
-    squared = load(packed, packed.shape[1])
-    keep = 0.0 if bins[ROLE] == CATEGORICAL else 1.0
-    low0 = low1 = side0 = side1 = splat(0.0)
+    categorical = bins[ROLE] == CATEGORICAL
+    zeros, any_squares = packed.shape[1] + WIDTH, False
+    for r in range(WIDTH):
+        any_squares |= packed[1, r] == SQUARES
+    s0 = s1 = r0 = r1 = splat(0.0)
     # Upwards to the split, where a bin counts for the next edge; then downwards from the top.
-    for step in range(stop - first):
-        b = first + step if first + step < split else stop - 1 - (first + step - split)
-        if first + step == split:
-            low0, low1, side0, side1 = side0, side1, splat(0.0), splat(0.0)
-        s0 = s1 = r0 = r1 = splat(0.0)
+    for step in range(first, stop):
+        b = step if step < split else stop - 1 - (step - split)
         i, end = np.int64(stops[np.uint64(b - 1)]) if b > first else 0, stops[np.uint64(b)]
-        if (end - i) & 1:
-            s0, s1 = _moments(packed, x, order[np.uint64(i)], squared, s0, s1)
-            i += 1
         while i < end:  # two rows at once, or each addition would wait for the last
-            s0, s1 = _moments(packed, x, order[np.uint64(i)], squared, s0, s1)
-            r0, r1 = _moments(packed, x, order[np.uint64(i + 1)], squared, r0, r1)
+            pair = i + 1 < end
+            row, other = order[np.uint64(i)], order[np.uint64(i + pair)]
+            v = load(packed, np.int64(row) * WIDTH)
+            w = load(packed, np.int64(other) * WIDTH if pair else zeros)
+            s0, r0 = s0 + v, r0 + w
+            if any_squares:
+                v, w = _times_x(packed, v, x[row]), _times_x(packed, w, x[other])
+            s1, r1 = s1 + v * x[row], r1 + w * x[other]
             i += 2
-        side0, side1 = side0 * keep + (s0 + r0), side1 * keep + (s1 + r1)
-        if not keep or b + 1 != split:
-            _add(sums, b + 1 if keep and b < split else b, side0, side1, fresh)
-    if keep:
-        _add(sums, first, low0 + side0, low1 + side1, fresh)
+        target = b if categorical or b >= split else b + 1 if b + 1 < split else first
+        _add(sums, target, s0 + r0, s1 + r1, fresh)
+        if categorical or target == first:
+            s0 = s1 = r0 = r1 = splat(0.0)
+    _add(sums, first, s0 + r0, s1 + r1, False)  # the first bin has the sums over both sides
 
 
 @inline
-def _moments(packed: Out2, x: In, row: int, squared: Lanes, s0: Lanes, s1: Lanes) -> Lanes:
-    v, t = load(packed, np.int64(row) * WIDTH), x[row]
-    return s0 + v, s1 + v * where_less(0.0, squared, t * t, t)
+def _times_x(packed: Out2, v: Lanes, x: float) -> Lanes:
+    """Multiply the lanes that sum vx² by x once more."""
+    return where_less(0.0, load(packed, packed.shape[1]), v * x, v)
 
 
 @inline

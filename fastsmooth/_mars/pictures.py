@@ -1,94 +1,120 @@
 """Pictures of a MARS fit."""
 
 import math
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._core.axis import Axis
+from fastsmooth._core.canvas import given_or_new
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.options import require
 from fastsmooth._core.tables import Schema
 from fastsmooth._mars.terms import PlainTerm, factor_values
 
 _MOST_PANELS = 16
+_MOST_LINES = 10
 _MOST_BARS = 30
+_MOST_LETTERS = 14
 
 
-class Effect(NamedTuple):
-    """The mean prediction (k, m) at k values of a column; `deciles` is None for categories."""
+class Model(NamedTuple):
+    """What the pictures need of a fit. ``quantiles[j]`` are column j's, at even steps."""
 
-    name: str
-    x: NDArray[Any]
-    values: Floats
-    deciles: NDArray[Any] | None
+    terms: list[PlainTerm]
+    coef: Floats
+    quantiles: Floats
+    schema: Schema
 
-
-def effect(
-    column: int, terms: list[PlainTerm], coef: Floats, quantiles: Floats, schema: Schema
-) -> Effect:
-    """The prediction along one column, with each of the others spread over its own quantiles."""
-    own = quantiles[column]
-    knots = [knot for term in terms for j, knot, _ in term if j == column]
-    levels = schema.levels.get(column)
-    x = np.arange(float(len(levels))) if levels else np.unique([own[0], *knots, own[-1]])
-    basis = np.ones((x.size, len(terms)))
-    for k, term in enumerate(terms):
-        for factor in term:
-            if factor[0] == column:
-                basis[:, k] *= factor_values(factor, x)
-            else:
-                values = factor_values(factor, quantiles[factor[0]])
-                basis[:, k] *= np.trapezoid(values) / (values.size - 1)
-    name = schema.labels[column]
-    if levels:
-        return Effect(name, np.array([*map(str, levels)]), basis @ coef, None)
-    axis = schema.axes.get(column, Axis())
-    restore = axis.times if axis.is_dates else lambda positions: positions + axis.origin
-    return Effect(name, restore(x), basis @ coef, restore(np.quantile(own, np.arange(1, 10) / 10)))
+    def effect(self, column: int, x: Floats) -> Floats:
+        """The prediction (k, m) along a column, with each other one spread over its quantiles."""
+        basis = np.ones((x.size, len(self.terms)))
+        for k, term in enumerate(self.terms):
+            for factor in term:
+                if factor[0] == column:
+                    basis[:, k] *= factor_values(factor, x)
+                else:
+                    basis[:, k] *= factor_values(factor, self.quantiles[factor[0], 1:-1]).mean()
+        return basis @ self.coef
 
 
-def plot_effects(effects: list[Effect], responses: tuple[str, ...], ax: Any) -> Any:
-    """Draw each effect in a panel of its own, all on one vertical scale."""
-    given = ax is not None and not hasattr(ax, "plot")
-    panels = np.ravel(ax) if given else _make_panels(min(len(effects), _MOST_PANELS), ax)
-    effects = effects[: len(panels)]
-    low, high = min(e.values.min() for e in effects), max(e.values.max() for e in effects)
-    for panel, (name, x, values, deciles) in zip(panels, effects, strict=False):
-        if deciles is None:
-            lines = panel.plot(x, values, "o")
-            panel.set_xlim(-0.5, x.size - 0.5)
-            panel.set_xticks(range(0, x.size, x.size // 13 + 1))
-        else:
-            lines = panel.plot(x, values, marker=".", markevery=slice(1, -1))
-            rug = {"color": "0.4", "transform": panel.get_xaxis_transform(), "scaley": False}
-            panel.plot(deciles, np.full(deciles.size, 0.02), "|", **rug)
-        if x.dtype.kind == "M" or (deciles is None and sum(map(len, x)) > 20):
-            panel.tick_params(axis="x", labelrotation=60)
-        panel.set_xlabel(name)
-        if high > low:
-            panel.set_ylim(low - 0.08 * (high - low), high + 0.05 * (high - low))
+def plot_effects(model: Model, columns: list[int], responses: tuple[str, ...], ax: Any) -> Any:
+    """Draw each column's effect in a panel of its own, on one vertical scale; or all in one."""
+    if ax is None:
+        panels = _new_panels(min(len(columns), _MOST_PANELS))
+    else:
+        panels = np.array([given_or_new(panel) for panel in np.ravel(ax)])
+        if len(panels) == 1 < len(columns):
+            _overlay(panels[0], model, columns[:_MOST_LINES], responses)
+            return ax
+    for panel, column in zip(panels, columns, strict=False):
+        draw = _draw_levels if column in model.schema.levels else _draw_curve
+        lines = draw(panel, model, column)
+        panel.set_xlabel(model.schema.labels[column])
+        if panel is not panels[0]:
+            panel.sharey(panels[0])
     if len(responses) > 1:
         panels[0].legend(lines, responses)
     else:
         panels[0].set_ylabel(responses[0])
+    panels[0].margins(y=0.08)
     return ax if ax is not None else panels[0] if len(panels) == 1 else panels
 
 
-def _make_panels(count: int, ax: Any) -> NDArray[Any]:
-    """A grid in a new figure, or inside the given Axes."""
+def _new_panels(count: int) -> NDArray[Any]:
     width = count if count <= 3 else math.ceil(math.sqrt(count))
     height = math.ceil(count / width)
-    if ax is None:
-        size = max(3.0 * width, 5), max(2.5 * height, 3.5)
-        figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
-        return np.array([figure.add_subplot(height, width, k + 1) for k in range(count)])
-    if count == 1:
-        return np.array([ax])
-    ax.set_axis_off()
-    corners = [(k % width / width, 1 - (k // width + 0.72) / height) for k in range(count)]
-    return np.array([ax.inset_axes((*corner, 0.76 / width, 0.72 / height)) for corner in corners])
+    size = max(3.2 * width, 5), max(2.8 * height, 3.5)
+    figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    return np.array([figure.add_subplot(height, width, k + 1) for k in range(count)])
+
+
+def _draw_levels(ax: Any, model: Model, column: int) -> Any:
+    levels = model.schema.levels[column]
+    x = np.arange(float(len(levels)))
+    lines = ax.plot(x, model.effect(column, x), "o", markersize=6 if x.size < 30 else 2)
+    every = x.size // 13 + 1
+    names = [str(level) for level in levels[::every]]
+    names = [s if len(s) <= _MOST_LETTERS else s[: _MOST_LETTERS - 1] + "…" for s in names]
+    crowded = len(names) * max(map(len, names)) > 2 * _MOST_LETTERS
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(x[::every], names, **slant)
+    ax.set_xlim(-0.5, x.size - 0.5)
+    return lines
+
+
+def _draw_curve(ax: Any, model: Model, column: int) -> Any:
+    """The effect with a dot at each knot, over ticks at the deciles. Far tails are left out."""
+    own = model.quantiles[column]
+    reach = (own[-2] - own[1]) / 2 or np.inf
+    low, high = max(own[0], own[1] - reach), min(own[-1], own[-2] + reach)
+    knots = [t for term in model.terms for j, t, _ in term if j == column and low < t < high]
+    x, deciles = np.unique([low, *knots, high]), np.quantile(own, np.arange(1, 10) / 10)
+    axis = model.schema.axes.get(column, Axis())
+    restore = axis.times if axis.is_dates else lambda positions: positions + axis.origin
+    lines = ax.plot(restore(x), model.effect(column, x), marker=".", markevery=slice(1, -1))
+    rug = {"color": "0.4", "transform": ax.get_xaxis_transform(), "scaley": False}
+    ax.plot(restore(deciles), np.full(deciles.size, 0.02), "|", **rug)
+    if axis.is_dates:
+        dates = require("matplotlib.dates", "plot")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    return lines
+
+
+def _overlay(ax: Any, model: Model, columns: list[int], responses: tuple[str, ...]) -> None:
+    """A colour for each column and a dash for each response, against the column's percentiles."""
+    percents = np.linspace(0, 100, model.quantiles.shape[1])[1:-1]
+    for k, column in enumerate(columns):
+        effects = model.effect(column, model.quantiles[column, 1:-1])
+        style = "steps-mid" if column in model.schema.levels else "default"
+        for values, response, dash in zip(effects.T, responses, cycle(["-", "--", ":", "-."])):
+            name = model.schema.labels[column] + (f" on {response}" if len(responses) > 1 else "")
+            ax.plot(percents, values, dash, color=f"C{k}", drawstyle=style, label=name)
+    ax.set(xlabel="percentile of the variable", ylabel=responses[0] if len(responses) == 1 else "")
+    ax.legend(ncols=2, fontsize="small")
 
 
 def plot_importance(names: list[str], importance: Floats, ax: Any) -> Any:
@@ -98,7 +124,7 @@ def plot_importance(names: list[str], importance: Floats, ax: Any) -> Any:
         pyplot = require("matplotlib.pyplot", "plot")
         _, ax = pyplot.subplots(figsize=(6, 1.2 + 0.3 * len(names)), layout="constrained")
     positions = -np.arange(len(names))
-    ax.barh(positions, importance)
+    given_or_new(ax).barh(positions, importance)
     ax.set_yticks(positions, names)
-    ax.set_xlabel("importance")
+    ax.set(xlabel="importance", xlim=(0, None if names else 1))
     return ax

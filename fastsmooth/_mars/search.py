@@ -84,7 +84,7 @@ class Search:
         most_parents = rules.max_terms if rules.max_degree > 1 else 1
         self._batches = [Batch(design, a, b, most_parents) for a, b in pairwise(cuts)]
 
-    def best(self, room: int, knot_cost: float) -> Candidate:
+    def best(self, room: int, knot_cost: float, interactions: bool) -> Candidate:
         """The candidate of at most `room` terms that lowers the RSS most, net of a knot's cost."""
         plan, design = self._plan(), self._basis.design
         work = len(plan.products) // WIDTH * (design.n * design.p + 8 * design.edges.size)
@@ -97,7 +97,7 @@ class Search:
         def search(batch: Batch) -> Candidate:
             if len(plan.products):
                 self._update(batch, plan, -(-pages // ranges))
-            starts = batch.starts[: len(self._parents)]
+            starts = batch.starts[: len(self._parents) if interactions else 1]
             merit, gain, slot, j, row = best_candidate(
                 batch.layout, starts, batch.scores, room, knot_cost
             )

@@ -1,5 +1,6 @@
 """The terms of a fitted model in the user's units: as data, as text and as numbers."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,14 +90,14 @@ def factor_values(factor: PlainFactor, x: Floats, deriv: bool = False) -> Floats
     if kind == LINEAR:
         return np.ones_like(x) if deriv else x - knot
     if deriv:
-        return np.where(x >= knot, float(kind == RIGHT), -float(kind == LEFT))
+        return (x >= knot) - float(kind == LEFT)
     return np.maximum(kind * (x - knot), 0)
 
 
 def differentiate(term: PlainTerm, columns: Floats) -> dict[int, Floats]:
     """A term's derivative by each column that it uses, at rows given as `columns` (p, n)."""
     return {
-        by: np.prod([factor_values(f, columns[f[0]], deriv=f[0] == by) for f in term], axis=0)
+        by: reduce(np.multiply, (factor_values(f, columns[f[0]], f[0] == by) for f in term))
         for by, _, _ in term
     }
 
