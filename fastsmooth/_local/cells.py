@@ -57,7 +57,7 @@ def _interpolation(count: int) -> tuple[Floats, Floats, Floats]:
         to_chebyshev[: k + 1, k] = chebyshev.cheb2poly(unit[: k + 1])
     to_values = chebyshev.chebvander(nodes, count - 1).T * (2 / count)
     to_values[0] /= 2
-    return nodes, to_chebyshev, to_values
+    return nodes, to_chebyshev, to_values.astype(np.float64)
 
 
 @inline

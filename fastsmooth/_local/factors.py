@@ -115,7 +115,7 @@ def _factors(attempt: Attempt) -> Floats:
     """Cholesky's factor in the attempt's own basis, where it is accurate; then in powers of u."""
     size, windows = attempt.size, attempt.windows[:, : attempt.count]
     system = attempt.sums[0, : attempt.count].T[attempt.slots].reshape(-1, size, attempt.count)
-    factor = system.transpose(1, 0, 2).copy()
+    factor: Floats = system.transpose(1, 0, 2).copy()
     for k in range(size):
         pivot = factor[k, k]
         factor[k] = factor[k] / np.sqrt(np.where(pivot > SMALLEST_PIVOT, pivot, np.inf))
@@ -138,33 +138,33 @@ def join_factors(left: Floats, right: Floats) -> Floats:
     # Householder's method is accurate under very unequal weights if the heavy rows come first.
     order = np.argsort(-np.abs(both[..., : left.shape[1]]).max(axis=2), axis=1)
     sorted_rows = np.take_along_axis(both, order[..., None], axis=1)
-    return np.linalg.qr(sorted_rows, mode="r")[:, : left.shape[1]]
+    return np.asarray(np.linalg.qr(sorted_rows, mode="r"))[:, : left.shape[1]]
 
 
-def _influences(plan: Plan, joined: Floats, at: Floats, deriv: int) -> tuple[Floats, Floats]:
-    """R, and R⁻ᵀ times the powers' derivatives at the targets."""
+def _influences(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
+    """R⁻ᵀ times the powers' derivatives at the targets."""
     size, u = plan.degree + 1, (at - plan.centres) / plan.h
     powers = [math.perm(k, deriv) * u ** max(k - deriv, 0) / plan.h**deriv for k in range(size)]
     solved = np.column_stack(powers)
     for k in range(size):
         solved[:, k] /= joined[:, k, k]
         solved[:, k + 1 :] -= solved[:, k, None] * joined[:, k, k + 1 : size]
-    return joined[..., :size], solved
+    return solved
 
 
 def estimates(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
     """The curves or a derivative, by (target, curve)."""
-    _, solved = _influences(plan, joined, at, deriv)
+    solved = _influences(plan, joined, at, deriv)
     values = np.einsum("tk,tkm->tm", solved, joined[..., plan.degree + 1 :])
     return values if deriv else values + plan.typical_y
 
 
 def unit_leverages(plan: Plan, joined: Floats, at: Floats) -> Floats:
     """The leverage of a unit weight at each target, as a column."""
-    return np.square(_influences(plan, joined, at, 0)[1]).sum(axis=1, keepdims=True)
+    return np.square(_influences(plan, joined, at, 0)).sum(axis=1, keepdims=True)
 
 
 def squared_weights(plan: Plan, joined: Floats, at: Floats, squared: Floats) -> Floats:
     """Σᵢ lᵢ² at each target, as a column, given the joined `squared_factors`."""
-    r, solved = _influences(plan, joined, at, 0)
+    r, solved = joined[..., : plan.degree + 1], _influences(plan, joined, at, 0)
     return np.square(squared @ np.linalg.solve(r, solved[..., None])).sum(axis=1)

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -73,7 +73,7 @@ def taylor_table(kernel: Kernel) -> Floats:
     if kernel.is_gaussian:
         series = np.zeros(_GAUSSIAN_TERMS)
         series[::2] = [(-kernel.b / 2) ** k / math.factorial(k) for k in range(series.size // 2)]
-        sides = [series]
+        sides: list[Any] = [series]
     else:
         sides = [((1 - v**kernel.a) ** kernel.b).coef for v in (u, 1 - u)]
     terms = sides[0].size + sides[0].size % 2

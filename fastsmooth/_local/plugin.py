@@ -7,7 +7,7 @@ share of the range that is left after trimming.
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,18 +142,20 @@ def _by_quartics(
 ) -> tuple[float, float]:
     """Rough σ² and mean f″·f⁗, from quartics in the blocks that Mallows's Cp prefers."""
     offsets, values = to_proxies(moments, cells)
-    x = cells[:, :1] + offsets
-    explained, theta24 = np.zeros((2, len(firsts)))
-    for k, cuts in enumerate(firsts):
-        for own_x, own in zip(np.split(x, cuts[1:]), np.split(values, cuts[1:]), strict=True):
-            (w, wy), half = own.reshape(-1, 2).T, max(np.ptp(own_x) / 2, 1e-15)
-            t = (own_x.ravel() - own_x.min()) / half - 1
-            design = polynomial.polyvander(t, _QUARTIC - 1)
-            coef = np.linalg.lstsq(design.T * w @ design, wy @ design, rcond=1e-12)[0]
-            explained[k] += wy @ design @ coef
-            if half > 1e-15:
-                second = polynomial.polyval(t, polynomial.polyder(coef, 2))
-                theta24[k] += w @ second * 24 * coef[4] / half**6 / n
+    x, (w, wy) = (cells[:, :1] + offsets).ravel(), values.reshape(-1, 2).T
+    starts = np.concatenate(firsts) * offsets.shape[1]
+    stops = np.concatenate([[*own[1:], len(cells)] for own in firsts]) * offsets.shape[1]
+    inside = (starts[:, None] <= np.arange(x.size)) & (np.arange(x.size) < stops[:, None])
+    half = (x[stops - 1] - x[starts])[:, None] / 2
+    half[half < 1e-15] = np.inf  # a block of ties has a constant
+    t = np.where(inside, (x - x[starts, None]) / half - 1, 0)
+    design = polynomial.polyvander(t, _QUARTIC - 1) * inside[..., None]
+    right = wy @ design
+    inverse = np.linalg.pinv(design.mT * w @ design, 1e-12, hermitian=True)
+    c = (inverse @ right[..., None]).transpose(1, 0, 2)
+    products = (2 * c[2] + t * (6 * c[3] + t * 12 * c[4])) * 24 * c[4] / half**6
+    by_block = (right * c[..., 0].T).sum(axis=1), (products * inside) @ w / n
+    explained, theta24 = np.add.reduceat(by_block, np.flatnonzero(starts == 0), axis=1)
     rss = np.maximum(squares - explained, 1e-14 * squares)
     sizes = _QUARTIC * np.arange(1, len(firsts) + 1)
     best = np.argmin(rss + 2 * sizes * rss[-1] / (n - sizes[-1]))
@@ -168,30 +170,50 @@ def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Fl
     binned = np.pad(total - tilt, ((0, 1), (0, 0))) + np.pad(total + tilt, ((1, 0), (0, 0)))
     counts, y_sums = binned.T
     constant = (3 / 8 if theta24 < 0 else 15 / 16) / math.sqrt(math.pi)
-    curvature = _pilot(counts, (constant * noise / abs(theta24) / n) ** (1 / 7), 3, 2) @ y_sums
-    theta22 = (curvature**2 * counts)[_GRID_ENDS:-_GRID_ENDS].sum() / n
+    cubic = _Pilot(counts, (constant * noise / abs(theta24) / n) ** (1 / 7), degree=3, deriv=2)
+    theta22 = (cubic.apply(y_sums) ** 2 * counts)[_GRID_ENDS:-_GRID_ENDS].sum() / n
     if not theta22:
         return WIDEST
-    line = _pilot(counts, (_NOISE_CONSTANT * (noise / theta22 / n) ** 2) ** (1 / 9), 1, 0)
-    fitted = line @ y_sums
-    freedom = n - 2 * counts @ line.diagonal() + counts @ line**2 @ counts
+    line = _Pilot(counts, (_NOISE_CONSTANT * (noise / theta22 / n) ** 2) ** (1 / 9), 1, deriv=0)
+    fitted = line.apply(y_sums)
+    squared_weights = np.einsum("ij,ijk,ik->i", line.g, line.gram(counts, power=2), line.g)
+    freedom = n - counts @ (2 * line.g[:, 0] - squared_weights)
     if freedom >= 1:
         noise = max(squares - fitted @ (2 * y_sums - fitted * counts), 1e-14 * squares) / freedom
     return min((noise / (2 * math.sqrt(math.pi) * theta22 * n)) ** (1 / 5), WIDEST)
 
 
-def _pilot(counts: Floats, h: float, degree: int, deriv: int) -> Floats:
-    """The matrix from the grid's sums of y to a local fit there. `dpill` cuts its tails off."""
-    h = min(max(h, _GRID[1] * degree), WIDEST)
-    offset = _GRID - _GRID[:, None]
-    kernel = np.exp(-0.5 * (offset / h) ** 2) * (np.abs(offset) <= _PILOT_REACH * h)
-    design = polynomial.polyvander(offset / min(h, 1), degree)
-    weighted = design * kernel[..., None]
-    gram = (weighted * counts[:, None]).mT @ design
-    row = np.linalg.pinv(gram, 1e-12, hermitian=True)[:, deriv, :, None]
-    return (weighted @ row)[..., 0] * math.factorial(deriv) / min(h, 1) ** deriv
+class _Pilot:
+    """A local fit on the grid, where sums are convolutions. `dpill` cuts the Gaussian's tails."""
+
+    def __init__(self, counts: Floats, h: float, degree: int, deriv: int) -> None:
+        h = min(max(h, _GRID[1] * degree), WIDEST)
+        self._reach = min(int(_PILOT_REACH * h / _GRID[1]), _GRID.size - 1)
+        offsets, unit = np.arange(-self._reach, self._reach + 1) * _GRID[1], min(h, 1)
+        self._kernel, self._size = np.exp(-0.5 * (offsets / h) ** 2), degree + 1
+        self._powers = np.vander(offsets / unit, 2 * degree + 1, increasing=True).T
+        gram, identity = self.gram(counts), np.eye(self._size)
+        gram += identity * (1e-15 * gram.trace(axis1=1, axis2=2) + 1e-100)[:, None, None]
+        self.g = np.linalg.solve(gram, identity[deriv] * math.factorial(deriv) / unit**deriv)
+        # Where too few bins are in reach, the ridge above would decide the fit.
+        self.g[self._sums(counts > 0, 1, 0)[:, 0] <= degree] = 0
+
+    def _sums(self, values: Any, count: int, power: int) -> Floats:
+        padded, filters = np.zeros(_GRID.size + 2 * self._reach), self._powers[:count]
+        padded[self._reach : -self._reach] = values
+        return np.array([np.correlate(padded, f) for f in filters * self._kernel**power]).T
+
+    def gram(self, counts: Floats, power: int = 1) -> Floats:
+        """The normal matrix at each point of the grid, under a power of the kernel."""
+        orders = np.arange(self._size)
+        return self._sums(counts, 2 * self._size - 1, power)[:, orders + orders[:, None]]
+
+    def apply(self, y_sums: Floats) -> Floats:
+        """The estimates at the grid."""
+        return (self.g * self._sums(y_sums, self._size, 1)).sum(axis=1)
 
 
+@cache
 def _equivalent_width(kernel: Kernel, degree: int) -> float:
     """The bandwidth that does the work of 1 for Gaussian lines.
 
@@ -207,4 +229,4 @@ def _equivalent_width(kernel: Kernel, degree: int) -> float:
 
     line = equivalent_kernel(1)
     ratio = (2 * math.sqrt(math.pi) * (du @ line**2) / (du @ (line * u * u)) ** 2) ** (1 / 5)
-    return ratio * (du @ equivalent_kernel(degree) ** 2) / (du @ line**2)
+    return float(ratio * (du @ equivalent_kernel(degree) ** 2) / (du @ line**2))

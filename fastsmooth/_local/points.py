@@ -20,7 +20,7 @@ _FEWEST_FOR_TREE = 16 * LEAF
 
 
 class Points(NamedTuple):
-    """`n` points, then `count` proxies for each block; a proxy's x is from its block's centre.
+    """`n` points, then `proxies` for each block; a proxy's x is from its block's centre.
 
     `values` has a row for each: w, then w·y for each curve. `extents` are the blocks'.
     """
@@ -29,7 +29,7 @@ class Points(NamedTuple):
     values: Floats
     extents: Floats
     n: int
-    count: int
+    proxies: int
 
 
 PointsIn = Annotated[tuple[Any, ...], tuple_of(In, In2, In2, int, int)]
@@ -38,13 +38,11 @@ PointsIn = Annotated[tuple[Any, ...], tuple_of(In, In2, In2, int, int)]
 
 def blank_points(x: Floats, columns: int, count: int) -> Points:
     """Points whose first `x.size` values are to be written, before `grow_tree`."""
-    ends = [np.empty((2, 0))]
-    size = LEAF
-    while count and size <= x.size >= _FEWEST_FOR_TREE:
-        stop = x.size // size * size
-        ends.append(np.stack((x[:stop:size], x[size - 1 : stop : size])))
-        size *= 4
-    extents = extents_between(*np.hstack(ends))
+    extents = np.empty((0, 2))
+    if count and x.size >= _FEWEST_FOR_TREE:
+        sizes = [1 << bits for bits in range(_LEAF_BITS, x.size.bit_length(), 2)]
+        lows = np.concatenate([x[: x.size - size + 1 : size] for size in sizes])
+        extents = extents_between(lows, np.concatenate([x[size - 1 :: size] for size in sizes]))
     rows = x.size + len(extents) * count
     values = np.empty((rows + WIDTH, columns))  # lanes read past the last row
     values[rows:] = 0

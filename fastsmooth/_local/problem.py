@@ -38,6 +38,8 @@ class LocalProblem(Problem):
         self._rows, self._settings, self._name = Rows(sample), settings, name
         self._criterion, self._free = criterion, free
         self._n, self._m = sample.y.shape
+        # Among many rows, some windows of fewer than a dozen always interpolate.
+        self._spare_rows = 12 if self._n > _MANY_ROWS else 2
         if name == "span" and self._n <= _EVERY_SPAN:
             self.tolerance = math.inf
         elif self._n > _MANY_ROWS:
@@ -57,16 +59,14 @@ class LocalProblem(Problem):
         return values if self._name == "span" else np.append(values, WIDEST * high)
 
     def _span_range(self) -> tuple[float, float]:
-        return min((self._settings["degree"] + 3) / self._n, 1), 1
+        return min((self._settings["degree"] + 1 + self._spare_rows) / self._n, 1), 1
 
     def _bandwidth_range(self) -> tuple[float, float]:
         """From a few rows in the denser windows to the range of x."""
         x, degree = self._rows.levels, self._settings["degree"]
         if x.size == 1:
             return 1, 1
-        # Among many rows, some windows of fewer than a dozen always interpolate.
-        spare = (12 if self._n > _MANY_ROWS else 2) * x.size // self._n
-        count = min(max(degree + 1 + spare, 2), x.size)
+        count = min(max(degree + 1 + self._spare_rows * x.size // self._n, 2), x.size)
         centres = x[:: x.size // 256 + 1]
         low = 1.01 * np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
         if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, In, Ints, IntsOut, loop
 from fastsmooth._core.threads import run_ranges
@@ -132,6 +133,7 @@ class Smoother:
         table = windows[:, : at.size]
         table[H] = table[REACH] = self._widths(table[CENTRE])
         find_cuts(x, kernel.is_closed, windows)
+        # Targets that are a slice of the levels lie in no gap, which spares the test for near ties.
         short = np.flatnonzero(self._may_be_short(table, at_levels=np.may_share_memory(at, x)))
         if short.size and "span" in self.settings and self.rows.starts is not None:
             short = short[~self._keeps_its_width(table[:, short])]
@@ -144,8 +146,8 @@ class Smoother:
             find_cuts(x, kernel.is_closed, windows)
         return windows
 
-    def _may_be_short(self, table: Floats, at_levels: bool) -> Floats:
-        """A cheap test that finds every window with too few x, by the count of `needed_distance`."""
+    def _may_be_short(self, table: Floats, at_levels: bool) -> NDArray[np.bool_]:
+        """A cheap test that finds every window with too few x, as `needed_distance` counts."""
         start, count = table[START], table[STOP] - table[START]
         short = count <= self.degree
         if self.degree and not at_levels:
@@ -156,7 +158,7 @@ class Smoother:
             short |= np.diff(some, axis=0).min(axis=0) <= 2 * NEAR_TIE * table[H]
         return short
 
-    def _keeps_its_width(self, table: Floats) -> Floats:
+    def _keeps_its_width(self, table: Floats) -> NDArray[np.bool_]:
         """Which of a span's windows drop their degree instead, since ties are what fills them."""
         x, (start, stop) = self.rows.levels, table[[START, STOP]].astype(np.int64)
         few = (start < stop) & (stop - start <= self.degree)

@@ -15,8 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, loop
-from fastsmooth._core.lanes import WIDTH, keep_small, load, load_every, splat, store, where_less
+from fastsmooth._core.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, inline, loop
+from fastsmooth._core.lanes import (
+    WIDTH,
+    Lanes,
+    keep_small,
+    load,
+    load_every,
+    splat,
+    store,
+    where_less,
+)
 from fastsmooth._local.kernels import GAUSSIAN_CELL
 from fastsmooth._local.points import PointsIn, next_stretch
 from fastsmooth._local.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, H
@@ -52,6 +61,39 @@ def layout(degree: int, curves: int) -> Layout:
     return Layout(lanes.copy(), np.array([products.index(product) for product in wanted]))
 
 
+@inline
+def _expand(a: int, b: int, taylor: In3, side: int, e: Lanes, ratio: Lanes, work: Out2) -> None:
+    """Write eight targets' series of the kernel at e + ratio · s, in the last row of the work.
+
+    A Gaussian's leaves out the factor K(s), which the points carry.
+    """
+    power, term = splat(1.0), splat(0.0)
+    for j in range(taylor.shape[1]):
+        if a == 0 and j:
+            term *= e * (-b / j)
+        else:
+            term, m = splat(0.0), taylor.shape[1] - j
+            while m:
+                m -= 1
+                term = term * e + taylor[side, j, np.uint64(m)]
+        store(work, RING * work.shape[1] + j * WIDTH, term * power)
+        power *= ratio
+
+
+@inline
+def _contract(work: Out2, state: int, target: int) -> tuple[Lanes, Lanes]:
+    """A state of the sums times the series of one of the eight targets; and the first term."""
+    size = work.shape[1]
+    at, series = state * size, RING * size + target
+    even = leading = load(work, at) * load_every(work, series, 0)
+    odd, k = load(work, at + WIDTH) * load_every(work, series + WIDTH, 0), 2 * WIDTH
+    while k < size:
+        even += load(work, at + k) * load_every(work, series + k, 0)
+        odd += load(work, at + k + WIDTH) * load_every(work, series + k + WIDTH, 0)
+        k += 2 * WIDTH
+    return even + odd, leading
+
+
 @loop
 def sweep(
     points: PointsIn,
@@ -64,7 +106,7 @@ def sweep(
     work: Out2,
     sums: Out3,
 ) -> None:
-    """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of what cancelled.
+    """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the first term of each series.
 
     `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
     """
@@ -74,9 +116,10 @@ def sweep(
     size, plane = work.shape[1], sums.size >> 1
     for job in range(4 * (firsts.size - 1)):
         first, last, part = firsts[job >> 2], firsts[(job >> 2) + 1] - 1, job & 3
+        # The moving end goes left (−1) or right, and is an edge of the window (∓1) or its centre.
         way, edge = 2 * (part & 1) - 1, (part == 3) - (part == 0)
         begin, finish = (first, last) if way > 0 else (last, first)
-        anchor = np.int64(windows[LEFT + (part >> 1), first])
+        anchor = int(windows[LEFT + (part >> 1), first])
         # A kernel without |u| has one inner part, and a Gaussian has no other.
         moving = MIDDLE + edge if edge or a & 1 else RIGHT
         if (windows[moving, finish] - anchor) * way <= 0:
@@ -87,7 +130,7 @@ def sweep(
             shift, widest = (windows[CENTRE, last] - centre) / 2, GAUSSIAN_CELL * h
         for block in range(len(lanes)):
             left, right = load(lanes, 3 * block * WIDTH), load(lanes, (3 * block + 1) * WIDTH)
-            column, curve = load(lanes, (3 * block + 2) * WIDTH), np.int64(lanes[block, 2, 0])
+            column, curve = load(lanes, (3 * block + 2) * WIDTH), int(lanes[block, 2, 0])
             for at in range(0, size, WIDTH):
                 store(work, at, splat(0.0))
             reached, state, i = anchor, 0, begin
@@ -99,7 +142,7 @@ def sweep(
                 step = 1
                 if (windows[moving, end] - reached) * way >= RING:
                     end, step = i, 0
-                cut, known = np.int64(windows[moving, end]), state - reached * way * step
+                cut, known = int(windows[moving, end]), state - reached * way * step
                 start, stop, reached = min(reached, cut), max(reached, cut), cut
                 mirror = start + stop - 1 if step and way < 0 else -1
                 while start < stop:
@@ -131,31 +174,12 @@ def sweep(
                             store(work, after + at, load(work, before + at) + product * s)
                             product, at = product * (s * s), at + WIDTH
                 own_h = load(windows, H * stride + batch)
-                ratio = h / own_h
-                e = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
-                e, power, term = e * ratio * per_h, splat(1.0), splat(0.0)
-                for j in range(taylor.shape[1]):  # the kernel's series, for all eight
-                    if a == 0 and j:
-                        term *= e * (-b / j)
-                    else:
-                        term, m = splat(0.0), taylor.shape[1] - j
-                        while m:
-                            m -= 1
-                            term = term * e + taylor[edge & 1, j, np.uint64(m)]
-                    store(work, RING * size + j * WIDTH, term * power)
-                    power *= ratio
+                moved = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
+                _expand(a, b, taylor, edge & 1, moved * way / own_h, h / own_h, work)
                 while (end - i) * way >= 0:
-                    own = (known + np.int64(windows[moving, np.uint64(i)]) * way * step) & RING - 1
-                    at, series = own * size, RING * size + i - batch
-                    even, odd = load(work, at) * load_every(work, series, 0), splat(0.0)
+                    own = (known + int(windows[moving, np.uint64(i)]) * way * step) & RING - 1
+                    total, leading = _contract(work, own, i - batch)
                     out = i * sums.shape[2] + block * WIDTH
-                    store(sums, plane + out, load(sums, plane + out) + even)
-                    k = WIDTH
-                    while k + WIDTH < size:
-                        odd += load(work, at + k) * load_every(work, series + k, 0)
-                        k += WIDTH
-                        even += load(work, at + k) * load_every(work, series + k, 0)
-                        k += WIDTH
-                    odd += load(work, at + k) * load_every(work, series + k, 0)
-                    store(sums, out, load(sums, out) + (even + odd))
+                    store(sums, out, load(sums, out) + total)
+                    store(sums, plane + out, load(sums, plane + out) + leading)
                     i += way

@@ -81,7 +81,7 @@ def _moments(sample: Sample, centre: float, edges: Floats, extents: Floats, coun
         return moments[..., :count]
 
     size = max(_ROWS_AT_A_TIME, min(x.size // 16, 1 << 24))
-    return sum(run_ranges(task, x.size, size)) * (x.size / sample.total_weight)
+    return np.sum(run_ranges(task, x.size, size), axis=0) * (x.size / sample.total_weight)
 
 
 @loop

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
+from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.threads import run, run_ranges
 from fastsmooth._local.engine import Attempt, influence
 from fastsmooth._local.robust import Weighted
@@ -69,7 +69,7 @@ def interpolated_leverage(smoother: Smoother, fit: Weighted) -> Floats:
     return leverage
 
 
-def _place_between(stations: Floats, at: Floats) -> tuple[Floats, Floats]:
+def _place_between(stations: Floats, at: Floats) -> tuple[Ints, Floats]:
     """The station before each point, and the share of the way from there to the next."""
     left = np.searchsorted(stations[1:-1], at, side="right")
     return left, (at - stations[left]) / (stations[left + 1] - stations[left])

@@ -20,7 +20,7 @@ from fastsmooth._core.options import whole_number
 from fastsmooth._core.plotting import draw_fit, draw_residuals
 from fastsmooth._pickle import State
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
-from fastsmooth.dask._bands import uncertainties
+from fastsmooth.dask._bands import starts_by_leverage, uncertainties
 from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import map_chunks
@@ -63,6 +63,10 @@ class ChunkedModel(Model):
         """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
         total = self.sample.summarize(left_out_squares, self.fitted(), self.leverage())
         return total / self.sample.total_weight
+
+    def cell_starts(self) -> Floats:
+        """Where cells must start, for pooled rows to stand in for these in bands."""
+        return starts_by_leverage(self.sample, self.leverage(), self.df.max())
 
     @classmethod
     def restore(cls, sample: Sample, settings: State) -> Self:
@@ -182,13 +186,17 @@ class DaskFit(Fit):
             return np.stack([u.margins(x) for u in self._uncertainties()], -1)
 
         some = self._some_rows(self._data.y)
-        ax = draw_fit(ax, some, np.max(self.df), curves, margins if band else None, points, style)
+        ax = draw_fit(ax, some, self._rough_df(), curves, margins if band else None, points, style)
         return self._noted(ax, some) if points else ax
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
         """As `fastsmooth.Fit.plot_residuals`. Of many rows, a random share is drawn."""
         some = self._some_rows(self.residuals if self._data.many else self.residuals[:, None])
         return self._noted(draw_residuals(ax, some, some.y), some)
+
+    def _rough_df(self) -> float:
+        """What sets how finely the curve is drawn."""
+        return np.max(self.df)
 
     def _some_rows(self, values: da.Array) -> Data:
         """Enough of the data for a picture, in memory, with these values for y."""

@@ -1,10 +1,12 @@
 import dask.array as da
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from fastsmooth.dask import _local
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
 from tests.reference.local import KERNELS
 
@@ -65,6 +67,19 @@ def test_results_for_each_row_stay_lazy():
         assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-9)
     assert_allclose(fit(cut(GRID, 7), 1).compute(), expected(GRID, 1), atol=1e-9)
     assert_allclose(fit.band(GRID), expected.band(GRID), atol=1e-9)
+
+
+def test_bands_and_pictures_of_many_rows_need_no_result_for_each_row(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.random(300_000)
+    y = rng.normal(np.sin(8 * x), 0.1 + x)
+    fit = fsd.local_polynomial(*(cut(a, 100_000) for a in (x, y)), bandwidth=0.03)
+    monkeypatch.setattr(_local._ChunkedLocalModel, "_lazily", None)
+    expected, at = fs.local_polynomial(x, y, bandwidth=0.03), GRID[3:-3]
+    se = expected.se(at)
+    assert_allclose(fit.se(at), se, rtol=0.03)
+    assert (np.abs(np.subtract(fit.band(at), expected.band(at))) < 0.1 * se).all()
+    assert fit.plot(Figure().subplots()).lines
 
 
 def test_many_curves_have_their_own_bandwidths():

@@ -39,7 +39,7 @@ def needed_distance(x, centre, degree):
 
 
 def window(x, centre, degree, kernel, bandwidth=None, neighbours=None, stretch=1, cut=False):
-    """Each row's kernel weight about a point of the data's range. `cut` drops a Gaussian's tails."""
+    """Each row's kernel weight about a centre. `cut` drops a Gaussian's tails."""
     distance = np.abs(x - centre)
     needed = needed_distance(x, centre, degree)
     h = bandwidth if neighbours is None else stretch * np.sort(distance)[neighbours - 1]
