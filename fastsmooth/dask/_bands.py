@@ -4,10 +4,11 @@ Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._core.po
 What is pooled is the residuals, so that the curve's rise across a cell is not taken for noise.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from fastsmooth._core.bands import Uncertainty, Within
@@ -15,6 +16,7 @@ from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import Sample
 from fastsmooth._core.model import Model
 from fastsmooth._core.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
+from fastsmooth.dask._sample import ChunkedSample
 
 _CELLS_PER_DF = 50
 
@@ -38,27 +40,57 @@ def _rows(chunk: Sample) -> list[tuple[Floats, Floats, Floats]]:
 
 
 def _pooled(model: Any) -> Iterator[tuple[Sample, Within]]:
-    sample, df = model.sample, model.df.max()
-    if df * _CELLS_PER_DF > FEW_ROWS:
-        raise ValueError(
-            f"this fit is too rough for standard errors or bands on Dask: df is {df:.0f}, and the "
-            f"limit {FEW_ROWS // _CELLS_PER_DF}; smooth more, or fit a part of the rows in memory"
-        )
-    draw = partial(_draw, CELLS_BY_COUNT / sample.x.size, max(CELLS_BY_COUNT / df, _CELLS_PER_DF))
-    drawn = sample.summarize(draw, model.leverage())
-    cells = Cells.about(np.concatenate(drawn), sample.bounds, model.period)
-    pools = [cells.means(own) for own in sample.summarize(partial(_add, cells), model.fitted())]
-    curves = model.evaluate(pools[0][0].x, 0)
-    for k, (residuals, within) in enumerate(pools):
-        yield residuals.with_y(residuals.y + curves[:, [k]]), within
+    sample = model.sample
+    cells = Cells.about(model.cell_starts(), sample.bounds, model.period)
+    curves = model.evaluate(cells.edges, 0).T
+    for curve, sums in zip(curves, sample.summarize(partial(_add, cells, curves)), strict=True):
+        rows, within = cells.means(sums)
+        yield rows.with_y(rows.y + np.interp(rows.x, cells.edges, curve)[:, None]), within
 
 
-def _draw(per_row: float, per_df: float, chunk: Sample, leverage: Floats) -> list[Floats]:
-    """Rows at which cells start. Going by leverage too keeps the rows of a sparse tail apart."""
-    chances = per_row + per_df * leverage.max(axis=1)
+def _add(cells: Cells, curves: Floats, chunk: Sample) -> Floats:
+    x = chunk.x % cells.period if cells.period else chunk.x
+    pairs = zip(chunk.y.T, curves, strict=True)
+    return np.stack([cells.sums(x, y - np.interp(x, cells.edges, f), chunk.w) for y, f in pairs])
+
+
+def starts_by_leverage(sample: ChunkedSample, leverage: da.Array, df: float) -> Floats:
+    """Random x, for cells that share out the rows and the df. Rows of a sparse tail stay apart."""
+    _refuse_too_many(df * _CELLS_PER_DF)
+    per_df = max(CELLS_BY_COUNT / df, _CELLS_PER_DF)
+    draw = partial(_draw, CELLS_BY_COUNT / sample.x.size, per_df)
+    return np.concatenate(sample.summarize(draw, leverage))
+
+
+def starts_by_width(sample: ChunkedSample, bandwidth: float) -> Floats:
+    """Values of x, for cells that share out the rows and are far narrower than a bandwidth."""
+    thin = partial(_first_in_each, sample.bounds[0], bandwidth / _CELLS_PER_DF)
+    spaced = sample.summarize(partial(_of_x, thin), combine=thin)
+    draw = partial(_draw, CELLS_BY_COUNT / sample.x.size, 0.0)
+    return np.concatenate([spaced, *sample.summarize(draw)])
+
+
+def _draw(
+    per_row: float, per_df: float, chunk: Sample, leverage: Floats | None = None
+) -> list[Floats]:
+    chances = per_row if leverage is None else per_row + per_df * leverage.max(axis=1)
     return [chunk.x[np.random.default_rng(0).random(chunk.x.size) < chances]]
 
 
-def _add(cells: Cells, chunk: Sample, fitted: Floats) -> Floats:
-    residuals = np.ascontiguousarray((chunk.y - fitted).T)
-    return np.stack([cells.sums(chunk.x, own, chunk.w) for own in residuals])
+def _of_x(function: Callable[[Floats], Floats], chunk: Sample) -> Floats:
+    return function(chunk.x)
+
+
+def _first_in_each(low: float, width: float, *parts: Floats) -> Floats:
+    x = np.sort(np.concatenate(parts))
+    x = x[np.diff(np.floor((x - low) / width), prepend=-1) > 0]
+    _refuse_too_many(x.size)
+    return x
+
+
+def _refuse_too_many(cells: float) -> None:
+    if cells > FEW_ROWS:
+        raise ValueError(
+            f"this fit is too rough for standard errors or bands on Dask, which would need over "
+            f"{FEW_ROWS:,} cells; smooth more, or fit a part of the rows in memory"
+        )

@@ -11,6 +11,7 @@ FITS = [
     ("smoothing_spline", {"lam": 0.01}),
     ("penalized_spline", {"lam": 0.01, "n_knots": 40}),
     ("regression_spline", {"n_knots": 12}),
+    ("local_polynomial", {"bandwidth": 0.05}),
 ]
 
 

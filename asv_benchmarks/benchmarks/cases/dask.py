@@ -36,7 +36,10 @@ def curve(name, settled, **options):
         data=partial(data, 10**7),
         call=lazy,
         error=lambda values, _: float(np.abs(values - np.sin(8 * GRID)).max()),
-        peers=[Own("in memory", plain), Own("n = 1e6", lazy, data=partial(data, 10**6), at_most=13)],
+        peers=[
+            Own("in memory", plain),
+            Own("n = 1e6", lazy, data=partial(data, 10**6), at_most=13),
+        ],
     )
 
 
