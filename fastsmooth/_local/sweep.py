@@ -82,10 +82,11 @@ def _expand(a: int, b: int, taylor: In3, side: int, e: Lanes, ratio: Lanes, work
 
 @inline
 def _contract(work: Out2, state: int, target: int) -> tuple[Lanes, Lanes]:
-    """A state of the sums times the series of one of the eight targets; and the first term."""
+    """A state of the sums times the series of one of the eight targets; and the first term's size."""
     size = work.shape[1]
     at, series = state * size, RING * size + target
-    even = leading = load(work, at) * load_every(work, series, 0)
+    first = work[RING, np.uint64(target)]
+    even, leading = load(work, at) * first, load(work, at) * abs(first)
     odd, k = load(work, at + WIDTH) * load_every(work, series + WIDTH, 0), 2 * WIDTH
     while k < size:
         even += load(work, at + k) * load_every(work, series + k, 0)
@@ -106,7 +107,7 @@ def sweep(
     work: Out2,
     sums: Out3,
 ) -> None:
-    """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the first term of each series.
+    """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of each first term.
 
     `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
     """

@@ -68,6 +68,14 @@ def test_extreme_degrees_and_bandwidths(kernel, degree, bandwidth):
     check(fit, x, y, kernel=kernel, degree=degree, bandwidth=min(bandwidth, 1e99))
 
 
+def test_widened_windows_whose_edges_move_backwards():
+    rng = np.random.default_rng(0)
+    x, y = np.append(rng.normal(0, 3, 200), 400), rng.normal(size=201)
+    at, options = np.linspace(20, 190, 30), {"degree": 5, "bandwidth": 1}
+    expected = reference.smoother_matrix(x, at[::6], exact=True, **options) @ y
+    assert_allclose(fs.local_polynomial(x, y, **options)(at)[::6], expected, rtol=1e-8)
+
+
 def test_a_few_very_heavy_rows():
     (x, y), w = data("uniform"), np.ones(N)
     w[x.argsort()[[9000, 9001, 9100]]] = 1e12
