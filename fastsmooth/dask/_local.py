@@ -9,28 +9,25 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from fastsmooth._core.bands import Uncertainty
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import Sample
 from fastsmooth._core.model import Piece, by_value
 from fastsmooth._core.options import flag
-from fastsmooth._core.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
 from fastsmooth._local import factors
 from fastsmooth._local.fit import LocalPolynomialFit
 from fastsmooth._local.functions import kernel_settings, read_bandwidths
 from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.model import LocalModel, check_deriv
+from fastsmooth._local.model import check_deriv
 from fastsmooth._local.plugin import Passes, plugin_bandwidths
 from fastsmooth._local.windows import bounded
 from fastsmooth._pickle import State
-from fastsmooth.dask._bands import uncertainties
+from fastsmooth.dask._bands import starts_by_width
 from fastsmooth.dask._data import ChunkedData, read_data
 from fastsmooth.dask._fit import ChunkedModel, DaskFit
 from fastsmooth.dask._quantiles import order_statistics
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import lazy_tree, map_chunks, on_one_core, one_per_chunk
 
-_CELLS_PER_BANDWIDTH = 50
 _ON_DASK = Passes(ChunkedSample.summarize, order_statistics)
 
 
@@ -80,6 +77,9 @@ class _ChunkedLocalModel(ChunkedModel):
         per_weight = self._lazily(factors.unit_leverages, self.sample.x, 1)
         return self.sample.map(_times_weights, per_weight, width=1)
 
+    def cell_starts(self) -> Floats:
+        return starts_by_width(self.sample, self._settings["bandwidth"])
+
     def residual_df(self) -> Floats:
         return self._residual_df
 
@@ -109,32 +109,6 @@ def _total(_: Sample, values: Floats) -> float:
     return float(values.sum())
 
 
-def _pooled(model: Any) -> Iterator[Uncertainty]:
-    """Stand-ins from y itself, since the residuals that other fits pool would cost far more."""
-    sample, h = model.sample, model.settings()["bandwidth"]
-    steps = _CELLS_PER_BANDWIDTH * np.ptp(sample.bounds) / h
-    if steps > FEW_ROWS:
-        raise ValueError(
-            "for standard errors or bands on Dask, the bandwidth must be at least "
-            f"{h * steps / FEW_ROWS:.3g}; smooth more, or fit a part of the rows in memory"
-        )
-    low, high = sample.bounds
-    cells = Cells.about(np.linspace(low, high, max(int(steps), CELLS_BY_COUNT)), (low, high), 0)
-    centres = sample.summarize(_first_y)[0]
-    for sums, centre in zip(sample.summarize(partial(_add, cells, centres)), centres, strict=True):
-        rows, within = cells.means(sums, centre)
-        yield Uncertainty(LocalModel.restore(rows, model.settings()), within)
-
-
-def _first_y(chunk: Sample) -> list[Floats]:
-    return [chunk.y[0].copy()]
-
-
-def _add(cells: Cells, centres: Floats, chunk: Sample) -> Floats:
-    curves = zip(np.ascontiguousarray(chunk.y.T), centres, strict=True)
-    return np.stack([cells.sums(chunk.x, y, chunk.w, centre) for y, centre in curves])
-
-
 class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
     """A `fastsmooth.LocalPolynomialFit` whose rows stay in Dask: see `DaskFit`.
 
@@ -144,15 +118,6 @@ class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
 
     def _rough_df(self) -> float:
         return max(np.ptp(m.sample.bounds) / m.settings()["bandwidth"] for _, m in self._models())
-
-    @cached_property
-    def _stand_ins(self) -> list[Uncertainty]:
-        found: dict[int, Uncertainty] = {}
-        for columns, model in self._models():
-            few = model.sample.x.size <= FEW_ROWS
-            own = uncertainties(model, LocalModel) if few else _pooled(model)
-            found.update(zip(columns, own, strict=True))
-        return [found[column] for column in sorted(found)]
 
     def equivalent_weights(self, x_new: Any, deriv: int = 0) -> NoReturn:
         """Not offered, since the matrix has a column for each row."""
