@@ -69,18 +69,22 @@ def test_extreme_degrees_and_bandwidths(kernel, degree, bandwidth):
 
 
 def test_widened_windows_whose_edges_move_backwards():
-    rng = np.random.default_rng(0)
-    x, y = np.append(rng.normal(0, 3, 200), 400), rng.normal(size=201)
-    at, options = np.linspace(20, 190, 30), {"degree": 5, "bandwidth": 1}
-    expected = reference.smoother_matrix(x, at[::6], exact=True, **options) @ y
-    assert_allclose(fs.local_polynomial(x, y, **options)(at)[::6], expected, rtol=1e-8)
+    rng = np.random.default_rng(50)
+    x, y = rng.standard_cauchy(200), rng.normal(size=200)
+    at, options = np.linspace(x.min(), x.max(), 50), {"degree": 5, "bandwidth": 1}
+    expected = reference.smoother_matrix(x, at[1::6], exact=True, **options) @ y
+    assert_allclose(fs.local_polynomial(x, y, **options)(at)[1::6], expected, rtol=1e-8)
 
 
 def test_a_few_very_heavy_rows():
-    (x, y), w = data("uniform"), np.ones(N)
-    w[x.argsort()[[9000, 9001, 9100]]] = 1e12
-    options = {"degree": 3, "bandwidth": 0.3}
-    check(fs.local_polynomial(x, y, weights=w, **options), x, y, w=w, **options)
+    (x, y), w = data("uniform", 5000), np.ones(5000)
+    order, options = x.argsort(), {"degree": 3, "bandwidth": 0.3}
+    w[order[[2200, 2201, 2230]]], rows = 1e12, order[[1000, 2202, 3000]]
+    # QR itself is off by 1e-8 here.
+    expected = reference.smoother_matrix(x, x[rows], w=w, exact=True, **options) @ y
+    assert_allclose(
+        fs.local_polynomial(x, y, weights=w, **options).fitted[rows], expected, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(
