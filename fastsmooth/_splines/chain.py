@@ -109,20 +109,23 @@ def stiff_chain(space: Space, order: int) -> Chain:
     """
     if space.period:
         return _ring(space, order, constant_apart=order > 0)
-    q, width = space.degree + 1, _relative_width(space)
+    mesh, q = space.mesh, space.degree + 1
     free = q - order
-    scales = np.vander(width, order + 1, increasing=True)[:, :, None]
-    pieces = np.zeros((width.size, q, q))
+    scales = np.vander(mesh.step / (space.high - space.low), order + 1, increasing=True)[:, :, None]
+    pieces = np.zeros((mesh.size, q, q))
     if free:
         integrals = np.array([[1 / perm(power, order)] for power in range(order, q)])
         pieces[:, order:, :free] = space.bsplines(free - 1) * integrals * scales[:, order:]
     pieces[:, :order, free:] = np.eye(order)[::-1] * scales[:, :order]
-    # A tail's Taylor coefficients are at u = 0 already; the others go back there from u = 1.
-    inner, shift = pieces[1:-1], pascal(q)[:order]
+    # In a tail or a mirrored cell those are at u = 0 already; the others go back there from u = 1.
+    inner, shift = pieces[1 + mesh.mirrored : -1], pascal(q)[:order]
     back = shift[:, :order] * (-1.0) ** np.add.outer(range(order), range(order))
     inner[:, :order] = back @ (inner[:, :order] - shift[:, order:] @ inner[:, order:])
     links, drops = _shifts(space.first, q, free)
-    links[:, free:] = (pieces[:, :order] / scales[:, :order])[:, ::-1]
+    at_left = pieces[:, :order].copy()
+    if mesh.mirrored:
+        at_left[1] = shift @ pieces[1]
+    links[:, free:] = (at_left / scales[:, :order])[:, ::-1]
     return _chain(space, order, space.with_tails(pieces), links, drops)
 
 
@@ -148,11 +151,8 @@ def _shifts(first: Ints, s: int, moving: int) -> tuple[Floats, Ints]:
     return links[drops[np.arange(-1, first.size - 1)]], drops
 
 
-def _relative_width(space: Space) -> Floats:
-    return space.mesh.width / (space.high - space.low)
-
-
 def _chain(space: Space, order: int | None, pieces: Floats, links: Floats, drops: Ints) -> Chain:
     if order is None:
         return Chain(pieces, links, drops, np.empty((len(pieces), 0, pieces.shape[2])))
-    return Chain(pieces, links, drops, penalty_rows(pieces, _relative_width(space), order))
+    width = space.mesh.width / (space.high - space.low)
+    return Chain(pieces, links, drops, penalty_rows(pieces, width, order))

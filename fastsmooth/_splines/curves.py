@@ -40,11 +40,11 @@ class Curves:
 
     def evaluate(self, x: Floats, deriv: int = 0) -> Floats:
         """The curves or a derivative at x."""
-        return self.space.mesh.evaluate(self.derivative(deriv), x)
+        return self.space.mesh_for(deriv).evaluate(self.derivative(deriv), x)
 
     def variance(self, x: Floats, deriv: int = 0) -> Floats:
         """b(x)ᵀ(BᵀWB + λΩ)⁻¹b(x), where b is the basis or its derivative."""
-        mesh = self.space.mesh
+        mesh = self.space.mesh_for(deriv)
         return mesh.sum_of_squares(mesh.derivative(self.roots, deriv), x)
 
     def take(self, k: int) -> "Curves":
@@ -56,7 +56,7 @@ class Curves:
 
     def leverage(self, sample: Sample) -> Floats:
         """The leverage of rows that were part of the fit, as a column."""
-        leverage = self.space.row_mesh.sum_of_squares(self.roots, sample.x)
+        leverage = self.space.mesh.sum_of_squares(self.roots, sample.x)
         if sample.w.size:
             leverage *= sample.w
         leverage[leverage > 1 - self.slack] = 1

@@ -40,7 +40,7 @@ class Design(NamedTuple):
         columns, pieces = space.basis(intercept)
         pieces = pad(space.mesh.derivative(pieces, deriv))
         size = space.size - (not intercept)
-        return cls(space.mesh, columns, pieces, size, 0.0 if deriv else _ROUNDING)
+        return cls(space.mesh_for(deriv), columns, pieces, size, 0.0 if deriv else _ROUNDING)
 
 
 def sparse_design(designs: Sequence[Design], variables: Sequence[Any]) -> Any:

@@ -72,7 +72,7 @@ class KnotFit(Fit):
                 )
         pieces = self._gather(lambda _, model: _curves(model).derivative(0))
         space = _curves(next(self._models())[1]).space
-        return to_ppoly(space, pieces if self._data.many else pieces[..., 0])
+        return to_ppoly(space, pieces, self._data.many)
 
     def _per_function(self, result: Callable[[Curves], Floats]) -> Floats:
         each = [(columns, result(_curves(model))) for columns, model in self._models()]

@@ -1,7 +1,7 @@
 """Knots as cells, and functions as one polynomial in each cell.
 
 The cells are the left tail, the intervals between distinct knots, and the right tail. In a cell a
-function is a polynomial in u = (x − left) / width. Arrays of such *pieces* have the shape
+function is a polynomial in u = (x − origin) / step. Arrays of such *pieces* have the shape
 (cell, power of u, function).
 """
 
@@ -26,15 +26,24 @@ Ruler = tuple[float, float, float, float, float]
 class Mesh:
     """The cells of a full knot vector `t`, and the way from x to its cell.
 
-    The upper bound belongs to the last interval if `closed`, and else to the right tail.
+    In an interval u runs from 0 on the left to 1 on the right. Powers of u keep their digits only
+    near 0, and a far outlier leaves the other rows of an outer interval at its inner end. So in the
+    first interval u runs leftwards, and each bound belongs to its tail, where it has u = 0. If
+    `closed`, the bounds belong to the intervals instead.
     """
 
-    def __init__(self, t: Floats, degree: int, period: float, closed: bool = True) -> None:
+    def __init__(self, t: Floats, degree: int, period: float, closed: bool = False) -> None:
         self.period = period
         self.spans, self.edges, self.left, self.width = find_cells(t, degree)
+        self.origin, self.step = self.left.copy(), self.width.copy()
+        self.mirrored = self.size > 3 and not period
+        if self.mirrored:
+            self.origin[1], self.step[1] = self.left[2], -self.width[1]
         if not closed:
             self.edges[-2] = self.left[-1]
-        self._lookup = build_lookup(self.edges, self.left)
+            if self.mirrored:
+                self.edges[1] = math.nextafter(self.left[1], math.inf)
+        self._lookup = build_lookup(self.edges, self.origin)
 
     @property
     def size(self) -> int:
@@ -43,7 +52,7 @@ class Mesh:
 
     def locate(self, x: Floats) -> tuple[Ints, Floats]:
         """The cell of each x, and its u there."""
-        return locate(self.edges, self.left, self.width, self._lookup, self.period, x)
+        return locate(self.edges, self.origin, self.step, self._lookup, self.period, x)
 
     def blocks(self, x: Floats, size: int = BLOCK) -> Iterator[tuple[slice, Ints, Floats]]:
         """Slices that cover x, each with what `locate` gives for it."""
@@ -76,7 +85,15 @@ class Mesh:
 
     def derivative(self, pieces: Floats, order: int) -> Floats:
         """The pieces of a derivative with respect to x."""
-        return differentiate(np.ascontiguousarray(pieces), self.width, order) if order else pieces
+        return differentiate(np.ascontiguousarray(pieces), self.step, order) if order else pieces
+
+    def rightwards(self, pieces: Floats) -> Floats:
+        """The pieces as polynomials in (x − left) / width."""
+        if not self.mirrored:
+            return pieces
+        turned = pieces.copy()
+        turned[1] = substitution(pieces.shape[1], np.ones(1), -np.ones(1))[0] @ pieces[1]
+        return turned
 
 
 @cache
@@ -101,7 +118,8 @@ def gauss_rule(count: int) -> tuple[Floats, Floats]:
 
 
 @cache
-def _penalty_root(size: int, order: int) -> Floats:
+def penalty_root(size: int, order: int) -> Floats:
+    """Rows L with ‖La‖² = ∫(p⁽ᵐ⁾)² over 0 ≤ u ≤ 1, for the polynomial p with the coefficients a."""
     if order >= size:
         return np.zeros((0, size))
     nodes, weights = gauss_rule(size - order)
@@ -111,7 +129,7 @@ def _penalty_root(size: int, order: int) -> Floats:
 
 def penalty_rows(pieces: Floats, width: Floats, order: int) -> Floats:
     """For each cell, rows L with ‖Lc‖² = ∫(f⁽ᵐ⁾)², where f = pieces · c. The tails count for 0."""
-    rows = _penalty_root(pieces.shape[1], order) @ pieces * (width ** (0.5 - order))[:, None, None]
+    rows = penalty_root(pieces.shape[1], order) @ pieces * (width ** (0.5 - order))[:, None, None]
     rows[0] = rows[-1] = 0
     return rows
 
@@ -147,10 +165,13 @@ def _stretch(x: float, middle: float, scale: float) -> float:
 
 
 @inline
-def _ruler(left: Floats, slots: int) -> Ruler:
-    middle, scale = left[left.size // 2], left[3 * left.size // 4] - left[left.size // 4]
-    low = _stretch(left[0], middle, scale)
-    return middle, scale, low, slots / (_stretch(left[-1], middle, scale) - low), slots - 1.0
+def _ruler(origin: Floats, slots: int) -> Ruler:
+    middle, scale = (
+        origin[origin.size // 2],
+        origin[3 * origin.size // 4] - origin[origin.size // 4],
+    )
+    low = _stretch(origin[0], middle, scale)
+    return middle, scale, low, slots / (_stretch(origin[-1], middle, scale) - low), slots - 1.0
 
 
 @inline
@@ -160,48 +181,48 @@ def _slot(x: float, ruler: Ruler) -> np.uint64:
 
 
 @loop
-def build_lookup(edges: In, left: In) -> Ints:
-    """The lowest cell in each of some slots of x; then the first step of a search there."""
-    slots = _SLOTS_PER_CELL * left.size + _FEWEST_SLOTS
-    ruler, lookup = _ruler(left, slots), np.empty(slots + 1, np.int64)
-    slot, step = 0, 1
-    for cell in range(left.size):
-        stop = np.int64(_slot(edges[cell + 1], ruler)) + 1 if cell + 1 < left.size else slots
+def build_lookup(edges: In, origin: In) -> Ints:
+    """The lowest cell in each of some slots of x; then the first stride of a search there."""
+    slots = _SLOTS_PER_CELL * origin.size + _FEWEST_SLOTS
+    ruler, lookup = _ruler(origin, slots), np.empty(slots + 1, np.int64)
+    slot, stride = 0, 1
+    for cell in range(origin.size):
+        stop = np.int64(_slot(edges[cell + 1], ruler)) + 1 if cell + 1 < origin.size else slots
         while slot < stop:
             lookup[slot] = cell
             slot += 1
-        while cell + 1 < left.size and 2 * step <= cell + 1 - lookup[slot - 1]:
-            step *= 2
-    lookup[slots] = step
+        while cell + 1 < origin.size and 2 * stride <= cell + 1 - lookup[slot - 1]:
+            stride *= 2
+    lookup[slots] = stride
     return lookup
 
 
 @loop
 def locate(
-    edges: In, left: In, width: In, lookup: IntsIn, period: float, x: In
+    edges: In, origin: In, step: In, lookup: IntsIn, period: float, x: In
 ) -> tuple[Ints, Floats]:
     """The cell of each x and its u there. A period of 0 stands for none."""
     cells, u = np.empty(x.size, np.int64), np.empty(x.size)
-    low, ruler = left[0], _ruler(left, lookup.size - 1)
+    low, ruler = origin[0], _ruler(origin, lookup.size - 1)
     # Unsigned indices spare Numba's test for negative ones.
-    first_step, end = np.uint64(lookup[-1]), np.uint64(left.size)
+    first_stride, end = np.uint64(lookup[-1]), np.uint64(origin.size)
     for i in range(x.size):
         point = x[i]
         if period:
             point -= period * np.floor((point - low) / period)
         cell = np.uint64(lookup[_slot(point, ruler)])
         # Every x takes as many steps as the fullest slot needs, so no branch is mispredicted.
-        step = first_step
-        while step:
-            ahead = cell + step
-            cell += step * np.uint64(point >= edges[ahead if ahead < end else end])
-            step >>= np.uint64(1)
-        cells[i], u[i] = cell, (point - left[cell]) / width[cell]
+        stride = first_stride
+        while stride:
+            ahead = cell + stride
+            cell += stride * np.uint64(point >= edges[ahead if ahead < end else end])
+            stride >>= np.uint64(1)
+        cells[i], u[i] = cell, (point - origin[cell]) / step[cell]
     return cells, u
 
 
 @loop
-def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, pieces: Out3) -> None:
+def bspline_pieces(t: In, spans: IntsIn, origin: In, step: In, pieces: Out3) -> None:
     """Fill zeroed pieces with each cell's B-splines, by Cox–de Boor's recurrence on polynomials."""
     for c in range(spans.size):
         pieces[c, 0, 0] = 1
@@ -211,14 +232,14 @@ def bspline_pieces(t: In, spans: IntsIn, left: In, width: In, pieces: Out3) -> N
                 for f in range(k):
                     start, stop = t[spans[c] + f + 1 - k], t[spans[c] + f + 1]
                     same = pieces[c, power, f] / (stop - start)
-                    raised = pieces[c, power - 1, f] * (width[c] / (stop - start)) if power else 0.0
-                    pieces[c, power, f] = rising + (stop - left[c]) * same - raised
-                    rising = (left[c] - start) * same + raised
+                    raised = pieces[c, power - 1, f] * (step[c] / (stop - start)) if power else 0.0
+                    pieces[c, power, f] = rising + (stop - origin[c]) * same - raised
+                    rising = (origin[c] - start) * same + raised
                 pieces[c, power, k] = rising
 
 
 @loop
-def differentiate(pieces: In3, width: In, order: int) -> Floats:
+def differentiate(pieces: In3, step: In, order: int) -> Floats:
     """The pieces of a derivative with respect to x, with fewer powers."""
     count, size, m = pieces.shape
     result = np.zeros((count, max(size - order, 1), m))
@@ -226,7 +247,7 @@ def differentiate(pieces: In3, width: In, order: int) -> Floats:
         for power in range(order, size):
             factor = 1.0
             for k in range(order):
-                factor *= (power - k) / width[c]
+                factor *= (power - k) / step[c]
             for j in range(m):
                 result[c, power - order, j] = factor * pieces[c, power, j]
     return result

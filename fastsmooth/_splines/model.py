@@ -13,7 +13,7 @@ from fastsmooth._core.model import Model
 from fastsmooth._pickle import State
 from fastsmooth._splines.curves import Curves, solve_curves
 from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.sandwich import piece_covariance, variance_at
+from fastsmooth._splines.sandwich import sandwich_roots
 from fastsmooth._splines.shapes import constrain
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.system import System, systems_of
@@ -91,8 +91,8 @@ class SplineModel(SolvedModel):
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
         (summary,) = Rows(replace(sample, w=np.ascontiguousarray(weights))).summaries([space])
-        covariance = piece_covariance(*self._recursion, summary.r)
-        return variance_at(space.mesh, covariance, x, deriv)
+        mesh, roots = space.mesh_for(deriv), sandwich_roots(*self._recursion, summary.r)
+        return mesh.sum_of_squares(mesh.derivative(roots, deriv), x)
 
     def less_biased(self) -> Model:
         """A smaller λ, or without a penalty, more knots."""
@@ -123,7 +123,7 @@ class SplineModel(SolvedModel):
         counts = np.bincount(cells, minlength=mesh.size)
         w = self.sample.w if self.sample.w.size else np.ones(u.size)
         totals = np.where(counts, np.bincount(cells, w, mesh.size), 1)
-        means = mesh.left + mesh.width * np.bincount(cells, w * u, mesh.size) / totals
+        means = mesh.origin + mesh.step * np.bincount(cells, w * u, mesh.size) / totals
         roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
         added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))

@@ -7,13 +7,13 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
-from fastsmooth._core.model import Model, Problem, by_value
+from fastsmooth._core.model import Model, by_value
 from fastsmooth._core.search import Scores
 from fastsmooth._core.threads import run
 from fastsmooth._splines.knots import KnotOptions
 from fastsmooth._splines.model import Build, solve
 from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.scoring import Trial, score_trials
+from fastsmooth._splines.scoring import RefereedProblem, Trial, score_trials
 from fastsmooth._splines.shapes import check_space
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.system import System, lowered_system, systems_of
@@ -33,7 +33,7 @@ class PenaltyOptions:
     build: Build
 
 
-class PenalizedProblem(Problem):
+class PenalizedProblem(RefereedProblem):
     """λ for some rows on one space."""
 
     batch = WIDTH
@@ -41,27 +41,28 @@ class PenalizedProblem(Problem):
 
     def __init__(self, rows: Rows, space: Space, options: PenaltyOptions) -> None:
         check_space(space, options.shapes)
-        self.rows, self.options = rows, options
+        self.rows, self.options, self.criterion = rows, options, options.criterion
         self.system = _determined(rows, systems_of(rows, [space], options.order)[0])
 
     def scan(self) -> Floats:
+        self._searching = True
         return self.system.scan()
 
     def score(self, values: Floats) -> Scores:
         system, m = self.system, self.rows.sample.y.shape[1]
-        scores = np.full((2, len(values), m), np.nan)
+        scores = np.full((4, len(values), m), np.nan)
         alike = values.shape[1] == 1
 
         def score(columns: Ints) -> None:
             # Curves that ask for the same λ share their rotations.
             groups = [columns] if alike else list(columns[:, None])
             trials = [Trial(system, values[:, 0 if alike else j[0]], j) for j in groups]
-            each = score_trials(self.rows, self.options.criterion, trials)
+            each = score_trials(self.rows, self.criterion, trials)
             scores[..., columns] = np.concatenate(each, axis=2)
 
         asked = np.flatnonzero(np.broadcast_to(~np.isnan(values[0]), m))
         run(score, system.blocks(asked), parallel=alike)
-        return Scores(*scores)
+        return self._scores(system.space, scores)
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.model import Model, Problem, by_value
+from fastsmooth._core.model import Model, by_value
 from fastsmooth._core.search import Scores
 from fastsmooth._splines.curves import solve_curves
 from fastsmooth._splines.knots import KnotOptions
 from fastsmooth._splines.model import Build, Solved
 from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.scoring import Trial, score_trials
+from fastsmooth._splines.scoring import RefereedProblem, Trial, score_trials
 from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv")
@@ -23,7 +23,7 @@ _GROWTH = 1.25
 
 
 @dataclass
-class RegressionProblem(Problem):
+class RegressionProblem(RefereedProblem):
     """The number of knots for some rows. With given knots, the value is ignored."""
 
     rows: Rows
@@ -37,7 +37,7 @@ class RegressionProblem(Problem):
         self._systems: dict[float, System] = {}
 
     def scan(self) -> Floats:
-        n = self.rows.sample.x.size
+        n, self._searching = self.rows.sample.x.size, True
         most = min(n // 4, 2 * math.isqrt(n), _MOST_SCANNED_KNOTS)
         counts = list(range(min(max(most, min(n - 3, 4), 0), _ALL_COUNTS_UP_TO) + 1))
         while (following := math.ceil(counts[-1] * _GROWTH)) <= most and following > counts[-1]:
@@ -46,18 +46,15 @@ class RegressionProblem(Problem):
 
     def score(self, values: Floats) -> Scores:
         systems = self._systems_for(values[:, 0].tolist())
-        scores = self._score(systems, self.criterion)
-        # One far outlier in x can have a leverage of 1 under every candidate.
-        return self._score(systems, "gcv") if np.isinf(scores.score).all() else scores
-
-    def _score(self, systems: list[System], criterion: str) -> Scores:
         finest = max(systems, key=lambda system: system.space.size)
-        blocks = finest.blocks(np.arange(self.rows.sample.y.shape[1]))
-        each = [
-            score_trials(self.rows, criterion, [Trial(s, np.zeros(1), block) for s in systems])
-            for block in blocks
-        ]
-        return Scores(*np.concatenate([np.concatenate(block, axis=1) for block in each], axis=2))
+        tables = []
+        for block in finest.blocks(np.arange(self.rows.sample.y.shape[1])):
+            trials = [Trial(system, np.zeros(1), block) for system in systems]
+            tables.append(np.concatenate(score_trials(self.rows, self.criterion, trials), axis=1))
+        table = np.concatenate(tables, axis=2)
+        # A row that stands alone can have a leverage of 1 under every candidate.
+        table[0] = np.where(np.isinf(table[0]).all(axis=0), table[2], table[0])
+        return self._scores(finest.space, table)
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         for count, columns in by_value(values, self.rows.sample.y.shape[1]):

@@ -33,7 +33,7 @@ class Rows:
 
     def summaries(self, spaces: Sequence[Space]) -> list[Summary]:
         """The rows' summary on each space."""
-        return self.totals([partial(summarise, s.row_mesh, s.degree + 1) for s in spaces])
+        return self.totals([partial(summarise, s.mesh, s.degree + 1) for s in spaces])
 
     def order_statistics(self, ranks: Ints) -> Floats:
         """``np.sort(x)[ranks]``."""

@@ -5,16 +5,25 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.model import ratio
+from fastsmooth._core.model import Problem, ratio
 from fastsmooth._core.search import Scores
+from fastsmooth._splines.mesh import penalty_root
 from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.space import Space
 from fastsmooth._splines.summary import press
 from fastsmooth._splines.system import System
 
 _MOST_LOST = 0.01
-_NEEDS = {"loocv": ("curves", "roots"), "gcv": ("rss",), "reml": ("objective", "pivots")}
+_NEEDS = {"loocv": "curves", "gcv": "df", "reml": "objective"}
+_DECISIVE = 12.0
+"""A gain in twice the log likelihood that chance gives about once in a thousand times."""
+_WILD = 1e3
+"""A variance of the curve, over that of one row."""
+_FAR = 20
+"""The range of x over its interquartile range."""
 
 
 class Trial(NamedTuple):
@@ -41,31 +50,96 @@ def _left_out(squares: Floats, lost: Floats, lams: Floats, n: int) -> Floats:
     return np.where(usable[:, None] & ~np.isnan(squares), gcv(squares, lost, n), np.inf)
 
 
-def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Scores]:
-    """Each trial's scores and df, of shape (values of λ, columns). Undetermined fits score inf."""
+def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Floats]:
+    """Each trial's scores, df, GCV scores and looseness, of shape (4, values of λ, columns).
+
+    Undetermined fits score inf. Looseness is the highest variance of the curve, averaged over an
+    interval, over that of one row.
+    """
     n, weight = rows.sample.x.size, rows.sample.total_weight
-    results, passes = [], {}
+    tables, roundings, passes = [], [], {}
     for k, (system, lams, columns) in enumerate(trials):
         summary = system.summary.take(columns)
-        checked = ("roots", "pivots") if system.order is None else ()
-        df, *found = system.solve(lams, summary, "df", *_NEEDS[criterion], *checked)
-        totals = np.full((lams.size, columns.size), np.inf)
-        if checked and not system.determines(found[-2][0], found[-1][0]):
+        fields = "df", "rss", "roots", "pivots", _NEEDS[criterion]
+        df, rss, roots, pivots, needed = system.solve(lams, summary, *fields)
+        table = np.full((4, lams.size, columns.size), np.inf)
+        tables.append(table)
+        roundings.append(summary.rounding)
+        if system.order is None:
             df[:] = system.space.size
-        elif criterion == "loocv":
-            mesh = system.space.row_mesh
-            passes[k] = partial(press, mesh, found[0], summary.centre, found[1], columns)
-        elif criterion == "gcv":
-            totals = gcv(found[0], df, n)
-        else:
-            growth = system.log_det(lams, found[1]) / max(n - system.free, 1)
-            totals = found[0] * np.exp(np.minimum(growth, 100))[:, None]
-        df = (np.rint(df) if checked else df)[:, None].repeat(columns.size, axis=1)
-        results.append((totals, df, summary.rounding))
+        table[1] = df[:, None]
+        if system.order is None and not system.determines(roots[0], pivots[0]):
+            continue
+        table[0] = table[2] = gcv(rss, df, n)
+        table[3] = _looseness(roots)[:, None] * (weight / n)
+        if criterion == "loocv":
+            passes[k] = partial(press, system.space.mesh, needed, summary.centre, roots, columns)
+        elif criterion == "reml":
+            growth = system.log_det(lams, pivots) / max(n - system.free, 1)
+            table[0] = needed * np.exp(np.minimum(growth, 100))[:, None]
     for k, totals in zip(passes, rows.totals(list(passes.values())), strict=True):
-        results[k][0][:] = _left_out(totals[:, :-1], totals[:, -1], trials[k].lams, n)
-    # Scores at the level of rounding tie at 0, so that the smoothest such fit is taken.
-    return [
-        Scores(np.where(totals <= weight * rounding, 0, totals / weight), df)
-        for totals, df, rounding in results
-    ]
+        tables[k][0] = _left_out(totals[:, :-1], totals[:, -1], trials[k].lams, n)
+    for table, rounding in zip(tables, roundings, strict=True):
+        # Scores at the level of rounding tie at 0, so that the smoothest such fit is taken.
+        table[::2] = np.where(table[::2] <= weight * rounding, 0, table[::2] / weight)
+    return tables
+
+
+def _looseness(roots: Floats) -> Floats:
+    at_nodes = penalty_root(roots.shape[2], 0) @ roots[:, 1:-1]
+    return np.einsum("kcpj,kcpj->kc", at_nodes, at_nodes).max(axis=1)
+
+
+class Referee:
+    """Keeps an automatic search from two accidents, judging by the table of its scan.
+
+    Far outliers in x have leave-one-out errors that swamp all others; GCV then scores instead. And
+    noise within tight clumps of x can favour a curve that swings wildly between them; such a curve
+    has to win decisively.
+    """
+
+    def __init__(self, n: int, criterion: str, space: Space, table: Floats) -> None:
+        self._n = n
+        score, df, gcvs, looseness = table
+        each = np.arange(score.shape[1])
+        gcvs = np.where(df > n / 2, np.inf, gcvs)  # it is erratic near interpolation
+        best, winner = gcvs.argmin(axis=0), score.argmin(axis=0)
+        self._swamped = np.zeros(each.size, bool)
+        if criterion == "loocv" and _has_far_outliers(space):
+            self._swamped = self._beats(gcvs[best, each], df[best, each], table[2, winner, each])
+        self._to_beat = np.where(looseness < _WILD, self._criterion(table), np.inf).min(axis=0)
+
+    def __call__(self, table: Floats) -> Scores:
+        score, (_, df, _, looseness) = self._criterion(table), table
+        lucky = (looseness >= _WILD) & (score < self._to_beat)
+        if lucky.any():
+            score[lucky & ~self._beats(score, df, self._to_beat)] = np.inf
+        return Scores(score, df)
+
+    def _criterion(self, table: Floats) -> Floats:
+        score, df, gcvs, _ = table
+        return np.where(self._swamped, np.where(df > 0.8 * self._n, np.inf, gcvs), score)
+
+    def _beats(self, score: Floats, df: Floats, other: Floats) -> NDArray[np.bool_]:
+        return score < other * np.exp(-_DECISIVE / np.maximum(self._n - df, 1))
+
+
+class RefereedProblem(Problem):
+    """A problem whose search over all values, which starts with `scan`, has a `Referee`."""
+
+    rows: Rows
+    criterion: str
+    _searching = False
+    _referee: Referee | None = None
+
+    def _scores(self, finest: Space, table: Floats) -> Scores:
+        if not self._searching:
+            return Scores(table[0], table[1])
+        if self._referee is None:
+            self._referee = Referee(self.rows.sample.x.size, self.criterion, finest, table)
+        return self._referee(table)
+
+
+def _has_far_outliers(space: Space) -> bool:
+    knots, quarter = space.knots, space.knots.size // 4
+    return knots.size > 1 and space.high - space.low > _FAR * (knots[~quarter] - knots[quarter])

@@ -54,13 +54,11 @@ class Space:
         """The cells."""
         return Mesh(self.t, self.degree, self.period)
 
-    @cached_property
-    def row_mesh(self) -> Mesh:
-        """The cells for the fitted rows, with a row on the upper bound in the right tail.
-
-        There it has u = 0. At u = 1 the huge terms of a wide last interval would have to cancel.
-        """
-        return Mesh(self.t, self.degree, self.period, closed=False)
+    def mesh_for(self, deriv: int) -> Mesh:
+        """The cells on which to evaluate a derivative. On a bound, it is that from within."""
+        if deriv > 1 and self.ends in ("linear", "natural"):
+            return Mesh(self.t, self.degree, self.period, closed=True)
+        return self.mesh
 
     @cached_property
     def first(self) -> Ints:
@@ -71,7 +69,7 @@ class Space:
         """The pieces of the B-splines on these knots, of the space's degree or a lower one."""
         mesh = self.mesh
         pieces = np.zeros((mesh.size, degree + 1, degree + 1))
-        bspline_pieces(self.t, mesh.spans, mesh.left, mesh.width, pieces)
+        bspline_pieces(self.t, mesh.spans, mesh.origin, mesh.step, pieces)
         return pieces
 
     def with_tails(self, pieces: Floats) -> Floats:
@@ -139,7 +137,7 @@ class Space:
         symmetric = np.zeros((count, d + 1))
         symmetric[:, 0] = 1
         for k in range(1, d + 1):
-            u = (t[numbers + k] - mesh.left[cells]) / mesh.width[cells]
+            u = (t[numbers + k] - mesh.origin[cells]) / mesh.step[cells]
             symmetric[:, 1:] += u[:, None] * symmetric[:, :-1]
         return np.einsum("ik,ikj->ij", symmetric / pascal(d + 1)[:, d], pieces[cells])
 
@@ -148,13 +146,13 @@ class Space:
         return self.degree - (np.arange(self.knots.size) - np.searchsorted(self.knots, self.knots))
 
 
-def to_ppoly(space: Space, pieces: Floats) -> Any:
-    """A `PPoly` of pieces, whose last axis may be missing."""
+def to_ppoly(space: Space, pieces: Floats, many: bool) -> Any:
+    """A `PPoly` of the pieces of many functions, or of the only one."""
     from scipy.interpolate import PPoly
 
     mesh, q = space.mesh, pieces.shape[1]
-    scales = np.vander(mesh.width, q, increasing=True)
-    taylor = np.moveaxis((pieces.T / scales.T).T, 1, 0)
+    taylor = mesh.rightwards(pieces) / np.vander(mesh.width, q, increasing=True)[:, :, None]
+    taylor = np.moveaxis(taylor if many else taylor[..., 0], 1, 0)
     if space.period:
         return PPoly(taylor[::-1, 1:-1], mesh.left[1:], extrapolate="periodic")
     if space.ends == "polynomial":
@@ -170,8 +168,9 @@ def to_ppoly(space: Space, pieces: Floats) -> Any:
 def truncated_power_coefficients(space: Space, pieces: Floats) -> Floats:
     """The first interval's polynomial in powers of x, then the jump that each knot brings."""
     mesh, q = space.mesh, pieces.shape[1]
-    about_zero = substitution(q, -mesh.left[1:2] / mesh.width[1], 1 / mesh.width[1:2])[0]
+    about_zero = substitution(q, -mesh.origin[1:2] / mesh.step[1], 1 / mesh.step[1:2])[0]
+    plain, pieces = about_zero @ pieces[1], mesh.rightwards(pieces)
     cells, powers = np.searchsorted(mesh.left[1:-1], space.knots) + 1, space.truncated_powers()
     after = pieces[cells, powers] / (mesh.width[cells] ** powers)[:, None]
     before = (pascal(q) @ pieces)[cells - 1, powers] / (mesh.width[cells - 1] ** powers)[:, None]
-    return np.vstack((about_zero @ pieces[1], after - before))
+    return np.vstack((plain, after - before))

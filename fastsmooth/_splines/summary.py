@@ -104,8 +104,8 @@ class Summary:
         q = self.r.shape[1]
         starts = np.append(np.searchsorted(fine.edges[:-1], coarse.edges[:-1]), fine.size)
         parent = np.repeat(np.arange(coarse.size), np.diff(starts))
-        left, width = coarse.left[parent], coarse.width[parent]
-        rows = self.r @ substitution(q, (fine.left - left) / width, fine.width / width)
+        origin, step = coarse.origin[parent], coarse.step[parent]
+        rows = self.r @ substitution(q, (fine.origin - origin) / step, fine.step / step)
         total = Summary.empty(coarse.size, q, self.centre, self.count)
         total.scatter[:] = self.scatter
         total._absorb(rows, self.z, starts)

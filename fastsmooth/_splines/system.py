@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
@@ -23,7 +24,7 @@ _ALWAYS_SAFE, _LAST_SCANNED, _CEILING = 1e-19, 10, 1e60
 _MOST_SCANNED = 12 * WIDTH
 _CURVES_AT_ONCE, _CELLS_AT_ONCE = 64, 1 << 13
 _LARGEST_VARIANCE = 1e21
-"""Of a cell's polynomial, times the cell's weight. Rounding errors grow as its square root."""
+"""Of the terms of a cell's polynomial at its rows. Rounding errors grow as its square root."""
 
 
 class System:
@@ -147,9 +148,7 @@ class System:
         """Whether the data pin down the fit with these roots and pivots, to some digits."""
         if np.count_nonzero(pivots) < self.space.size:
             return False
-        with np.errstate(over="ignore", invalid="ignore"):
-            variance = np.einsum("cpj,cpj->c", roots, roots) * self.summary.mass
-        return bool(variance.max() < _LARGEST_VARIANCE)
+        return bool(self._keeps_digits(roots))
 
     def loosest_interval(self) -> tuple[float, float]:
         """The ends of the stretch of x where the data say least about an unpenalised spline."""
@@ -164,6 +163,12 @@ class System:
         while last < mesh.size - 2 and not mass[last + 1]:
             last += 1
         return mesh.left[first], mesh.left[last + 1]
+
+    def _keeps_digits(self, roots: Floats) -> NDArray[np.bool_]:
+        """A wide gap makes the variance huge, which harms only if it has to cancel at the rows."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = ((np.abs(self.summary.r) @ np.abs(roots)) ** 2).sum(axis=(-2, -1))
+        return terms.max(axis=-1) < _LARGEST_VARIANCE
 
     @cached_property
     def _one_curve(self) -> Summary:
@@ -204,10 +209,7 @@ class System:
             return 0.0
         lams = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
         roots, df = self._solve(lams, self._one_curve, "roots", "df")
-        # Wide gaps make the variance huge, which does harm only if it has to cancel at the rows.
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = ((np.abs(self.summary.r) @ np.abs(roots)) ** 2).sum(axis=(2, 3)).max(axis=1)
-        last = max(int(np.logical_and.accumulate(terms < _LARGEST_VARIANCE).sum()) - 1, 0)
+        last = max(int(np.logical_and.accumulate(self._keeps_digits(roots)).sum()) - 1, 0)
         # Once df has reached its limit, a smaller λ only adds rounding error.
         arrived = (lams <= _NEGLIGIBLE * self._onset) & (np.abs(df - np.rint(df[last])) < 1e-10)
         return float(lams[min(int(arrived.argmax()), last) if arrived.any() else last])

@@ -53,3 +53,17 @@ def test_coverage_under_unequal_noise(function):
         assert 0.92 < half.mean() < 0.98
     assert np.mean(whole) >= 0.9
     assert np.mean(widths) < 1.5
+
+
+@pytest.mark.parametrize("jitter", [1e-4, 1e-6, 1e-9])
+@pytest.mark.parametrize("lam", [None, 1e-20, 1e-10])
+def test_variances_keep_their_digits_in_tight_clumps(jitter, lam):
+    rng = np.random.default_rng(0)
+    x, (y, noise) = np.arange(90) % 5 + jitter * rng.normal(size=90), rng.random((2, 90))
+    if lam is None:
+        fit = fs.regression_spline(x, y, n_knots=4)
+    else:
+        fit = fs.penalized_spline(x, y, n_knots=12, lam=lam)
+    expected = reference.fit(reference.Splines(fit.knots, (x.min(), x.max())), x, y, None, lam)
+    ((_, model),) = fit._models()
+    assert_allclose(model.variance(x, 0, noise), expected.smoother(x) ** 2 @ noise, 1e-14 / jitter)
