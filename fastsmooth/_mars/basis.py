@@ -14,7 +14,7 @@ from fastsmooth._mars.scores import DEPENDENT
 Row = tuple[int, int, float, int]
 """A term, as `passes` lays it out."""
 
-_RANGE_VALUES = 1 << 19
+_RANGE_VALUES = 1 << 20
 _BLOCK_VALUES = 1 << 17
 
 
@@ -100,7 +100,10 @@ class Basis:
             inner_products(columns, self._rows[:size], start * WIDTH, stop * WIDTH, out)
             return out
 
-        parts = run_ranges(products, columns.shape[1] // WIDTH, _RANGE_VALUES // size // WIDTH)
+        vectors = columns.shape[1] // WIDTH
+        work = vectors * WIDTH * size
+        ranges = 1 if work < _RANGE_VALUES // 4 else 2 * -(-work // (2 * _RANGE_VALUES))  # even
+        parts = run_ranges(products, vectors, -(-vectors // ranges))
         return sum(parts[1:], parts[0])
 
     def add(self, new: list[Row], room: int) -> float:

@@ -230,7 +230,9 @@ def _total(values: In) -> float:
 
 @inline
 def _cell(value: float, low: float, density: float, cells: int) -> int:
-    return int(min(max((value - low) * density, 0.0), cells - 1.0))
+    place = (value - low) * density
+    place = place if place > 0 else 0.0
+    return int(np.int32(place if place < cells - 1 else cells - 1.0))  # 32 bits, to vectorise
 
 
 @loop
@@ -263,11 +265,14 @@ def _order_pages(columns: In2, layout: IntTable, edges: In, order: Offsets, stop
                     above = values[i] >= edges[np.uint64(middle)]
                     at, last = (middle if above else at), (last if above else middle - 1)
                 bins[i] = at
-                places[bins[i]] += 1
+                places[np.uint64(at)] += 1
             total = 0
             for b in range(first, stop):
                 places[b], total = total, total + places[b]
                 stops[page, b] = total
+            rows = order[j, page * PAGE :]
             for i in range(values.size):
-                order[j, np.uint64(page * PAGE + places[bins[i]])] = i
-                places[bins[i]] += 1
+                own = bins[i]
+                place = places[own]
+                places[own] = place + 1
+                rows[place] = i

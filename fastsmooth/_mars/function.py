@@ -56,7 +56,8 @@ def mars(
         The forward pass stops when the best step would raise R² by less. By default it stops when
         the best step is no better than noise would give.
     penalty : float, optional
-        GCV counts M + penalty·(M − 1)/2 parameters for M terms.
+        GCV counts M + penalty·(M − 1)/2 parameters for M terms. The default is 2, or 3 with
+        interactions.
     min_span, end_span : int, optional
         Among the rows where a term's parent is not zero, knots are tried `min_span` rows apart
         and have at least `end_span` rows on either side. The defaults grow slowly with n and p.
@@ -71,6 +72,12 @@ def mars(
     -------
     MARSFit
         Call it to predict, and print it to see the equation.
+
+    Notes
+    -----
+    Unless `threshold`, `min_span` or `end_span` is given, the search is cautious: a knot has to
+    beat a plain line by more than noise, and an interaction may not rest on a single row. Beyond
+    2,048 rows, knots are shortlisted by quantile bins and then placed on the best value nearby.
 
     References
     ----------
