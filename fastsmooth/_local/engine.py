@@ -19,9 +19,8 @@ WORST_CONDITION = 1e6
 ATTEMPTS = ((1 << 62, False), (1 << 12, True), (1 << 8, True), (16, True), (1, False), (1, True))
 """The most targets in a group, and whether to choose nodes. The last is as accurate as QR."""
 
-_FIRST_ALONE = 4
-
-_FEW_PAIRS = 20_000
+_FIRST_ALONE = 4  # the first attempt without groups
+_FEW_PAIRS = 20_000  # of target and point, below which groups save less than an attempt costs
 
 
 class Attempt:
@@ -39,10 +38,8 @@ class Attempt:
         self.sums = self._sweep(points, kernel)
 
     def _sweep(self, points: Points, kernel: Kernel) -> Floats:
-        lanes, taylor = (
-            layout(self.size - 1, points.values.shape[1] - 1).lanes,
-            taylor_table(kernel),
-        )
+        lanes = layout(self.size - 1, points.values.shape[1] - 1).lanes
+        taylor = taylor_table(kernel)
         sums = aligned(2, self.windows.shape[1], len(lanes) * WIDTH)
         sums.fill(0)
         work = aligned(RING + 1, taylor.shape[1] * WIDTH)

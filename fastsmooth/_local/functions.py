@@ -216,7 +216,7 @@ def lowess(
 def kernel_settings(kernel: str, degree: int) -> State:
     """Check the kernel and the degree."""
     return {
-        "kernel": one_of(kernel, "kernel", KERNELS),
+        "kernel": str(one_of(kernel, "kernel", KERNELS)),
         "degree": whole_number(degree, "degree", high=MAX_DEGREE),
     }
 

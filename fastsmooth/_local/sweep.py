@@ -110,6 +110,7 @@ def sweep(
     """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of each first term.
 
     `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
+    This is one long function because each helper adds a tenth of a second to the first call.
     """
     keep_small()
     x, values, extents, n, count = points
@@ -143,9 +144,11 @@ def sweep(
                 step = 1
                 if (windows[moving, end] - reached) * way >= RING:
                     end, step = i, 0
+                # The state at a cut is numbered known + cut · way.
                 cut, known = int(windows[moving, end]), state - reached * way * step
                 start, stop, reached = min(reached, cut), max(reached, cut), cut
-                mirror = start + stop - 1 if step and way < 0 else -1
+                mirror = start + stop - 1 if step and way < 0 else -1  # to run leftwards
+                # Add the new points: sʲ times each product, to the next state of the ring.
                 while start < stop:
                     low, high, base, start = next_stretch(
                         extents, n, count, start, stop, centre + shift, widest, windows, i, degree
@@ -154,7 +157,7 @@ def sweep(
                         row = j if mirror < 0 else mirror - j
                         own_x, w = x[np.uint64(row)], values[np.uint64(row), 0]
                         s = (shift - (base - centre + own_x)) * per_h
-                        if columns > 2:
+                        if columns > 2:  # a lane for each curve, or one curve in every lane
                             product = load(values, row * columns + curve)
                         else:
                             product = load_every(values, (row + 1) * columns - 1, 0)
@@ -174,6 +177,7 @@ def sweep(
                             at += WIDTH
                             store(work, after + at, load(work, before + at) + product * s)
                             product, at = product * (s * s), at + WIDTH
+                # Weigh each target's state by its own series of the kernel.
                 own_h = load(windows, H * stride + batch)
                 moved = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
                 _expand(a, b, taylor, edge & 1, moved * way / own_h, h / own_h, work)
