@@ -49,6 +49,8 @@ def unwrap(values: Any, name: str) -> tuple[NDArray[Any], bool]:
         array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; its rows must have equal lengths") from error
+    if isinstance(values, list | tuple) and array.dtype.kind == "f" and (abs(array) > 2**53).any():
+        array = np.array(values, object)  # a NaN among huge integers has rounded them
     if array.dtype.kind == "O":
         array, aware = _from_objects(array, name)
     if array.dtype.kind not in "biufmM":

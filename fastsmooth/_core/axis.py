@@ -25,11 +25,13 @@ class Axis(NamedTuple):
         """The axis of some data, and the data on it: real numbers, often not a copy."""
         array, aware = unwrap(values, name)
         axis = cls(_kind(array, aware))
-        if axis.is_dates:
+        if axis.kind != "numbers":
             ticks, per_second = _ticks(array, name)
             present = ~np.isnat(ticks)
-            first = ticks.view(np.int64).min(where=present, initial=2**63 - 1)
-            axis = cls(axis.kind, int(first) // per_second if present.any() else 0)
+            first = int(ticks.view(np.int64).min(where=present, initial=2**63 - 1))
+            # Durations keep their own zero, unless they vary only in digits that floats would lose.
+            if present.any() and (axis.is_dates or _far_from_zero(first, ticks)):
+                axis = cls(axis.kind, first // per_second)
         elif array.dtype.kind in "iu" and array.itemsize == 8 and np.ma.count(array):
             low, high = int(array.min()), int(array.max())
             if max(-low, high) > _EXACT_INTEGERS:
@@ -43,7 +45,13 @@ class Axis(NamedTuple):
 
     def positions(self, values: Any, name: str) -> Floats:
         """Points such as `x_new` or `knots` on this axis, in their shape. Often not a copy."""
-        array, aware = unwrap(values, name)
+        try:
+            array, aware = unwrap(values, name)
+        except TypeError as error:
+            if self.kind == "numbers":
+                raise
+            wanted = f"np.{'datetime64' if self.is_dates else 'timedelta64'}"
+            raise TypeError(f"{name} must hold {self.kind} as x did, such as {wanted}") from error
         kind = _kind(array, aware)
         if kind != self.kind:
             if np.ma.filled(array != array, True).all():  # empty, or all missing
@@ -109,6 +117,10 @@ class Axis(NamedTuple):
         wide = array.astype(np.uint64 if array.dtype.kind == "u" else np.int64, copy=False)
         high, low = divmod(self.origin, 2**32)
         return ((wide >> 32) - float(high)) * 2.0**32 + ((wide & (2**32 - 1)) - float(low))
+
+
+def _far_from_zero(first: int, ticks: NDArray[Any]) -> bool:
+    return abs(first) > 1e6 * (int(ticks.view(np.int64).max()) - first)  # NaT is the least integer
 
 
 def _kind(array: NDArray[Any], aware: bool) -> str:

@@ -11,6 +11,8 @@ from fastsmooth._core.sorting import Sorted, sort_sample, take_rows
 
 _FEWEST_ROWS_FOR_NOISE = 31
 _PROBES = 6
+_BIAS_LEFT = 0.25
+"""The bias of the rougher fit, as a share of its distance from the fit."""
 
 
 class Within(NamedTuple):
@@ -86,10 +88,16 @@ class Uncertainty:
         """The standard error of the curve."""
         return np.sqrt(self._variance(self._model, x, deriv, noise))
 
-    def band(self, x: Floats, deriv: int, noise: str, level: float, kind: str) -> Floats:
-        """Lower and upper limits, as two columns, about a less biased fit."""
+    def band(
+        self, x: Floats, deriv: int, noise: str, level: float, kind: str, w: Floats | None = None
+    ) -> Floats:
+        """Lower and upper limits, as two columns. `w` is the weight of new observations."""
         from scipy.special import stdtrit
 
+        if self._residual_df < 0.5:
+            raise ValueError(
+                "this fit all but interpolates, so its band would have no useful limit; smooth more"
+            )
         variance = self._variance(self._rougher, x, deriv, noise)
         freedom = self._residual_df
         if noise == "varying":
@@ -100,13 +108,15 @@ class Uncertainty:
             if noise == "varying":
                 folded = x % self._model.period if self._within and self._model.period else x
                 sigma2 = np.interp(folded, sample.x, self._local_sigma2)  # type: ignore[assignment]
-            variance = variance + sigma2 * (sample.x.size + self._rows_within) / sample.total_weight
-        if kind == "simultaneous":
-            multiple = _tube_quantile(self._tube_length(deriv), freedom, level)
-        else:
-            multiple = stdtrit(freedom, (1 + level) / 2)
-        half_width = multiple * np.sqrt(variance)[:, None]
-        return self._rougher.evaluate(x, deriv) + half_width * [-1, 1]
+            usual = sample.total_weight / (sample.x.size + self._rows_within)
+            variance = variance + sigma2 / (usual if w is None else w)
+        centre, se = self._rougher.evaluate(x, deriv), np.sqrt(variance)[:, None]
+        if kind != "simultaneous":
+            return centre + stdtrit(freedom, (1 + level) / 2) * se * [-1, 1]
+        # The point where bias is worst decides whether the whole curve is covered.
+        bias_left = _BIAS_LEFT * np.abs(centre - self._model.evaluate(x, deriv))
+        multiple = _tube_quantile(self._tube_length(deriv), freedom, level)
+        return centre + (multiple * se + bias_left) * [-1, 1]
 
     def margins(self, x: Floats) -> Floats:
         """The limits of the default band, less the curve."""
@@ -163,5 +173,4 @@ def _tube_quantile(length: float, freedom: float, level: float) -> float:
         crossings = length / np.pi * (1 + c * c / freedom) ** (-freedom / 2)
         return float(crossings + 2 * stdtr(freedom, -c) - (1 - level))
 
-    largest = 1e150  # not infinity, which times a standard error of 0 is NaN
-    return float(brentq(excess, 0, largest, maxiter=2000)) if excess(largest) < 0 else largest
+    return float(brentq(excess, 0, 1e150, maxiter=2000))

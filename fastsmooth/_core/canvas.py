@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsmooth._core.axis import Axis
-from fastsmooth._core.compile import Floats, Ints
+from fastsmooth._core.compile import Floats, In, In2, Ints, IntsIn, Out3, loop
 from fastsmooth._core.options import require
 from fastsmooth._core.threads import run_ranges
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_DOTS = 10_000
 _CELLS_ACROSS, _CELLS_UP, _FEWEST_CELLS = 240, 160, 50
+_STRIPS = 1000
 _BLOCK_VALUES = 1 << 18
 _SECONDS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
 
@@ -95,6 +96,7 @@ class Canvas:
         elif axis.kind != "numbers":
             unit = next((u for u, size in _SECONDS.items() if high - low > 3 * size), "seconds")
             since = f" since {np.datetime64(axis.origin, 's')}" if axis.is_dates else ""
+            since = since or (f" beyond {axis.origin} s" if axis.origin else "")
             self._unit, name = _SECONDS[unit], f"{name} ({unit}{since})"
         elif axis.origin:
             name = f"{name} − {axis.origin}"
@@ -139,6 +141,20 @@ class Canvas:
         dense = np.sort(_glimpse(self._x))
         dense = dense[(even[0] < dense) & (dense < even[-1])]
         return np.union1d(even, dense[:: 1 + 4 * dense.size // count])
+
+    def peaks(self, curves: Floats) -> Floats:
+        """The x at which each curve is highest and lowest in each narrow strip of the view."""
+        edges = _edges(self.ax.xaxis, *self._view, _STRIPS)
+
+        def of_block(start: int, stop: int) -> Floats:
+            x, found = self._x[start:stop], np.empty((2, curves.shape[1], edges.size + 1, 2))
+            found[..., 0], found[..., 1] = -np.inf, np.nan
+            _keep_peaks(x, curves[start:stop], _cells(self.ax.xaxis, edges, self.across(x)), *found)
+            return found[:, :, 1:-1]
+
+        blocks = np.array(run_ranges(of_block, len(curves), _BLOCK_VALUES))
+        x = np.take_along_axis(blocks[..., 1], blocks[..., 0].argmax(axis=0)[None], axis=0)
+        return x[~np.isnan(x)]
 
     def points(self, y: Floats, colors: list[Any], curves: Floats) -> None:
         """Draw the columns of y as dots, or as their density if dots would merge.
@@ -210,3 +226,15 @@ def _above_zero(view: tuple[float, float], values: Floats) -> tuple[float, float
     if not view[1] > 0:
         raise ValueError("ax has a logarithmic scale but no value is positive; use a linear one")
     return view if view[0] > 0 else (values.min(where=values > 0, initial=view[1]), view[1])
+
+
+@loop
+def _keep_peaks(x: In, curves: In2, strips: IntsIn, highest: Out3, lowest: Out3) -> None:
+    """Keep each curve's largest value in each strip, with its x; and so for the negated curve."""
+    for i in range(x.size):
+        for j in range(curves.shape[1]):
+            strip, value = strips[i], curves[i, j]
+            if value > highest[j, strip, 0]:
+                highest[j, strip, 0], highest[j, strip, 1] = value, x[i]
+            if -value > lowest[j, strip, 0]:
+                lowest[j, strip, 0], lowest[j, strip, 1] = -value, x[i]

@@ -14,6 +14,8 @@ from fastsmooth._core.search import Scores, best_of, minimize
 
 Prepare = Callable[[Sample], Problem]
 
+_MOST_KEPT = 16
+
 
 def read_amounts(values: Any, name: str, m: int, *, positive: bool = False) -> Floats:
     """An amount of smoothing, as candidates of shape (k, 1) or one for each curve, (1, m)."""
@@ -54,17 +56,23 @@ def fit_curves(data: Data, prepare: Prepare, given: Floats | None, shared: bool)
 
 def _choose_for_all(data: Data, prepare: Prepare, given: Floats | None) -> tuple[Floats, Any]:
     """The one value with the lowest mean score over the curves, and its path."""
-    problems = [prepare(data.sample(group)) for group in data.groups()]
+    groups = data.groups()
+    # Many problems, each with its own rows, would outweigh y many times; so they are made anew.
+    kept = [prepare(data.sample(group)) for group in groups[:_MOST_KEPT]]
+
+    def problems() -> Iterator[Problem]:
+        yield from kept
+        yield from (prepare(data.sample(group)) for group in groups[_MOST_KEPT:])
 
     def mean_score(values: Floats) -> Scores:
-        each = [p.score(values if given is None else p.values_for(values)) for p in problems]
+        each = [p.score(values if given is None else p.values_for(values)) for p in problems()]
         return Scores(*(np.hstack(part).mean(1, keepdims=True) for part in zip(*each, strict=True)))
 
     if given is not None:
         value, path = best_of(mean_score, given)
     else:
-        scans = [problem.scan() for problem in problems]
-        ends = [end for pick in (min, max) for end in [pick(map(pick, scans))]]
+        scans = [problem.scan() for problem in problems()]
+        ends = min(map(min, scans)), max(map(max, scans))
         scan = np.union1d(max(scans, key=len), ends)
-        value, path = minimize(mean_score, scan, problems[0].batch, problems[0].tolerance)
+        value, path = minimize(mean_score, scan, kept[0].batch, kept[0].tolerance)
     return value[None], path

@@ -1,6 +1,6 @@
 """The door for fits of one variable: x, y and weights are checked, copied and cleaned here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -73,6 +73,7 @@ class Data:
     complete: bool
     x_name: str
     y_name: str
+    curve_names: tuple[str, ...] = field(default=(), kw_only=True)
 
     def usable(self, column: int) -> NDArray[np.bool_] | None:
         """Which rows count for a curve; None if they all do."""
@@ -229,4 +230,5 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
         w, missing, low = read_weights(weights, n, nan_policy, ys.values.shape[1])
         complete = complete and not missing and bool(low > 0)
     many = array.ndim == 2
-    return Data(xs.values, ys.values, w, axis, many, complete, label(x, "x"), label(y, "y"))
+    names, curves = (label(x, "x"), label(y, "y")), tuple(map(str, getattr(y, "columns", ())))
+    return Data(xs.values, ys.values, w, axis, many, complete, *names, curve_names=curves)

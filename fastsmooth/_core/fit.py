@@ -1,40 +1,27 @@
-"""The fit of one variable: models underneath, the user's rows, order and units on top."""
+"""The fit of one variable: what users call."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.axis import Axis
+from fastsmooth._core.arrays import as_floats, frozen
 from fastsmooth._core.bands import Uncertainty
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Data
-from fastsmooth._core.model import Model, Piece
+from fastsmooth._core.model import Model
 from fastsmooth._core.options import one_of, real_number, whole_number
+from fastsmooth._core.parts import Parts
 from fastsmooth._core.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
 from fastsmooth._core.pooling import coarse
 from fastsmooth._core.search import PATH
-from fastsmooth._pickle import State, Stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass
-class _Part:
-    """Some columns of y. The model can be dropped, since its settings make it again."""
-
-    columns: Ints
-    settings: State
-    path: NDArray[Any] | None
-    model: Model | None = None
-
-
-class Fit(Stored):
+class Fit(Parts):
     """A smooth curve fitted to one variable, or m curves fitted to the columns of y.
 
     Every smoother returns one. It is immutable, owns its data, and can be pickled. With m curves,
@@ -51,25 +38,8 @@ class Fit(Stored):
     >>> lower, upper = fit.band([1.0, 2.0])
     """
 
-    _model_type: ClassVar[type[Model]]
     _amount_name: ClassVar[str]
     """The attribute that says how smooth the fit is."""
-
-    def __init__(self, data: Data, pieces: Iterable[Piece]) -> None:
-        self._data = data
-        self._parts: list[_Part] = []
-        m = data.y.shape[1]
-        fitted = None
-        for columns, model, path in pieces:
-            self._parts.append(_Part(columns, model.settings(), path))
-            if columns.size == m:
-                self._parts[0].model = model
-            else:
-                # Thousands of models, each with its own rows, would outweigh y many times.
-                fitted = np.empty(data.y.shape) if fitted is None else fitted
-                fitted[:, columns] = self._fitted_of(columns, model)
-        if fitted is not None:
-            self.__dict__["fitted"] = frozen(fitted)
 
     def __call__(self, x_new: ArrayLike, deriv: int = 0) -> Any:
         """Evaluate the curve or a derivative.
@@ -190,6 +160,7 @@ class Fit(Stored):
         *,
         deriv: int = 0,
         noise: str = "varying",
+        weights: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """A confidence or prediction band.
 
@@ -204,9 +175,11 @@ class Fit(Stored):
             The coverage, between 0 and 1.
         kind : {"pointwise", "simultaneous", "prediction"}
             Cover the true curve at each point, the whole curve over the data's range at once, or a
-            new observation of average weight.
+            new observation.
         deriv, noise
             As in `se`.
+        weights : float or array_like, optional
+            The precisions of new observations of a prediction band. By default, the data's mean.
 
         Returns
         -------
@@ -230,7 +203,9 @@ class Fit(Stored):
         if kind == "prediction" and deriv:
             raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
         x, present, shape = self._points(x_new)
-        limits = np.stack([u.band(x, deriv, noise, level, kind) for u in self._uncertainties()], -1)
+        w = None if weights is None else _new_weights(weights, kind, shape, present)
+        each = [u.band(x, deriv, noise, level, kind, w) for u in self._uncertainties()]
+        limits = np.stack(each, -1)
         lower, upper = (self._placed(limits[:, side], present, shape) for side in (0, 1))
         return lower, upper
 
@@ -260,10 +235,14 @@ class Fit(Stored):
         def margins(x: Floats) -> Floats:
             return np.stack([Uncertainty(*one).margins(x) for one in stand_ins], -1)
 
+        def fitted() -> Floats:
+            return self.fitted.reshape(self._data.y.shape)
+
         few = self._data.y.shape[1] <= MOST_NAMED
         stand_ins = list(map(coarse, self._curve_models())) if few else []
         df = np.max([model.df for model, _ in stand_ins] or self.df)
-        return draw_fit(ax, self._data, df, curves, margins if band else None, points, style)
+        bands = margins if band else None
+        return draw_fit(ax, self._data, df, curves, bands, points, style, fitted)
 
     def plot_path(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score of each candidate in `path` against its df, and return the axes.
@@ -274,7 +253,7 @@ class Fit(Stored):
         >>> ax = fs.smoothing_spline(range(6), [0, 2, 3, 3, 2, 1]).plot_path()
         """
         paths = self.path.reshape(len(self.path), self._data.y.shape[1])
-        return draw_path(ax, paths, self._amount_name, self._data.y_name)
+        return draw_path(ax, paths, self._amount_name, self._data)
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the residuals, times √weight, against x, and return the axes.
@@ -297,27 +276,6 @@ class Fit(Stored):
         summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
         return f"{type(self).__name__}(n={n}{curves}, {summary})"
 
-    def _models(self) -> Iterator[tuple[Ints, Model]]:
-        """Each model with its columns, made again if it was dropped or unpickled."""
-        for part in self._parts:
-            model = part.model
-            if model is None:
-                model = self._model_type.restore(self._data.sample(part.columns), part.settings)
-                if len(self._parts) == 1:
-                    part.model = model
-            yield part.columns, model
-
-    def _curve_models(self) -> Iterator[Model]:
-        """A model of each curve alone, in the order of y's columns."""
-        if self._data.y.shape[1] == 1:
-            yield next(self._models())[1]
-            return
-        where = {c: (part, k) for part in self._parts for k, c in enumerate(part.columns.tolist())}
-        for column in sorted(where):
-            part, k = where[column]
-            settings = self._model_type.settings_of_curve(part.settings, k)
-            yield self._model_type.restore(self._data.sample(np.array([column])), settings)
-
     @cached_property
     def _only_uncertainty(self) -> Uncertainty:
         return Uncertainty(next(self._curve_models()))
@@ -327,89 +285,15 @@ class Fit(Stored):
             return [self._only_uncertainty]
         return map(Uncertainty, self._curve_models())
 
-    def _gather(self, result: Callable[[Ints, Model], Floats]) -> Floats:
-        """Join each model's result along the last axis, to one entry per curve."""
-        m = self._data.y.shape[1]
-        joined = None
-        for columns, model in self._models():
-            values = result(columns, model)
-            if values.shape[-1] == m:
-                return values
-            if joined is None:
-                joined = np.empty((*values.shape[:-1], m))
-            joined[..., columns] = values
-        assert joined is not None
-        return joined
 
-    def _per_curve(self, result: Callable[[Model], Any]) -> Any:
-        """A number from each model: a float for one curve, else an array."""
-        return self._shaped(self._gather(lambda _, model: np.atleast_1d(result(model))))
-
-    def _setting(self, name: str) -> Any:
-        """A number among the settings: a float for one curve, else an array."""
-        values = np.empty(self._data.y.shape[1])
-        for part in self._parts:
-            values[part.columns] = part.settings[name]
-        return self._shaped(values)
-
-    def _shaped(self, values: NDArray[Any]) -> Any:
-        """Read-only, and without the last axis if y had none."""
-        if self._data.many:
-            return frozen(values)
-        return frozen(values)[..., 0] if values.ndim > 1 else values.item()
-
-    def _fitted_of(self, columns: Ints, model: Model) -> Floats:
-        return self._every_row(columns, model.fitted(), lambda x: model.evaluate(x, 0))
-
-    def _every_row(
-        self, columns: Ints, values: Floats, elsewhere: Callable[[Floats], Any]
-    ) -> Floats:
-        """Extend a result on the sample's rows to the rows that were left out."""
-        rows, x = self._data.usable(columns[0]), self._data.x
-        if rows is None:
-            return values
-        full = np.full((x.size, values.shape[1]), np.nan)
-        full[rows] = values
-        others = ~(rows | np.isnan(x))
-        if others.any():
-            full[others] = elsewhere(x[others])
-        return full
-
-    def _points(self, x_new: ArrayLike) -> tuple[Floats, NDArray[np.bool_] | None, tuple[int, ...]]:
-        """The points that are not missing, flat; which those are (None for all); and the shape."""
-        positions = self._data.axis.positions(x_new, "x_new")
-        x = positions.reshape(-1)
-        present = np.isfinite(x)
-        if present.all():
-            return x, None, positions.shape
-        if np.isinf(x).any():
-            raise ValueError("x_new has infinite values; evaluate at finite points")
-        return x[present], present, positions.shape
-
-    def _placed(
-        self, values: Floats, present: NDArray[np.bool_] | None, shape: tuple[int, ...]
-    ) -> Any:
-        """The reverse of `_points`, for values with a column per curve."""
-        if present is not None:
-            found, values = values, np.full((present.size, values.shape[1]), np.nan)
-            values[present] = found
-        if self._data.many:
-            return values.reshape(*shape, values.shape[1])
-        return values.reshape(shape) if shape else values.item()
-
-    def _at(self, x_new: ArrayLike, result: Callable[[Floats], Floats]) -> Any:
-        x, present, shape = self._points(x_new)
-        values = result(x) if x.size else np.empty((0, self._data.y.shape[1]))
-        return self._placed(values, present, shape)
-
-    def _state(self) -> State:
-        data = {field.name: getattr(self._data, field.name) for field in fields(Data)}
-        parts = [(part.columns, part.settings, part.path) for part in self._parts]
-        return {**data, "axis": tuple(self._data.axis), "parts": parts}
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        data = {field.name: state[field.name] for field in fields(Data)}
-        fit = cls(Data(**{**data, "axis": Axis(*state["axis"])}), ())
-        fit._parts = [_Part(*part) for part in state["parts"]]
-        return fit
+def _new_weights(
+    weights: ArrayLike, kind: str, shape: tuple[int, ...], present: NDArray[np.bool_] | None
+) -> Floats:
+    """The weights of new observations, for the points that are present."""
+    w = as_floats(weights, "weights")
+    if kind != "prediction":
+        raise ValueError('weights are those of new observations, so they need kind="prediction"')
+    if w.shape not in ((), shape) or not (w > 0).all():
+        raise ValueError(f"weights must be positive: one number, or of x_new's shape, {shape}")
+    w = np.broadcast_to(w, shape).reshape(-1)
+    return w if present is None else w[present]

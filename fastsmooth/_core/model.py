@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
+from fastsmooth._core.data import Sample, take_columns
 from fastsmooth._core.search import Scores, best_of, minimize
 from fastsmooth._pickle import State
 
@@ -153,7 +153,7 @@ class Problem(ABC):
         else:
             values, path = minimize(self.score, self.scan(), self.batch, self.tolerance)
         for columns, model in self.solve(values):
-            yield Piece(columns, model, None if path is None else path[:, columns])
+            yield Piece(columns, model, None if path is None else take_columns(path, columns))
 
 
 def by_value(values: Floats, m: int) -> Iterator[tuple[float, Ints]]:

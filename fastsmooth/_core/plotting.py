@@ -31,16 +31,22 @@ def draw_fit(
     margins: Curves | None,
     points: bool,
     style: dict[str, Any],
+    fitted: Callable[[], Floats] | None = None,
 ) -> "Axes":
-    """Draw the curves, the points if asked, and bands at `margins` (k, 2, m) from the curves."""
+    """Draw the curves, the points if asked, and bands at `margins` (k, 2, m) from the curves.
+
+    `fitted` gives the curves at the data's rows, to find any peak that falls between grid points.
+    """
     x, y = _counted(data, data.y)
     canvas = Canvas(ax, data.axis, x, data.x_name)
     canvas.ax.set_ylabel(data.y_name)
     m = y.shape[1]
     few = m <= MOST_NAMED
     grid = canvas.grid(int(np.clip(10 * df, _GRID, _FINEST_GRID if few else 2 * _GRID)))
+    if fitted and few and 10 * df > _FINEST_GRID / 4:
+        grid = np.union1d(grid, canvas.peaks(_counted(data, fitted())[1]))
     across, values = canvas.across(grid), curves(grid)
-    lines = _draw_lines(canvas.ax, across[:, None], values, data.y_name, style)
+    lines = _draw_lines(canvas.ax, across[:, None], values, data, style)
     if not few:
         return canvas.ax
     colors = [line.get_color() for line in lines]
@@ -74,7 +80,7 @@ def draw_residuals(ax: "Axes | None", data: Data, residuals: Floats) -> "Axes":
     return canvas.ax
 
 
-def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, y_name: str) -> "Axes":
+def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, data: Data) -> "Axes":
     """Draw each column of `paths` as score against df, and ring its lowest score."""
     if not np.isfinite(paths["score"]).any():
         raise ValueError(
@@ -85,7 +91,7 @@ def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, y_name: str) 
     paths = np.take_along_axis(paths, paths["value"].argsort(axis=0), axis=0)
     df, score = paths["df"], np.where(np.isfinite(paths["score"]), paths["score"], np.nan)
     m = score.shape[1]
-    _draw_lines(ax, df, score, y_name, {"marker": "."} if m <= MOST_NAMED else {})
+    _draw_lines(ax, df, score, data, {"marker": "."} if m <= MOST_NAMED else {})
     shown = _shown(m)
     best = paths[np.lexsort((df, score), axis=0)[0], np.arange(m)][shown]
     label = f"{amount} = {best['value'][0]:.4g}, df = {best['df'][0]:.4g}" if m == 1 else None
@@ -141,7 +147,7 @@ def _shown(m: int) -> NDArray[np.int64]:
     return np.linspace(0, m - 1, min(m, _MOST_LINES)).round().astype(np.int64)
 
 
-def _draw_lines(ax: "Axes", x: Floats, y: Floats, name: str, style: dict[str, Any]) -> list[Any]:
+def _draw_lines(ax: "Axes", x: Floats, y: Floats, data: Data, style: dict[str, Any]) -> list[Any]:
     """Draw the columns of y: a few with a legend, or many thin ones shaded by column."""
     from matplotlib import colormaps
 
@@ -152,7 +158,7 @@ def _draw_lines(ax: "Axes", x: Floats, y: Floats, name: str, style: dict[str, An
         if m > MOST_NAMED:
             line.set(color=colormaps["viridis"](0.9 * j / (m - 1)), linewidth=0.7, alpha=0.7)
         elif m > 1:
-            line.set_label(f"{name}[:, {j}]")
+            line.set_label(data.curve_names[j] if data.curve_names else f"{data.y_name}[:, {j}]")
         line.set(**style)
     if m > _MOST_LINES:
         note(ax, f"{_MOST_LINES} of {m:,} curves")

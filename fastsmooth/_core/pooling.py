@@ -52,17 +52,19 @@ class Cells(NamedTuple):
 
 def coarse(model: Model) -> tuple[Model, Within | None]:
     """A model of one curve on pooled rows; but itself, if it is small or too rough for that."""
-    if model.sample.x.size > FEW_ROWS:
-        rows, within = _pool(model.sample, model.period)
+    for finer in 1, 16:
+        if model.sample.x.size <= finer * FEW_ROWS:
+            break
+        rows, within = _pool(model.sample, model.period, finer * CELLS_BY_COUNT)
         pooled = model.restore(rows, model.settings())
         if pooled.df[0] * _CELLS_PER_DF < rows.x.size:
             return pooled, within
     return model, None
 
 
-def _pool(sample: Sample, period: float) -> tuple[Sample, Within]:
+def _pool(sample: Sample, period: float, count: int) -> tuple[Sample, Within]:
     x, y, w = sample.x, sample.y[:, 0], sample.w
-    drawn = x[np.random.default_rng(0).integers(x.size, size=CELLS_BY_COUNT)]
+    drawn = x[np.random.default_rng(0).integers(x.size, size=count)]
     cells = Cells.about(drawn, sample.bounds, period)
 
     def task(start: int, stop: int) -> Floats:

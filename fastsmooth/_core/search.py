@@ -174,12 +174,14 @@ def invert_df(df_at: Callable[[Floats], Floats], scan: Floats, targets: Floats) 
     a, b = logs[upper - 1], logs[upper]
     miss_a, miss_b = np.log(dfs[upper - 1] / targets), np.log(dfs[upper] / targets)
     # Regula falsi on log df, which is nearly straight in log λ, with Anderson and Björck's damping.
-    for _ in range(_MAX_ROUNDS):
+    for done in range(2 * _MAX_ROUNDS):
         going = (miss_a * miss_b < 0) & (np.abs(miss_b) > 1e-12) & (np.abs(a - b) > 1e-13)
         if not going.any():
             break
         (i,) = np.nonzero(going)
         c = b[i] - miss_b[i] * (b[i] - a[i]) / (miss_b[i] - miss_a[i])
+        if done > 8 and done % 2:  # it crawls where df levels off, so bisect as well
+            c = (a[i] + b[i]) / 2
         miss_c = np.log(df_at(np.exp(c)) / targets[i])
         crossed = miss_c * miss_b[i] < 0
         damping = 1 - miss_c / miss_b[i]

@@ -2,13 +2,16 @@
 
 from typing import Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._core.arrays import frozen
+from fastsmooth._core.compile import Floats
 from fastsmooth._core.curves import fit_curves, read_lam_or_df
 from fastsmooth._core.data import Sample, read_data
 from fastsmooth._core.fit import Fit
 from fastsmooth._core.options import one_of
+from fastsmooth._smoothing.cubic import Cubic
 from fastsmooth._smoothing.model import SOLVERS, SplineModel
 from fastsmooth._smoothing.problem import CRITERIA, SplineProblem
 
@@ -40,7 +43,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
     @property
     def knots(self) -> NDArray[Any]:
         """The interior knots: every distinct x but the first and the last."""
-        return frozen(self._data.axis.restore(self._shared_model().knots.x[1:-1]))
+        return frozen(self._data.axis.restore(self._shared_knots()[1:-1]))
 
     def to_scipy(self) -> Any:
         """The same function as a `scipy.interpolate.PPoly`, straight continuation included.
@@ -54,15 +57,17 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         >>> round(float(fit.to_scipy().integrate(0, 3)), 6)
         1.5
         """
-        return self._shared_model().cubic.to_ppoly(self._data.many)
+        x = self._shared_knots()
+        fields = self._gather(lambda _, model: np.array(cast(SplineModel, model).cubic[1:]))
+        return Cubic(x, *fields).to_ppoly(self._data.many)
 
-    def _shared_model(self) -> SplineModel:
-        if len(self._parts) > 1:
+    def _shared_knots(self) -> Floats:
+        if len(self._parts) > 1 and not self._data.complete:
             raise ValueError(
-                "these curves have their own weights or missing rows, so they share no knots; "
+                "these curves leave out different rows, so they share no knots; "
                 "fit the one that you need alone"
             )
-        return cast(SplineModel, next(self._models())[1])
+        return cast(SplineModel, next(self._models())[1]).knots.x
 
 
 def smoothing_spline(

@@ -1,6 +1,6 @@
 """The variance of the spline at any point, from what the two filters know there."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from fastsmooth._smoothing.knots import Knots
 from fastsmooth._smoothing.solution import SMALLEST_LAM
 
 
+class _Target(NamedTuple):
+    """A derivative; for the first two, as multiples of f and f′ where the filters stand."""
+
+    deriv: int
+    of_value: Floats | float
+    of_slope: Floats | float
+
+
 def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats | None) -> Floats:
     """The variance given each row's Var(y); or, for no noise, the posterior variance over σ²."""
     x, (length, weight) = knots.x, knots.units
@@ -19,29 +27,40 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
         return np.zeros(points.size)
     order = argsort(points)
     points = take_rows(points, order)
-    outside = (points < x[0]) | (points > x[-1])
+    ends = np.clip(points, x[0], x[-1])
+    points, beyond = ends, (points - ends) / length
     if deriv == 3:  # constant between knots, and free of cancellation in the middle
         right = np.clip(np.searchsorted(x, points, "right"), 1, x.size - 1)
         points = x[right - 1] + (x[right] - x[right - 1]) / 2
     q = 1 / max(lam, SMALLEST_LAM) if x.size > 2 else 0.0
+    # f is read at the nearest point within the data, and carried on along its slope.
+    far = 1 + np.abs(beyond) if deriv == 0 and x.size > 1 else 1.0
+    target = (
+        _Target(0, 1 / far, beyond / far * (x.size > 1)) if deriv == 0 else _Target(deriv, 0, 1)
+    )
     if noise is None:
-        # The process also wanders between knots, as the spline cannot: take off what would be left
-        # if f were known at every knot.
-        result = _posterior(knots, q, points, deriv)
+        sides = _both_sides(knots, q, points, knots.weights)
+        result = _posterior(*sides, q, target)
         if q:
-            result -= _posterior(knots, 1 / SMALLEST_LAM, points, deriv) * (q * SMALLEST_LAM)
+            # The process also wanders between knots, as the spline cannot: take off what would be
+            # left if f were known at every knot. Where that is nearly all, the fit interpolates,
+            # and so has no bias to add to its frequentist variance.
+            known = _both_sides(knots, 1 / SMALLEST_LAM, points, np.zeros(x.size))
+            wandering = _posterior(*known, 1 / SMALLEST_LAM, target) * (q * SMALLEST_LAM)
+            result -= wandering
+            lost = result < 1e-8 * np.abs(wandering)
+            result = np.where(lost, _sandwich(*sides, q, target), result)
         result /= weight
     else:
         w = knots.sample.w
         pooled = knots.sum_by_knot(noise * (w / weight) ** 2 if w.size else noise)
-        before, after = _both_sides(knots, q, points, pooled)
-        result = _sandwich(before, after, q, deriv)
+        result = _sandwich(*_both_sides(knots, q, points, pooled), q, target)
     if deriv > 1:
-        result[outside] = 0
-    return put_rows(result / length**deriv / length**deriv, order)
+        result[beyond != 0] = 0
+    return put_rows(result * far * far / length**deriv / length**deriv, order)
 
 
-def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> list[Floats]:
+def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """`spread` from the left and from the right. A point on a knot counts as just right of it."""
     w, slope_prior = knots.weights, float(knots.x.size == 1)
     x, points = ((v - knots.x[0]) / knots.units.length for v in (knots.x, points))
@@ -54,30 +73,30 @@ def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> list[F
         spread(*arrays, q, slope_prior, at, out)  # type: ignore[call-arg, arg-type]
         return out[:, ::step]
 
-    return run(side, (1, -1), parallel=x.size + points.size > 1 << 16)
+    left, right = run(side, (1, -1), parallel=x.size + points.size > 1 << 16)
+    return left, right
 
 
-def _functional(left: Floats, right: Floats, q: float, deriv: int) -> tuple[Any, ...]:
+def _functional(left: Floats, right: Floats, q: float, target: _Target) -> tuple[Any, ...]:
     """The derivative is k₀f + k₁f′, plus a multiple of U or V. Return k, and J⁻¹k."""
     (A, B, C, D), (a, b, c, d) = left[:4], right[:4]
     det = D + d + A * c + a * C + 2 * B * b
-    k0, k1 = (1, 0) if deriv == 0 else (0, 1) if deriv == 1 else (-q * B, q * C)
-    if deriv == 3:
-        k0, k1 = -q * A, q * B
+    k0, k1 = target.of_value, target.of_slope
+    if target.deriv > 1:
+        k0, k1 = (-q * B, q * C) if target.deriv == 2 else (-q * A, q * B)
     return k0, k1, ((C + c) * k0 + (B - b) * k1) / det, ((B - b) * k0 + (A + a) * k1) / det
 
 
-def _sandwich(left: Floats, right: Floats, q: float, deriv: int) -> Floats:
-    _, _, g0, g1 = _functional(left, right, q, deriv)
-    total = np.zeros(g0.size)
+def _sandwich(left: Floats, right: Floats, q: float, target: _Target) -> Floats:
+    _, _, g0, g1 = _functional(left, right, q, target)
+    total, deriv = np.zeros(g0.size), target.deriv
     for side, on_u, on_v in (left, g0 + q * (deriv == 3), q * (deriv == 2) - g1), (right, g0, g1):
         uu, uv, vv = side[4:]
         total += on_u * on_u * uu + 2 * on_u * on_v * uv + on_v * on_v * vv
     return total
 
 
-def _posterior(knots: Knots, q: float, points: Floats, deriv: int) -> Floats:
+def _posterior(left: Floats, right: Floats, q: float, target: _Target) -> Floats:
     """The process's posterior variance, less the infinite part that white noise gives f″ and f‴."""
-    left, right = _both_sides(knots, q, points, np.zeros(knots.x.size))
-    k0, k1, g0, g1 = _functional(left, right, q, deriv)
+    (k0, k1, g0, g1), deriv = _functional(left, right, q, target), target.deriv
     return k0 * g0 + k1 * g1 - (q * q * left[2 if deriv == 2 else 0] if deriv > 1 else 0)

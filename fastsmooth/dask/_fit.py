@@ -14,9 +14,10 @@ from fastsmooth._core.bands import Uncertainty
 from fastsmooth._core.canvas import note
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data, Sample
-from fastsmooth._core.fit import Fit, _Part
+from fastsmooth._core.fit import Fit
 from fastsmooth._core.model import Model, Piece, ratio
 from fastsmooth._core.options import whole_number
+from fastsmooth._core.parts import Part
 from fastsmooth._core.plotting import draw_fit, draw_residuals
 from fastsmooth._pickle import State
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
@@ -133,7 +134,7 @@ class DaskFit(Fit):
 
     def __init__(self, data: ChunkedData, pieces: Iterable[Piece]) -> None:
         self._data = data
-        self._parts = [_Part(c, model.settings(), path, model) for c, model, path in pieces]
+        self._parts = [Part(c, model.settings(), path, model) for c, model, path in pieces]
 
     def __call__(self, x_new: Any, deriv: int = 0) -> Any:
         """As `fastsmooth.Fit`; a Dask array or column of points gives a lazy Dask array."""

@@ -212,3 +212,16 @@ def test_the_band_of_many_rows_is_nearly_the_exact_one(ax, smoother, levels):
     across, up = drawn(ax, PolyCollection)[0].get_paths()[0].vertices.T
     lower, upper = fit.band(across)
     assert (np.minimum(abs(up - lower), abs(up - upper)) < 0.05 * (upper - lower)).all()
+
+
+def test_a_spike_narrower_than_the_grid_is_drawn(ax):
+    x = np.arange(200_000)
+    y = 5 * np.exp(-(((x - 80_123) / 5) ** 2)) + np.random.default_rng(0).normal(0, 0.02, x.size)
+    fit = fs.smoothing_spline(x, y)
+    assert fit.plot(ax).lines[0].get_ydata().max() == pytest.approx(fit.fitted.max())
+
+
+def test_a_frames_columns_name_its_curves(ax):
+    x, y = sample(50, 2)
+    fs.smoothing_spline(x, pd.DataFrame(y, columns=["north", "south"])).plot(ax)
+    assert [text.get_text() for text in ax.get_legend().texts] == ["north", "south"]

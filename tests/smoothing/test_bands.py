@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import fastsmooth as fs
+from tests.reference.smoothing import dense
 
 GRID = np.linspace(0.01, 0.99, 100)
 CURVES = {
@@ -52,3 +54,38 @@ def test_a_derivative_is_covered():
 def test_an_interpolant_has_no_band():
     with pytest.raises(ValueError, match="interpolates"):
         fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=0).band(1)
+
+
+def test_a_fit_that_all_but_interpolates_has_no_band():
+    with pytest.raises(ValueError, match="interpolates"):
+        fs.smoothing_spline(range(5), [0, 1, 0, 1, 1], lam=1e-4).band(2)
+
+
+@pytest.mark.parametrize("lam", [0, 1e-30, 1e-12])
+@pytest.mark.parametrize("deriv", range(4))
+def test_the_classical_error_of_a_fit_through_tied_rows(lam, deriv):
+    x = np.repeat(np.arange(8.0), 3)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, x.size)
+    points = np.array([-3, 2, 2.5, 6.9, 20])
+    fit = fs.smoothing_spline(x, y, lam=lam)
+    basis, inverse = dense(x, np.ones(x.size), lam)
+    rows = basis(points, deriv)
+    expected = fit.sigma * np.sqrt(np.einsum("ij,jk,ik->i", rows, inverse, rows))
+    assert_allclose(fit.se(points, deriv, noise="constant"), expected, 1e-6)
+
+
+@pytest.mark.parametrize("noise", ["varying", "constant"])
+def test_far_beyond_the_data_the_error_is_that_of_the_slope(noise):
+    fit, _ = next(simulate(CURVES["sine"], 200, 1))
+    expected = fit.se(0.5, noise=noise), 1e110 * fit.se(2, 1, noise)
+    assert_allclose(fit.se([0.5, 1e110], noise=noise), expected)
+
+
+def test_a_prediction_band_takes_the_new_rows_weights():
+    rng = np.random.default_rng(0)
+    x, w = rng.random(4000), 10 ** rng.uniform(-2, 2, 4000)
+    y, new = rng.normal(np.sin(8 * x), 0.2 / np.sqrt(w), (2, 4000))
+    fit = fs.smoothing_spline(x, y, weights=w)
+    assert 0.93 < covers(fit.band(x, kind="prediction", weights=w), new).mean() < 0.97
+    with pytest.raises(ValueError, match="weights must be positive"):
+        fit.band(x, kind="prediction", weights=0)

@@ -182,3 +182,27 @@ def test_order_and_units_are_irrelevant(problem, x_power, y_power, w_power):
     )
     expected = fs.smoothing_spline(x, y, weights=w, lam=lam).fitted[order]
     assert_allclose(other.fitted / b, expected, atol=1e-8)
+
+
+def test_df_is_met_where_it_levels_off():
+    for seed in range(40):
+        x = np.random.default_rng(seed).integers(0, 116, 350)
+        df = np.unique(x).size - 0.01
+        assert fs.smoothing_spline(x, x, df=df).df == pytest.approx(df, rel=1e-10)
+
+
+def test_curves_with_their_own_weights_share_knots():
+    x, y = noisy(30)
+    fit = fs.smoothing_spline(x, np.c_[y, -y], weights=np.c_[1 + x, 2 - x], lam=1e-3)
+    assert_array_equal(fit.knots, np.sort(x)[1:-1])
+    assert_allclose(fit.to_scipy()([0.3, 2]), fit([0.3, 2]))
+
+
+def test_x_that_varies_only_in_its_last_digits():
+    y = noisy(60)[1]
+    expected = fs.smoothing_spline(np.arange(60), y, df=9).fitted
+    durations = np.timedelta64(20_000, "D") + np.arange(60).astype("m8[ns]")
+    assert_allclose(fs.smoothing_spline(durations, y, df=9).fitted, expected)
+    stamps = [*range(2**60, 2**60 + 60), np.nan]
+    fit = fs.smoothing_spline(stamps, [*y, 0], df=9, nan_policy="omit")
+    assert_allclose(fit(stamps), [*expected, np.nan])
