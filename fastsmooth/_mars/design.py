@@ -23,6 +23,7 @@ from fastsmooth._core.compile import (
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.tables import Table
 from fastsmooth._core.threads import run_ranges
+from fastsmooth._mars.rules import Rules
 
 PAGE = 2048
 """Rows are ordered by bin within pages of this many, whose sums a core can take in its cache.
@@ -82,7 +83,7 @@ class Design:
 
 
 def make_design(
-    table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints, knot_ranks: range
+    table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints, rules: Rules
 ) -> Design:
     """Copy and bin some rows of a table. `y` and `w` hold those rows only; `w` may be empty."""
     (n, m), p = y.shape, table.shape[1]
@@ -96,7 +97,7 @@ def make_design(
     centre, scale = np.zeros(p + m), np.ones(p + m)
     centre[p:], scale[p:] = _standardize(y, w, columns[p:, :n])
 
-    ranks = _edge_ranks(n, knot_ranks)
+    ranks = _edge_ranks(rules)
     order = np.empty((p, n), np.uint16)
     usual = PAGE if n <= PAGE else 2 * len(ranks)
     most_bins = [max(usual, len(table.schema.levels.get(j, ()))) for j in range(p)]
@@ -144,19 +145,20 @@ def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
     return centre, scale
 
 
-def _edge_ranks(n: int, knot_ranks: range) -> Ints:
+def _edge_ranks(rules: Rules) -> Ints:
     """The ranks at which bins start.
 
     On one page each possible knot has a bin to itself. Otherwise edges are evenly spaced, then
-    ever closer towards both ends.
+    ever closer towards both ends, as far as knots may go.
     """
+    n = rules.n
+    first, step, end = rules.spans(n, 0)
     if n <= PAGE:
-        starts = np.zeros(n + 1, bool)
-        starts[0] = True
-        starts[knot_ranks.start :: knot_ranks.step] = True
-        starts[knot_ranks.start + 1 :: knot_ranks.step] = True
-        return np.flatnonzero(starts[:n])
+        starts = np.full(n, rules.max_degree > 1)
+        starts[0] = starts[first::step] = starts[first + 1 :: step] = True
+        return np.flatnonzero(starts)
     tail = (n // _BINS) >> np.arange(1, (n // _BINS // _SMALLEST_BIN).bit_length())
+    tail = tail[tail > end // 2]
     return np.sort(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail]))
 
 

@@ -36,7 +36,7 @@ def grow(design: Design, rules: Rules) -> Basis:
         worthwhile = rules.worthwhile(best.merit, noise, total, trial=size > settled)
         if best.gain <= NOTHING_LEFT * total or not (worthwhile or rules.explores(terms)):
             break
-        gain = _take(basis, best, room)
+        gain = _take(basis, best, room, (rules.threshold or 0) * (rss - best.gain))
         decisive = size == settled and gain > _DECISIVE * rss
         if gain < 0.999 * best.gain:  # rounding had flattered a nearly redundant candidate
             basis.truncate(size)
@@ -82,8 +82,8 @@ class LeverageGuard:
         return True
 
 
-def _take(basis: Basis, best: Candidate, room: int) -> float:
-    """Add a candidate's terms, and return the fall in RSS."""
+def _take(basis: Basis, best: Candidate, room: int, least_gain: float) -> float:
+    """Add a candidate's terms, and return the fall in RSS. `least_gain` is for `refine`."""
     column, chosen = best.column, best.bin
     first, _, split, role = basis.design.layout[column].tolist()
     edge = basis.design.edges[chosen]
@@ -96,7 +96,7 @@ def _take(basis: Basis, best: Candidate, room: int) -> float:
     def pair(knot: float) -> list[Row]:
         return [(best.parent, column, knot, kind) for kind in kinds]
 
-    if role == BINNED and (knot := refine(basis, best, kinds[0])) != edge:
+    if role == BINNED and (knot := refine(basis, best, kinds[0], least_gain)) != edge:
         size = basis.size
         gain = basis.add(pair(knot), room)
         if gain >= best.gain:

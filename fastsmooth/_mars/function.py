@@ -114,7 +114,7 @@ def mars(
         min_span=min_span,
         end_span=end_span,
     )
-    design = make_design(table, rows, responses[usable], w, roles, rules.knot_ranks)
+    design = make_design(table, rows, responses[usable], w, roles, rules)
     basis = grow(design, rules)
     pruned = prune(basis, rules.penalty)
     added = _plain_terms(basis, table, rows)

@@ -175,16 +175,14 @@ def _sweep(
     for step in range(first, stop):
         b = step if step < split else stop - 1 - (step - split)
         i, end = np.int64(stops[np.uint64(b - 1)]) if b > first else 0, stops[np.uint64(b)]
-        while i < end:  # two rows at once, or each addition would wait for the last
-            pair = i + 1 < end
-            row, other = order[np.uint64(i)], order[np.uint64(i + pair)]
-            v = load(packed, np.int64(row) * WIDTH)
-            w = load(packed, np.int64(other) * WIDTH if pair else zeros)
-            s0, r0 = s0 + v, r0 + w
-            if any_squares:
-                v, w = _times_x(packed, v, x[row]), _times_x(packed, w, x[other])
-            s1, r1 = s1 + v * x[row], r1 + w * x[other]
+        while i + 1 < end:  # two rows at once, or each addition would wait for the last
+            row, other = order[np.uint64(i)], order[np.uint64(i + 1)]
+            s0, s1 = _moments(packed, row * WIDTH, x[row], any_squares, s0, s1)
+            r0, r1 = _moments(packed, other * WIDTH, x[other], any_squares, r0, r1)
             i += 2
+        # An odd row, or else zeros: a branch here would be mispredicted half the time.
+        row = order[np.uint64(i if i < end else 0)]
+        s0, s1 = _moments(packed, row * WIDTH if i < end else zeros, x[row], any_squares, s0, s1)
         target = b if categorical or b >= split else b + 1 if b + 1 < split else first
         _add(sums, target, s0 + r0, s1 + r1, fresh)
         if categorical or target == first:
@@ -193,9 +191,11 @@ def _sweep(
 
 
 @inline
-def _times_x(packed: Out2, v: Lanes, x: float) -> Lanes:
-    """Multiply the lanes that sum vx² by x once more."""
-    return where_less(0.0, load(packed, packed.shape[1]), v * x, v)
+def _moments(packed: Out2, at: int, x: float, any_squares: bool, s0: Lanes, s1: Lanes) -> Lanes:
+    """Add one row's v to s0, and its vx or vx² to s1."""
+    v = load(packed, at)
+    factor = where_less(0.0, load(packed, packed.shape[1]), v * x, v) if any_squares else v
+    return s0 + v, s1 + factor * x
 
 
 @inline

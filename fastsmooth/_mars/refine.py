@@ -12,15 +12,20 @@ from fastsmooth._core.compile import Floats, In, In2, IntsIn, Out2, loop
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis, Row
 from fastsmooth._mars.passes import LINEAR
-from fastsmooth._mars.scores import BIN, DEPENDENT
+from fastsmooth._mars.scores import BIN, CROSS, DEPENDENT, DOTS, FLOOR, KNOT, NORM
 from fastsmooth._mars.search import Candidate
 
 
-def refine(basis: Basis, best: Candidate, kind: int) -> float:
-    """The best knot between the edges next to the chosen one, as far as the spans allow them."""
+def refine(basis: Basis, best: Candidate, kind: int, least_gain: float) -> float:
+    """The best knot between the edges next to the chosen one, as far as the spans allow them.
+
+    The edge stays if moving it promises less than `least_gain`.
+    """
     edges, middle = basis.design.edges, best.bin
     allowed = best.scores[max(best.place - 1, 1) : best.place + 2, BIN] + best.first_bin
     low, high = (edges[b if b in allowed else middle] for b in (middle - 1, middle + 1))
+    if least_gain and low < edges[middle] < high and _promise(best) < least_gain:
+        return edges[middle]
     step = best.parent, best.column
     new = [(*step, edges[middle], LINEAR), (*step, low, kind), (*step, high, kind)]
     mix, gram = _project(basis, new)
@@ -38,6 +43,19 @@ def refine(basis: Basis, best: Candidate, kind: int) -> float:
     knots, sums = x[rows], np.zeros((len(mix), 3))
     row = _best_row(knots - low, high - low, knots.argsort(), values, gram, sums)
     return knots[row] if row >= 0 else edges[middle]
+
+
+def _promise(best: Candidate) -> float:
+    """How far the parabola through the gains at the edge and its neighbours rises above it."""
+    linear, near = best.scores[0], best.scores[best.place - 1 : best.place + 2].T
+    slopes = near[CROSS] / linear[NORM] if linear[NORM] > linear[FLOOR] else np.zeros(3)
+    with np.errstate(all="ignore"):  # a redundant neighbour gives NaN, which rules nothing out
+        dots = near[DOTS:] - linear[DOTS:, None] * slopes
+        gains = (dots * dots).sum(axis=0) / (near[NORM] - slopes * near[CROSS])
+        gaps = np.diff(near[KNOT])
+        rise, fall = np.diff(gains) / gaps
+        bend = (rise - fall) / gaps.sum()
+        return abs((rise - bend * gaps[0]) ** 2 / (4 * bend))
 
 
 def _project(basis: Basis, new: list[Row]) -> tuple[Floats, Floats]:

@@ -72,12 +72,6 @@ class Rules:
         step, end = self.min_span or step, end if self.end_span is None else self.end_span
         return end + max(support - 2 * end - 1, 0) % step // 2, step, end  # a centred grid
 
-    @property
-    def knot_ranks(self) -> range:
-        """The ranks within a column at which a knot may be wanted."""
-        first, step, _ = self.spans(self.n, 0)
-        return range(first, self.n, step) if self.max_degree == 1 else range(self.n)
-
     def worthwhile(self, merit: float, noise: float, total: float, trial: bool) -> bool:
         """Whether a step is good enough, if it leaves a residual variance of `noise`.
 

@@ -127,12 +127,12 @@ class Search:
         self._parents += [k for k in fresh if len(basis.uses[k]) < self._rules.max_degree]
         # The orthonormal terms from `first` on are computed, and follow the functions.
         first = 0 if len(self._parents) > old else fresh.start
-        products: list[tuple[int, int, int]] = []
-        updates, openings = [], []
+        # Products that sum squares are slower, so they go together at the start.
+        new = self._parents[old:]
+        products = [(k, k, what) for k in new for what in (MOMENTS, SQUARES, COUNTS)]
+        openings, updates = [(old + k, 3 * k) for k in range(len(new))], []
         for slot, parent in enumerate(self._parents):
             if slot >= old:
-                openings.append((slot, len(products)))
-                products += [(parent, parent, what) for what in (MOMENTS, SQUARES, COUNTS)]
                 for r in range(basis.design.m):
                     updates.append((len(products), slot, -1 - r))
                     products.append((parent, 1 + r, MOMENTS))
