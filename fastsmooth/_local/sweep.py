@@ -82,7 +82,7 @@ def _expand(a: int, b: int, taylor: In3, side: int, e: Lanes, ratio: Lanes, work
 
 @inline
 def _contract(work: Out2, state: int, target: int) -> tuple[Lanes, Lanes]:
-    """A state of the sums times the series of one of the eight targets; and the first term's size."""
+    """A state of the sums times one target's series; and the size of the first term."""
     size = work.shape[1]
     at, series = state * size, RING * size + target
     first = work[RING, np.uint64(target)]
