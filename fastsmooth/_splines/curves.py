@@ -16,19 +16,13 @@ _SLACK_AT_THE_LIMIT = 1e-10
 
 @dataclass(frozen=True)
 class Curves:
-    """The pieces of some curves less their `centre`, and of the roots of their variance over σ².
-
-    A leverage within `slack` of 1 is 1.
-    """
+    """The pieces of some curves less their `centre`, at one λ for all or one for each."""
 
     space: Space
-    lam: float
+    lams: Floats
     pieces: Floats
     centre: Floats
-    roots: Floats
-    df: float
     rss: Floats
-    slack: float = NO_SLACK
 
     def derivative(self, order: int) -> Floats:
         """The pieces of the curves themselves or of a derivative."""
@@ -38,33 +32,60 @@ class Curves:
         pieces[:, 0] += self.centre
         return pieces
 
-    def evaluate(self, x: Floats, deriv: int = 0) -> Floats:
-        """The curves or a derivative at x."""
-        return self.space.mesh_for(deriv).evaluate(self.derivative(deriv), x)
-
-    def variance(self, x: Floats, deriv: int = 0) -> Floats:
-        """b(x)ᵀ(BᵀWB + λΩ)⁻¹b(x), where b is the basis or its derivative."""
-        mesh = self.space.mesh_for(deriv)
-        return mesh.sum_of_squares(mesh.derivative(self.roots, deriv), x)
-
     def take(self, k: int) -> "Curves":
-        """One of the curves."""
+        """One of some curves that share their λ."""
         one = slice(k, k + 1)
         return replace(
             self, pieces=self.pieces[..., one], centre=self.centre[one], rss=self.rss[one]
         )
 
+
+@dataclass(frozen=True)
+class Influence:
+    """What follows from the smoother matrix alone, whatever y is, with a first axis for λ.
+
+    The squares of the pieces `roots` add up to the curve's variance over σ². A leverage within
+    `slack` of 1 is 1.
+    """
+
+    space: Space
+    roots: Floats
+    df: Floats
+    slack: Floats | float = NO_SLACK
+
     def leverage(self, sample: Sample) -> Floats:
-        """The leverage of rows that were part of the fit, as a column."""
-        leverage = self.space.mesh.sum_of_squares(self.roots, sample.x)
+        """The leverage of rows that were part of the fit, with a column for each λ."""
+        each = [self.space.mesh.sum_of_squares(roots, sample.x) for roots in self.roots]
+        leverage = np.stack(each, axis=1) if len(each) > 1 else each[0][:, None]
         if sample.w.size:
-            leverage *= sample.w
+            leverage *= sample.w[:, None]
         leverage[leverage > 1 - self.slack] = 1
-        return leverage[:, None]
+        return leverage
 
 
-def solve_curves(system: System, lam: float, columns: Ints) -> Curves | None:
-    """Some of a system's curves at one λ; None if the data do not determine them."""
+def solve_curves(system: System, lams: Floats, columns: Ints) -> Curves | None:
+    """Some curves of a system, at one λ or one each; None if the data do not determine them."""
+    summary, lams = system.summary.take(columns), lams.copy()
+    done = system.suits_normal_equations(lams)
+    if done.any():
+        # A λ that does not suit is given a stand-in, whose results the sweeps then replace.
+        pieces, rss, sound = system.normal_equations.solve(
+            np.where(done, lams, lams[done][0]), summary
+        )
+        done &= sound
+    else:
+        pieces, rss = np.empty(summary.z.shape), np.empty(columns.size)
+    for lam in dict.fromkeys(lams[~done].tolist()):
+        (which,) = np.nonzero(np.broadcast_to(lams == lam, columns.size))
+        swept = _sweep_curves(system, lam, columns[which])
+        if swept is None:
+            return None
+        pieces[..., which], rss[which], lams[lams == lam] = swept
+    return Curves(system.space, lams, pieces, summary.centre, rss)
+
+
+def _sweep_curves(system: System, lam: float, columns: Ints) -> tuple[Floats, Floats, float] | None:
+    """The pieces and the rss of some curves at one λ, and the λ to report."""
     fields = "curves", "rss", "roots", "pivots", "df"
     blocks = run(
         lambda block: system.solve(np.array([lam]), system.summary.take(block), *fields),
@@ -74,14 +95,15 @@ def solve_curves(system: System, lam: float, columns: Ints) -> Curves | None:
     if system.order is None and not system.determines(roots, pivots):
         return None
     pieces, rss = (np.concatenate([block[k][0] for block in blocks], axis=-1) for k in range(2))
-    slack = NO_SLACK
-    if system.is_projection(lam, df):
-        df = round(df)
-        if df == system.summary.count:
-            slack = 1.0
-        elif system.order is not None:
-            slack = _SLACK_AT_THE_LIMIT
-    else:
-        df, lam = system.free if lam == np.inf else df, system.reachable(lam)
-    centre = system.summary.centre[columns]
-    return Curves(system.space, lam, pieces, centre, roots, float(df), rss, slack)
+    return pieces, rss, lam if system.is_projection(lam, df) else system.reachable(lam)
+
+
+def influence_at(system: System, lams: Floats) -> Influence:
+    """The influence of a system's rows at the λ that `solve_curves` has reported."""
+    roots, df = system.solve(lams, system.one_curve, "roots", "df")
+    df[lams == np.inf] = system.free
+    at_limit = np.array(list(map(system.is_projection, lams.tolist(), df.tolist())))
+    df[at_limit] = np.rint(df[at_limit])
+    slack = np.where(at_limit & (system.order is not None), _SLACK_AT_THE_LIMIT, NO_SLACK)
+    slack[at_limit & (df == system.summary.count)] = 1
+    return Influence(system.space, roots, df, slack)

@@ -11,7 +11,7 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
 from fastsmooth._core.model import Model
 from fastsmooth._pickle import State
-from fastsmooth._splines.curves import Curves, solve_curves
+from fastsmooth._splines.curves import Curves, Influence, influence_at, solve_curves
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.sandwich import sandwich_roots
 from fastsmooth._splines.shapes import constrain
@@ -23,11 +23,12 @@ _FEWEST_EXTRA_DF = 2
 
 @dataclass(frozen=True)
 class Solved:
-    """Curves with the system and the shapes that they came from."""
+    """Curves with the system and the shapes that they came from, and what those did to df."""
 
     curves: Curves
     system: System
     shapes: tuple[str, ...] = ()
+    shaped_influence: Influence | None = None
 
 
 class SolvedModel(Model):
@@ -43,18 +44,30 @@ class SolvedModel(Model):
 
     def settings(self) -> State:
         """The space, the penalty's order (None without one), λ and the shapes."""
-        solved = self.solved
-        penalty = {"order": solved.system.order, "lam": self.curves.lam, "shapes": solved.shapes}
+        solved, lams = self.solved, self.curves.lams
+        lam = lams if lams.size > 1 else lams.item()
+        penalty = {"order": solved.system.order, "lam": lam, "shapes": solved.shapes}
         return {"space": self.curves.space.state(), **penalty}
+
+    @classmethod
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        """With its own λ."""
+        lam = settings["lam"]
+        return {**settings, "lam": float(lam[column])} if np.ndim(lam) else settings
 
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         """The curves or a derivative at x."""
-        return self.curves.evaluate(x, deriv)
+        return self.curves.space.mesh_for(deriv).evaluate(self.curves.derivative(deriv), x)
+
+    @cached_property
+    def influence(self) -> Influence:
+        """The roots of the variance, which the curves themselves do not need."""
+        return self.solved.shaped_influence or influence_at(self.solved.system, self.curves.lams)
 
     @cached_property
     def df(self) -> Floats:
         """The trace of the smoother matrix."""
-        return np.array([self.curves.df])
+        return self.influence.df
 
     def rss(self) -> Floats:
         """The weighted residual sum of squares."""
@@ -73,17 +86,17 @@ class SplineModel(SolvedModel):
         """Fit again."""
         (system,) = systems_of(Rows(sample), [Space(**settings["space"])], settings["order"])
         columns = np.arange(sample.y.shape[1])
-        ((_, solved),) = solve(system, settings["lam"], settings["shapes"], columns)
+        ((_, solved),) = solve(system, np.atleast_1d(settings["lam"]), settings["shapes"], columns)
         return cls(sample, solved)
 
     def leverage(self) -> Floats:
         """The diagonal of the smoother matrix."""
-        return self.curves.leverage(self.sample)
+        return self.influence.leverage(self.sample)
 
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The posterior variance, which without a penalty is the frequentist one."""
         self._refuse_shapes()
-        return self.curves.variance(x, deriv)
+        return self._variance_from(self.influence.roots[0], x, deriv)
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         """The frequentist variance."""
@@ -91,8 +104,7 @@ class SplineModel(SolvedModel):
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
         (summary,) = Rows(replace(sample, w=np.ascontiguousarray(weights))).summaries([space])
-        mesh, roots = space.mesh_for(deriv), sandwich_roots(*self._recursion, summary.r)
-        return mesh.sum_of_squares(mesh.derivative(roots, deriv), x)
+        return self._variance_from(sandwich_roots(*self._recursion, summary.r), x, deriv)
 
     def less_biased(self) -> Model:
         """A smaller λ, or without a penalty, more knots."""
@@ -101,19 +113,23 @@ class SplineModel(SolvedModel):
         if system.order is None:
             return self._with_more_knots()
         # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
-        lam = self.curves.lam / 8 ** (max(system.order, 1) / 2)
+        lam = self.curves.lams[0] / 8 ** (max(system.order, 1) / 2)
         # A share of an infinite λ is still infinite, so leave the curve some room to bend.
-        if self.curves.df < system.free + _FEWEST_EXTRA_DF:
+        if self.df[0] < system.free + _FEWEST_EXTRA_DF:
             scan = system.scan()[:-1]
             roomy = np.count_nonzero(system.df_at(scan) >= system.free + _FEWEST_EXTRA_DF)
             lam = min(lam, scan[roomy - 1]) if roomy else lam
-        curves = solve_curves(system, lam, np.arange(1))
+        curves = solve_curves(system, np.array([lam]), np.arange(1))
         assert curves is not None
         return SplineModel(self.sample, Solved(curves, system))
 
+    def _variance_from(self, roots: Floats, x: Floats, deriv: int) -> Floats:
+        mesh = self.curves.space.mesh_for(deriv)
+        return mesh.sum_of_squares(mesh.derivative(roots, deriv), x)
+
     @cached_property
     def _recursion(self) -> tuple[Floats, Floats, Floats]:
-        return self.solved.system.recursion(self.curves.lam)
+        return self.solved.system.recursion(self.curves.lams[0])
 
     def _with_more_knots(self) -> Model:
         """Split each interval that has rows to spare at their weighted mean."""
@@ -128,7 +144,7 @@ class SplineModel(SolvedModel):
         added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
         (system,) = systems_of(Rows(self.sample), [finer], None)
-        curves = solve_curves(system, 0.0, np.arange(1))
+        curves = solve_curves(system, np.zeros(1), np.arange(1))
         # Where x has no more levels than the fit has parameters, there is no bias to remove.
         return self if curves is None else SplineModel(self.sample, Solved(curves, system))
 
@@ -141,15 +157,13 @@ class SplineModel(SolvedModel):
 
 
 def solve(
-    system: System, lam: float, shapes: tuple[str, ...], columns: Ints
+    system: System, lams: Floats, shapes: tuple[str, ...], columns: Ints
 ) -> Iterator[tuple[Ints, Solved]]:
     """The fits of some columns of a system that determines them: together, or each if shaped."""
-    curves = solve_curves(system, lam, columns)
+    curves = solve_curves(system, lams, columns)
     assert curves is not None
     if not shapes:
         yield columns, Solved(curves, system)
         return
-    for column, shaped in zip(
-        columns[:, None], constrain(curves, system, shapes, columns), strict=True
-    ):
-        yield column, Solved(shaped, system, shapes)
+    for k, (shaped, influence) in enumerate(constrain(curves, system, shapes, columns)):
+        yield columns[k : k + 1], Solved(shaped, system, shapes, influence)

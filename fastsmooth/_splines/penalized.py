@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from fastsmooth._core.threads import run
 from fastsmooth._splines.knots import KnotOptions
 from fastsmooth._splines.model import Build, solve
 from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.scoring import RefereedProblem, Trial, score_trials
+from fastsmooth._splines.scoring import Interpolant, RefereedProblem, Trial, score_trials
 from fastsmooth._splines.shapes import check_space
 from fastsmooth._splines.space import Space
 from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv", "reml")
+_WORTH_INTERPOLATING, _CURVES_IN_A_MODEL = 8, 512
 
 
 @dataclass(frozen=True)
@@ -49,27 +51,43 @@ class PenalizedProblem(RefereedProblem):
         return self.system.scan()
 
     def score(self, values: Floats) -> Scores:
-        system, m = self.system, self.rows.sample.y.shape[1]
-        scores = np.full((4, len(values), m), np.nan)
-        alike = values.shape[1] == 1
+        m = self.rows.sample.y.shape[1]
+        table = np.full((4, len(values), m), np.nan)
+        if values.shape[1] == 1:
+            table[:] = self._table(values[:, 0], np.arange(m))
+            return self._scores(self.system.space, table)
+        asked = np.flatnonzero(~np.isnan(values[0]))
+        if asked.size >= _WORTH_INTERPOLATING:
+            table[..., asked] = self._interpolant(values[:, asked], asked)
+        for columns in self.system.blocks(asked[np.isnan(table[0, 0, asked])]):
+            trials = [Trial(self.system, values[:, j[0]], j) for j in columns[:, None]]
+            table[..., columns] = np.concatenate(score_trials(self.rows, self.criterion, trials), 2)
+        return self._scores(self.system.space, table)
 
-        def score(columns: Ints) -> None:
-            # Curves that ask for the same λ share their rotations.
-            groups = [columns] if alike else list(columns[:, None])
-            trials = [Trial(system, values[:, 0 if alike else j[0]], j) for j in groups]
-            each = score_trials(self.rows, self.criterion, trials)
-            scores[..., columns] = np.concatenate(each, axis=2)
+    def _table(self, lams: Floats, columns: Ints) -> Floats:
+        """What `score_trials` gives for curves that share their λ, and so their rotations."""
 
-        asked = np.flatnonzero(np.broadcast_to(~np.isnan(values[0]), m))
-        run(score, system.blocks(asked), parallel=alike)
-        return self._scores(system.space, scores)
+        def score(block: Ints) -> Floats:
+            return score_trials(self.rows, self.criterion, [Trial(self.system, lams, block)])[0]
+
+        return np.concatenate(run(score, self.system.blocks(columns)), axis=2)
+
+    @cached_property
+    def _interpolant(self) -> Interpolant:
+        return Interpolant(self._table, self.rows.sample.y.shape[1])
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
-        for lam, group in by_value(values, self.rows.sample.y.shape[1]):
-            for columns, solved in solve(self.system, lam, self.options.shapes, group):
+        m = self.rows.sample.y.shape[1]
+        if self.options.shapes or values.size == 1:
+            groups = [(np.array([lam]), group) for lam, group in by_value(values, m)]
+        else:
+            blocks = np.array_split(np.arange(m), -(-m // _CURVES_IN_A_MODEL))
+            groups = [(values[block], block) for block in blocks]
+        for lams, group in groups:
+            for columns, solved in solve(self.system, lams, self.options.shapes, group):
                 yield columns, self.options.build(self.rows.take(columns).sample, solved)
 
 

@@ -59,7 +59,7 @@ class RegressionProblem(RefereedProblem):
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         for count, columns in by_value(values, self.rows.sample.y.shape[1]):
             (system,) = self._systems_for([count])
-            curves = solve_curves(system, 0.0, columns)
+            curves = solve_curves(system, np.zeros(1), columns)
             if curves is None:
                 raise _undetermined(system, self.options)
             yield columns, self.build(self.rows.take(columns).sample, Solved(curves, system))

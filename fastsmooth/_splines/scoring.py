@@ -1,14 +1,15 @@
 """The criteria of spline fits. Only leave-one-out needs another pass over the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.model import Problem, ratio
+from fastsmooth._core.model import Problem, by_value, ratio
 from fastsmooth._core.search import Scores
 from fastsmooth._splines.mesh import penalty_root
 from fastsmooth._splines.rows import Rows
@@ -88,6 +89,47 @@ def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Fl
 def _looseness(roots: Floats) -> Floats:
     at_nodes = penalty_root(roots.shape[2], 0) @ roots[:, 1:-1]
     return np.einsum("kcpj,kcpj->kc", at_nodes, at_nodes).max(axis=1)
+
+
+class Interpolant:
+    """The tables of many curves, each at its own λ, from those at some λ that they share.
+
+    A criterion has its poles at λ ≤ 0, which is π away from any real log λ. So 16 Chebyshev nodes
+    give it to about 1e-13 within 1 of their centre, for far less than a sweep for each curve.
+    """
+
+    _NODES = chebyshev.chebpts1(16)
+    _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, 15))
+
+    def __init__(self, table_at: Callable[[Floats, Ints], Floats], m: int) -> None:
+        self._table_at = table_at
+        self._centres, self._series = np.full(m, np.nan), np.zeros((4, self._NODES.size, m))
+
+    def __call__(self, lams: Floats, columns: Ints) -> Floats:
+        """The table of some curves with a column of λ each; NaN for one that it cannot give."""
+        logs = np.log(lams)
+        wanted = np.rint(logs.min(axis=0) + logs.max(axis=0)) / 2
+        new = ~_covers(self._centres[columns], logs) & _covers(wanted, logs)
+        for centre, which in by_value(wanted[new], new.sum()):
+            self._expand(centre, columns[new][which])
+        centres = self._centres[columns]
+        terms = chebyshev.chebvander(logs - centres, self._NODES.size - 1)
+        table = np.einsum("kjt,ftj->fkj", terms, self._series[..., columns])
+        return np.where(_covers(centres, logs), table, np.nan)
+
+    def _expand(self, centre: float, columns: Ints) -> None:
+        table = self._table_at(np.exp(centre + self._NODES), columns)
+        with np.errstate(invalid="ignore"):
+            series = self._TO_SERIES @ table
+        converged = np.abs(series[0, -2:]).max(axis=0) < 1e-11 * table[0].min(axis=0)
+        self._centres[columns], self._series[..., columns] = (
+            centre,
+            np.where(converged, series, np.nan),
+        )
+
+
+def _covers(centres: Floats, logs: Floats) -> NDArray[np.bool_]:
+    return np.abs(logs - centres).max(axis=0) <= 1
 
 
 class Referee:

@@ -11,6 +11,7 @@ from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.search import invert_df
 from fastsmooth._core.threads import run
+from fastsmooth._splines.banded import NormalEquations
 from fastsmooth._splines.chain import Chain, bspline_chain, stiff_chain
 from fastsmooth._splines.mesh import penalty_rows
 from fastsmooth._splines.rows import Rows
@@ -18,7 +19,7 @@ from fastsmooth._splines.space import Space
 from fastsmooth._splines.summary import Summary
 
 # Multiples of the λ at which the penalty starts to matter somewhere.
-_LOWEST, _NEGLIGIBLE, _SWITCH, _FIRST_SCANNED = 1e-26, 1e-13, 1e-6, 1e-4
+_LOWEST, _NEGLIGIBLE, _SWITCH, _FIRST_SCANNED, _STIFFEST = 1e-26, 1e-13, 1e-6, 1e-4, 1e9
 # Multiples of the total weight, which is about the λ that leaves only the unpenalised functions.
 _ALWAYS_SAFE, _LAST_SCANNED, _CEILING = 1e-19, 10, 1e60
 _MOST_SCANNED = 12 * WIDTH
@@ -65,6 +66,18 @@ class System:
                 result[batch] = value
         return results
 
+    def suits_normal_equations(self, lams: Floats) -> NDArray[np.bool_]:
+        """Whether each λ is worth trying there: the matrix is banded, and λ is no limit."""
+        if self.order is None or self.space.period:
+            return np.full(lams.size, not self.space.period)
+        # Further on, rounding could leave one matrix indefinite, and LAPACK would stop for all.
+        return (lams >= self._safe * self._unit) & (lams <= _STIFFEST * self._onset * self._unit)
+
+    @cached_property
+    def normal_equations(self) -> NormalEquations:
+        """The quick solver for well-conditioned fits."""
+        return NormalEquations(self.space, self.order, self.summary.r)
+
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns in blocks that the sweeps take at once, so that their triangles stay small."""
         size = min(max(_CELLS_AT_ONCE // self.space.mesh.size, 1), _CURVES_AT_ONCE)
@@ -72,7 +85,7 @@ class System:
 
     def df_at(self, lams: Floats) -> Floats:
         """The degrees of freedom."""
-        return self.solve(lams, self._one_curve, "df")[0]
+        return self.solve(lams, self.one_curve, "df")[0]
 
     def log_det(self, lams: Floats, pivots: Floats) -> Floats:
         """−log det⁺(I − S), from the pivots at these λ."""
@@ -87,7 +100,7 @@ class System:
         """The pieces of the chain that fits at λ, and its `Chain.recursion`."""
         (lam,) = self._effective(np.array([lam]))
         chain = self._chain(lam)
-        return chain.pieces, *chain.recursion(self._one_curve, lam)
+        return chain.pieces, *chain.recursion(self.one_curve, lam)
 
     @cached_property
     def free(self) -> int:
@@ -155,7 +168,7 @@ class System:
         mesh, mass = self.space.mesh, self.summary.mass
         chain = bspline_chain(self.space, None)
         ridge = Chain(chain.pieces, chain.links, chain.drops, chain.pieces)
-        roots = ridge.solve(self._one_curve, 1e-12 * mass[mass > 0].min(keepdims=True)).roots[0]
+        roots = ridge.solve(self.one_curve, 1e-12 * mass[mass > 0].min(keepdims=True)).roots[0]
         variance = (penalty_rows(roots, np.ones(mesh.size), 0) ** 2).sum(axis=(1, 2))
         first = last = int(variance.argmax())
         while first > 1 and not mass[first - 1]:
@@ -171,7 +184,8 @@ class System:
         return terms.max(axis=-1) < _LARGEST_VARIANCE
 
     @cached_property
-    def _one_curve(self) -> Summary:
+    def one_curve(self) -> Summary:
+        """The summary to solve with where y has no say."""
         return self.summary.take(np.arange(1))
 
     @cached_property
@@ -204,11 +218,11 @@ class System:
     @cached_property
     def _floor(self) -> float:
         """The λ that stands in for all lower ones; 0 if the data alone determine the fit."""
-        alone = self._bspline_chain.solve(self._one_curve, np.zeros(1))
+        alone = self._bspline_chain.solve(self.one_curve, np.zeros(1))
         if self.determines(alone.roots[0], alone.pivots[0]):
             return 0.0
         lams = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
-        roots, df = self._solve(lams, self._one_curve, "roots", "df")
+        roots, df = self._solve(lams, self.one_curve, "roots", "df")
         last = max(int(np.logical_and.accumulate(self._keeps_digits(roots)).sum()) - 1, 0)
         # Once df has reached its limit, a smaller λ only adds rounding error.
         arrived = (lams <= _NEGLIGIBLE * self._onset) & (np.abs(df - np.rint(df[last])) < 1e-10)
@@ -232,7 +246,7 @@ class System:
 
     def _log_det_on(self, chain: Chain, lam: float) -> float:
         lams = np.array([lam])
-        return float(self._log_det(lams, chain.solve(self._one_curve, lams).pivots)[0])
+        return float(self._log_det(lams, chain.solve(self.one_curve, lams).pivots)[0])
 
     @cached_property
     def _log_det_at_infinity(self) -> float:

@@ -65,11 +65,12 @@ class _ChunkedSplineModel(SolvedModel, ChunkedModel):
     sample: ChunkedSample
 
     def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
-        evaluate = partial(self.curves.space.mesh.evaluate, self.curves.derivative(deriv))
+        mesh = self.curves.space.mesh_for(deriv)
+        evaluate = partial(mesh.evaluate, self.curves.derivative(deriv))
         return map_points(evaluate, x, self.curves.centre.size)
 
     def leverage(self) -> da.Array:
-        return self.sample.map(self.curves.leverage, width=1)
+        return self.sample.map(self.influence.leverage, width=self.df.size)
 
 
 class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
