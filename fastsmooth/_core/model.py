@@ -122,6 +122,9 @@ class Problem(ABC):
     batch = 1
     """How many values `score` takes for about the price of one."""
 
+    costly = False
+    """Whether even a small `score` takes far longer than a step of the search does in Python."""
+
     tolerance = 0.01
     """How closely the search pins the logarithm of the value; ``inf`` to scan only."""
 
@@ -151,7 +154,9 @@ class Problem(ABC):
         elif given is not None:
             values, path = best_of(self.score, self.values_for(given))
         else:
-            values, path = minimize(self.score, self.scan(), self.batch, self.tolerance)
+            values, path = minimize(
+                self.score, self.scan(), self.batch, self.tolerance, self.costly
+            )
         for columns, model in self.solve(values):
             yield Piece(columns, model, None if path is None else take_columns(path, columns))
 

@@ -55,11 +55,14 @@ def best_of(score: Scorer, values: Floats) -> tuple[Floats, NDArray[Any]]:
 
 
 def minimize(
-    score: Scorer, scan: Floats, batch: int, tolerance: float
+    score: Scorer, scan: Floats, batch: int, tolerance: float, costly: bool = False
 ) -> tuple[Floats, NDArray[Any]]:
-    """Each curve's best value, and the path in increasing value, padded with NaN."""
+    """Each curve's best value, and the path in increasing value, padded with NaN.
+
+    Beside `costly` scores, the search for one curve is not worth compiling.
+    """
     table = _extended(None, score, np.sort(scan)[:, None])
-    plain = batch == 1 and table.shape[1] == 3
+    plain = (batch == 1 or costly) and table.shape[1] == 3
     for _ in range(_MAX_ROUNDS if tolerance < np.inf else 0):
         values = np.empty((batch, table.shape[1] // 3))
         if not _call(_propose, plain, table, tolerance, values):
