@@ -11,6 +11,7 @@ from fastsmooth._mars.forward import NOTHING_LEFT
 from fastsmooth._mars.scores import TIE
 
 _WELL_CONDITIONED = 1e5
+_MOST_CORRECTIONS = 8
 
 
 class Pruned(NamedTuple):
@@ -44,13 +45,15 @@ def prune(basis: Basis, penalty: float) -> Pruned:
     rss = max(basis.total - explained, 0) + np.append(rises[:0:-1].cumsum()[::-1], 0)
     factor = gcv_factor(np.arange(1, terms.size + 1), basis.design.n, penalty)
     size = int(np.argmin((rss + NOTHING_LEFT * basis.total + 1e-300) * factor)) + 1
+    if terms.size > 1 and rss[1] <= NOTHING_LEFT * basis.total:
+        size = 2  # a line through every point, even if they are too few for GCV to score it
 
     _eliminate(root, effects, size, order.copy(), rises)
     kept = np.sort(order[:size])
     root = root[kept]
     coef, covariance = root @ effects.T, root @ root.T
     if _inflation(basis, terms) > _WELL_CONDITIONED:
-        coef = _solve_by_qr(basis, terms[kept])
+        coef = _polish(basis, terms[kept], coef, root)
     return Pruned(terms[order], rss, terms[kept], coef, covariance)
 
 
@@ -59,19 +62,29 @@ def _inflation(basis: Basis, terms: Ints) -> float:
     return float((basis.norms[terms] * (basis.mix[:, terms] ** 2).sum(axis=0)).max())
 
 
-def _solve_by_qr(basis: Basis, kept: Ints) -> Floats:
-    """Least squares from the rows themselves, by QR decompositions of blocks."""
-    wanted = np.eye(basis.size)[np.append(kept, np.arange(1, 1 + basis.design.m))]
+def _polish(basis: Basis, kept: Ints, coef: Floats, root: Floats) -> Floats:
+    """Win back the digits that the Gram matrix lost, by fitting the rows' residuals again.
 
-    def triangle(rows: Floats) -> Floats:
-        return np.asarray(np.linalg.qr(rows, "r"), np.float64)
+    This is as accurate as QR, in O(nM) rather than O(nM²).
+    """
+    m = basis.design.m
+    mix = np.eye(basis.size)[np.append(kept, np.arange(1, 1 + m))]
 
-    def block(start: int, stop: int) -> Floats:
-        return triangle(basis.combinations(wanted, start, stop).T)
+    def products(start: int, stop: int) -> Floats:
+        values = basis.combinations(mix, start, stop)
+        return np.einsum("ki,ri->kr", values[:-m], values[-m:])
 
-    triangles = run_ranges(block, basis.design.n, max(basis.block_rows, 32 * len(wanted)))
-    r = triangle(np.vstack(triangles))[: kept.size]
-    return np.linalg.solve(r[:, : kept.size], r[:, kept.size :])
+    last = np.inf
+    for _ in range(_MOST_CORRECTIONS):
+        mix[-m:, kept] = -coef.T
+        effects = root.T @ np.sum(run_ranges(products, basis.design.n, basis.block_rows), axis=0)
+        fall = np.vdot(effects, effects)
+        if fall >= last:
+            break
+        coef, last = coef + root @ effects, fall
+        if fall < 1e-22 * basis.total:
+            break
+    return coef
 
 
 @reduction

@@ -68,7 +68,7 @@ class Rules:
         """
         step = int(-math.log2(-math.log(0.95) / (self.inputs * max(support, 1))) / 2.5)
         end = max(int(3 + math.log2(20 * self.inputs)), min(support / 10, 2 * math.sqrt(support)))
-        end = int(end * (3 if degree else 1))
+        end = int(3 * end if degree else min(end, support / 4))
         step, end = self.min_span or step, end if self.end_span is None else self.end_span
         return end + max(support - 2 * end - 1, 0) % step // 2, step, end  # a centred grid
 
@@ -79,9 +79,10 @@ class Rules:
         """
         if self.threshold is not None:
             return merit >= self.threshold * total
-        # Interactions offer more candidates, so the best of them gains more by luck.
+        # More rows, interactions and columns offer more candidates, and the best is luckier.
         luck = math.log(self.n) * (1 if self.max_degree == 1 else 1.5)
-        return merit >= noise * (_TRIAL_FACTOR * luck if trial else max(luck - self.knot_cost, 3))
+        least = max(luck - self.knot_cost, 3, 2 * math.log(self.inputs / 3))
+        return merit >= noise * (max(_TRIAL_FACTOR * luck, least) if trial else least)
 
     def explores(self, terms: int) -> bool:
         """Whether to take a poor step on trial: the interaction x₀x₁ needs a parent first."""

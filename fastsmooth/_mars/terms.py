@@ -90,7 +90,7 @@ def factor_values(factor: PlainFactor, x: Floats, deriv: bool = False) -> Floats
     if kind == LINEAR:
         return np.ones_like(x) if deriv else x - knot
     if deriv:
-        return (x >= knot) - float(kind == LEFT)
+        return (x >= knot).astype(float) - (kind == LEFT)
     return np.maximum(kind * (x - knot), 0)
 
 

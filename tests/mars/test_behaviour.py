@@ -81,6 +81,11 @@ def test_a_constant_is_reproduced(n):
     assert not fit.residuals.any()
 
 
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_line_through_a_few_points(n):
+    assert str(fs.mars(range(n), 1 + 2 * np.arange(n))) == "y = 1\n  + 2 * x0"
+
+
 @sizes
 def test_a_plane_takes_one_term_a_column(n):
     x = np.random.default_rng(0).normal(size=n)
