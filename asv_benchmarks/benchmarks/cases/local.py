@@ -48,6 +48,7 @@ def on_grid(kernel, h):
 
 
 def at_every_point(kernel, h):
+    # fastlpr 1.0 returned a flat line at order 1 in our runs, hence its large error.
     def fastlpr(module, d):
         h = 0.01 / d.x.std()  # it standardises x
         return module.cv_fastlpr(d.x[:, None], d.y, [[h]], {"order": 1, "calc_dof": False}).yhat
