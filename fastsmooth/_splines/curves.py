@@ -1,6 +1,7 @@
 """Fitted splines apart from their rows: small enough to send to every chunk of a cluster."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -26,8 +27,10 @@ class Curves:
 
     def derivative(self, order: int) -> Floats:
         """The pieces of the curves themselves or of a derivative."""
-        if order:
-            return self.space.mesh.derivative(self.pieces, order)
+        return self.space.mesh.derivative(self.pieces, order) if order else self._values
+
+    @cached_property
+    def _values(self) -> Floats:
         pieces = self.pieces.copy()
         pieces[:, 0] += self.centre
         return pieces
@@ -69,9 +72,8 @@ def solve_curves(system: System, lams: Floats, columns: Ints) -> Curves | None:
     done = system.suits_normal_equations(lams)
     if done.any():
         # A λ that does not suit is given a stand-in, whose results the sweeps then replace.
-        pieces, rss, sound = system.normal_equations.solve(
-            np.where(done, lams, lams[done][0]), summary
-        )
+        tried = np.where(done, lams, lams[done][0])
+        pieces, rss, sound = system.normal_equations.solve(tried, summary)
         done &= sound
     else:
         pieces, rss = np.empty(summary.z.shape), np.empty(columns.size)

@@ -24,7 +24,6 @@ _FIRST_LOOK, _NEXT_LOOK = 1024, 8
 _DF_PER_PARAMETER = 0.4
 _DF_SHORTFALL = 0.01
 _GAIN_THAT_COUNTS = 2.0
-_MISFIT_THAT_COUNTS = 1.5
 _EXACT = 1e-20
 """A mean squared error this small beside the spread of y needs no more knots."""
 
@@ -91,7 +90,9 @@ class CandidateProblem(OpenKnotsProblem):
     def _lowest(self, space: Space, given: Floats | None) -> Floats:
         problem = PenalizedProblem(self.rows, space, self.options)
         if given is None:
-            _, path = minimize(problem.score, problem.scan(), self.batch, self.tolerance)
+            _, path = minimize(
+                problem.score, problem.scan(), self.batch, self.tolerance, problem.costly
+            )
             return np.fmin.reduce(path["score"])
         return problem.score(problem.values_for(given)).score.min(axis=0)
 
@@ -170,10 +171,7 @@ def _enough_for_data(ladder: list[System], last: bool, columns: Ints) -> Flags:
     best = np.maximum(scores, exact).argmin(axis=0)
     # In units of the score, one more useful parameter gains about 1/n.
     allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS / n)
-    # A polynomial in each cell sees finer ripples than the spline does. If it explains much more
-    # than noise would, no system here is enough.
-    misfit = (rss[best, each] - finest.scatter) * (n - finest.rank)
-    resolved = last | (misfit <= _MISFIT_THAT_COUNTS * (finest.rank - df[best]) * finest.scatter)
+    resolved = last | ~finest.holds_more(rss[best, each], df[best])
     tried, which = np.unique(best, return_inverse=True)
     enough = []
     for system in ladder:

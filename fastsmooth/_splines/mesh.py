@@ -64,6 +64,9 @@ class Mesh:
         """The functions at x, a column each."""
         pieces = np.ascontiguousarray(pieces)
         values = np.empty((x.size, pieces.shape[2]))
+        if values.size <= BLOCK:
+            horner(pieces, *self.locate(x), values)
+            return values
 
         def fill(start: int, stop: int) -> None:
             for rows, cells, u in self.blocks(x[start:stop]):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.model import Model, by_value
@@ -17,7 +18,7 @@ from fastsmooth._splines.scoring import RefereedProblem, Trial, score_trials
 from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv")
-_MOST_SCANNED_KNOTS = 2000
+_USUAL_KNOTS, _MOST_KNOTS = 500, 32767
 _ALL_COUNTS_UP_TO = 12
 _GROWTH = 1.25
 
@@ -35,23 +36,40 @@ class RegressionProblem(RefereedProblem):
 
     def __post_init__(self) -> None:
         self._systems: dict[float, System] = {}
+        self._reach = np.full(self.rows.sample.y.shape[1], np.inf)
 
     def scan(self) -> Floats:
-        n, self._searching = self.rows.sample.x.size, True
-        most = min(n // 4, 2 * math.isqrt(n), _MOST_SCANNED_KNOTS)
-        counts = list(range(min(max(most, min(n - 3, 4), 0), _ALL_COUNTS_UP_TO) + 1))
-        while (following := math.ceil(counts[-1] * _GROWTH)) <= most and following > counts[-1]:
-            counts.append(following)
+        """The usual counts, and higher ones for the curves in which those leave finer detail."""
+        (n, m), self._searching = self.rows.sample.y.shape, True
+        usual = min(n // 4, 2 * math.isqrt(n), _USUAL_KNOTS)
+        counts = _counts(max(usual, min(n - 3, 4)))
+        self._reach[:], waiting = counts[-1], np.arange(m)
+        while waiting.size and 2 * counts[-1] <= min(n // 4, _MOST_KNOTS) and counts[-1]:
+            waiting = waiting[self._leaves_detail(counts[-1], waiting)]
+            if waiting.size:
+                counts = _counts(min(4 * counts[-1], n // 4, _MOST_KNOTS))
+                self._reach[waiting] = counts[-1]
         return np.array(counts[::-1], float)
 
+    def _leaves_detail(self, count: int, columns: Ints) -> NDArray[np.bool_]:
+        (system,) = self._systems_for([count])
+        curves = solve_curves(system, np.zeros(1), columns)
+        if curves is None:
+            return np.zeros(columns.size, bool)
+        return system.summary.take(columns).holds_more(curves.rss, system.space.size)
+
     def score(self, values: Floats) -> Scores:
-        systems = self._systems_for(values[:, 0].tolist())
+        counts, m = values[:, 0], self._reach.size
+        systems = self._systems_for(counts.tolist())
         finest = max(systems, key=lambda system: system.space.size)
-        tables = []
-        for block in finest.blocks(np.arange(self.rows.sample.y.shape[1])):
-            trials = [Trial(system, np.zeros(1), block) for system in systems]
-            tables.append(np.concatenate(score_trials(self.rows, self.criterion, trials), axis=1))
-        table = np.concatenate(tables, axis=2)
+        table = np.full((4, counts.size, m), np.inf)
+        table[1] = [[system.space.size] for system in systems]
+        for reach, group in by_value(self._reach, m):
+            (within,) = np.nonzero(counts <= reach)
+            for block in systems[within[counts[within].argmax()]].blocks(group):
+                trials = [Trial(systems[k], np.zeros(1), block) for k in within]
+                each = score_trials(self.rows, self.criterion, trials)
+                table[:, within[:, None], block] = np.concatenate(each, axis=1)
         # A row that stands alone can have a leverage of 1 under every candidate.
         table[0] = np.where(np.isinf(table[0]).all(axis=0), table[2], table[0])
         return self._scores(finest.space, table)
@@ -75,6 +93,14 @@ class RegressionProblem(RefereedProblem):
                 system = lowered_system(self.rows, system, None)
             self._systems[count] = system
         return [self._systems[count] for count in counts]
+
+
+def _counts(most: int) -> list[int]:
+    """Every small count, and then steps of a quarter."""
+    counts = list(range(min(max(most, 0), _ALL_COUNTS_UP_TO) + 1))
+    while counts[-1] < (following := math.ceil(counts[-1] * _GROWTH)) <= most:
+        counts.append(following)
+    return counts
 
 
 def _undetermined(system: System, options: KnotOptions) -> ValueError:

@@ -69,7 +69,7 @@ def wrap(low: float, period: float, sample: Sample) -> Sample:
 
 def order_statistics(x: Floats, ranks: Ints) -> Floats:
     """``np.sort(x)[ranks]``: count the rows in equal bins, then sort only the bins that matter."""
-    if x.size < 4 * _BINS or ranks.size > _BINS // 2:
+    if x.size < 8 * _BINS or ranks.size > _BINS // 2:
         return np.sort(x)[ranks]
     # Far outliers would crowd all other rows into one bin.
     low, high = np.sort(x[:: x.size // _SAMPLED])[[4, -5]].tolist()

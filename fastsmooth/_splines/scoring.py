@@ -171,6 +171,7 @@ class RefereedProblem(Problem):
 
     rows: Rows
     criterion: str
+    costly = True
     _searching = False
     _referee: Referee | None = None
 

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import (
     Floats,
@@ -26,6 +27,7 @@ from fastsmooth._core.compile import (
 )
 from fastsmooth._core.data import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._core.lanes import WIDTH, Lanes, lane, load, splat, store, where_less
+from fastsmooth._core.threads import run_ranges
 from fastsmooth._splines.mesh import BLOCK, Mesh, substitution
 
 In4 = Annotated[Floats, types.Array(types.float64, 4, "C", readonly=True)]
@@ -33,8 +35,12 @@ In4 = Annotated[Floats, types.Array(types.float64, 4, "C", readonly=True)]
 _RUN = 256
 """The most rows of one cell that are worked on together."""
 
+_CURVES_IN_CACHE = 250
+
 _NOISE = 1e-13
 """A power of u that is this close to the lower powers is among them, as happens with ties."""
+
+_MISFIT_THAT_COUNTS = 1.5
 
 NO_SLACK = 1e-12
 """A leverage that is this close to 1 is 1."""
@@ -86,6 +92,15 @@ class Summary:
         """The mean squared error of each curve that rounding alone may cause."""
         return (2e-15 * self.centre) ** 2 + 1e-27 * self.spread
 
+    def holds_more(self, rss: Floats, df: Floats | float) -> NDArray[np.bool_]:
+        """Whether a free polynomial in each cell explains much more than noise would, beyond a fit.
+
+        It sees finer ripples than a spline on the same cells does.
+        """
+        misfit = (rss - self.scatter) * (self.count - self.rank)
+        noise = self.scatter + self.rounding * self.mass.sum()
+        return misfit > _MISFIT_THAT_COUNTS * (self.rank - df) * noise
+
     def about(self, centre: Floats) -> "Summary":
         """The same rows with another centre."""
         z = self.z.copy()
@@ -121,11 +136,24 @@ class Summary:
 
 def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
     """The summary of a sample, centred on its first row so that a large offset costs no digits."""
-    total = Summary.empty(mesh.size, q, sample.y[0].copy(), sample.x.size)
-    for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
-        data = u, sample.y[rows], sample.w[rows], total.centre, order, starts
-        _absorb(*data, total.r, total.z, total.scatter)
-    return total
+
+    def of_curves(first: int, stop: int) -> Summary:
+        total = Summary.empty(mesh.size, q, sample.y[0, first:stop].copy(), sample.x.size)
+        for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
+            y = np.ascontiguousarray(sample.y[rows, first:stop])
+            _absorb(
+                u, y, sample.w[rows], total.centre, order, starts, total.r, total.z, total.scatter
+            )
+        return total
+
+    first, *others = parts = run_ranges(of_curves, sample.y.shape[1], _CURVES_IN_CACHE)
+    if not others:
+        return first
+    z, scatter, centre = (
+        np.concatenate([getattr(part, name) for part in parts], axis=-1)
+        for name in ("z", "scatter", "centre")
+    )
+    return Summary(first.r, z, scatter, centre, first.count)
 
 
 def press(

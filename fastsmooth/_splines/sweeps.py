@@ -24,7 +24,7 @@ def _put(array: Floats, index: int, value: Lanes) -> None:
     store(array, index * WIDTH, value)
 
 
-@loop
+@inline
 def _rotate_in(triangle: Out, at: int, s: int, length: int, rows: Out, row: int) -> None:
     """Zero the first s entries of a row against s rows of a triangle, all of one length."""
     for k in range(s):

@@ -154,8 +154,9 @@ class System:
         """Whether a fit has reached its limit at λ = 0."""
         if self.order is None:
             return True
-        small = lam <= _NEGLIGIBLE * self._onset * self._unit or self.reachable(lam) > lam
-        return small and abs(df - round(df)) < 1e-6
+        if lam <= _LOWEST * self._onset * self._unit or self.reachable(lam) > lam:
+            return abs(df - round(df)) < 1e-6
+        return lam <= _NEGLIGIBLE * self._onset * self._unit and abs(df - round(df)) < 1e-9
 
     def determines(self, roots: Floats, pivots: Floats) -> bool:
         """Whether the data pin down the fit with these roots and pivots, to some digits."""

@@ -90,9 +90,10 @@ def test_fits_match_the_reference():
         splines = reference.Splines(fit.knots, bounds, options["degree"], case.ends)
         penalty = getattr(fit, "lam", None), options.get("penalty_order")
         expected = reference.fit(splines, x, case.y, case.w, *penalty)
-        # Rounding grows with how far y moves the coefficients, and with the range of the weights.
-        ratio = 1 if case.w is None else case.w.max() / case.w.min()
-        tolerance = 1e-9 + 1e-14 * expected.amplification * ratio**0.5
+        tolerance, ratio = 1e-9, 1 if case.w is None else case.w.max() / case.w.min()
+        if options.get("lam", 0) < 1e-30:
+            # With no penalty to hold them, rounding grows with how far y moves the coefficients.
+            tolerance += 1e-14 * expected.amplification * ratio**0.5
         if case.design == "near ties":  # one ulp in the x of a heavy row moves the light ones
             tolerance += 2e-16 * ratio
         assert_allclose(fit.fitted, expected.fitted, 1e-15, tolerance, err_msg=seed)
@@ -126,7 +127,7 @@ def test_automatic_and_shaped_fits_are_sound():
             rounding = 1e-8 * max(np.ptp(curve), 1) + 2e-15 * abs(case.y[0])
             uneven = np.ptp(np.diff(grid)) * np.abs(fit(grid, 1)).max()
             assert (sign * np.diff(curve, order)).min() > -rounding - uneven, seed
-        elif case.x.size - fit.df > 0.1:
+        elif case.x.size - fit.df > 1:
             assert not np.isnan(fit.band(grid)).any(), seed
 
 

@@ -1,4 +1,4 @@
-"""Far outliers and tight clumps in x."""
+"""Far outliers and tight clumps in x, and fine detail in y."""
 
 import numpy as np
 import pytest
@@ -54,3 +54,13 @@ def test_a_true_signal_within_clumps_is_followed(function):
     within = rng.random(3000)
     x, truth = rng.integers(0, 3, 3000) + 1e-6 * within, np.sin(6 * within)
     assert np.std(function(x, rng.normal(truth, 0.3)).fitted - truth) < 0.1
+
+
+def test_a_fast_ripple_gets_more_than_the_usual_knots():
+    rng = np.random.default_rng(0)
+    x = rng.random(10_000)
+    truth = np.sin(x[:, None] * [800, 8])
+    y = rng.normal(truth, 0.3)
+    fit = fs.regression_spline(x, y)
+    assert (np.std(fit.fitted - truth, axis=0) < [0.1, 0.02]).all()
+    assert fit.n_knots[1] == fs.regression_spline(x, y[:, 1]).n_knots

@@ -1,0 +1,57 @@
+"""The short cuts that many curves take give what separate calls do."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastsmooth as fs
+from fastsmooth._core.data import UNIT_WEIGHTS, Sample
+from fastsmooth._splines.rows import Rows
+from fastsmooth._splines.space import Space
+from fastsmooth._splines.system import systems_of
+
+
+def curves(m, n=200):
+    rng = np.random.default_rng(0)
+    x = rng.random(n)
+    return x, rng.normal(np.sin(x[:, None] * np.linspace(0, 20, m)), np.geomspace(1, 1e-3, m))
+
+
+@pytest.mark.parametrize("criterion", ["loocv", "gcv", "reml"])
+@pytest.mark.parametrize("options", [{}, {"n_knots": 20}, {"n_knots": 20, "period": 1.0}])
+def test_each_curve_gets_the_lam_of_a_separate_call(criterion, options):
+    x, y = curves(24)
+    together = fs.penalized_spline(x, y, criterion=criterion, **options)
+    for j in range(y.shape[1]):
+        alone = fs.penalized_spline(x, y[:, j], criterion=criterion, **options)
+        assert_allclose(together.fitted[:, j], alone.fitted, 0, 1e-8)
+        assert together.df[j] == pytest.approx(alone.df, rel=1e-7)
+        assert np.nanmin(together.path["score"][:, j]) == pytest.approx(alone.path["score"].min())
+
+
+def test_one_model_holds_curves_with_any_lam():
+    x, y = curves(7)
+    lams = np.array([[1e-4, 0, np.inf, 1e-4, 1e-300, 1e3, 1e-7]])
+    together = pickle.loads(pickle.dumps(fs.penalized_spline(x, y, n_knots=15, lam=lams)))
+    for j, lam in enumerate(lams[0]):
+        alone = fs.penalized_spline(x, y[:, j], n_knots=15, lam=lam)
+        for name in "fitted", "leverage", "coef", "df", "lam", "sigma", "loocv":
+            assert_allclose(getattr(together, name)[..., j], getattr(alone, name), 1e-9, 1e-11)
+        assert together.se(0.5)[j] == pytest.approx(alone.se(0.5), rel=1e-9)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5])
+def test_the_banded_solver_answers_only_where_it_matches_the_sweeps(degree):
+    x, y = curves(30, n=2000)
+    lams = np.geomspace(1e-12, 1e2, 30)
+    space = Space(np.linspace(0, 1, 60)[1:-1], 0.0, 1.0, degree, "linear")
+    (system,) = systems_of(Rows(Sample(x, y, UNIT_WEIGHTS)), [space], 2)
+    pieces, rss, sound = system.normal_equations.solve(lams, system.summary)
+    assert sound[:15].all()
+    assert not sound[-1]
+    swept, swept_rss = system.solve(lams, system.summary, "curves", "rss")
+    for j in np.flatnonzero(sound):
+        assert_allclose(pieces[..., j], swept[j, ..., j], 0, 3e-11)
+        assert rss[j] == pytest.approx(swept_rss[j, j], rel=1e-9)
