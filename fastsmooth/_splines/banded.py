@@ -68,7 +68,8 @@ class NormalEquations:
         i, j = _lower_triangle(count)
         places = (i - j) * self._size + self._columns[:, j]
         products = (rows.mT @ rows)[:, i, j]
-        return np.bincount(places.ravel(), products.ravel(), count * self._size).reshape(count, -1)
+        sums = np.bincount(places.ravel(), products.ravel(), count * self._size)
+        return np.asarray(sums, np.float64).reshape(count, -1)
 
 
 _lower_triangle = cache(np.tril_indices)

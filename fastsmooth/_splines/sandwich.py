@@ -25,14 +25,16 @@ def sandwich_roots(pieces: Floats, steps: Floats, shocks: Floats, noise_root: Fl
     so_far = _accumulate(noise[::-1], np.roll(links, 1, axis=0)[::-1])[::-1]
     before = np.zeros_like(so_far)
     before[1:] = so_far[:-1] @ links[:-1]
-    return roots @ np.linalg.qr(np.hstack((onwards, before)), mode="r").mT
+    triangles = np.linalg.qr(np.hstack((onwards, before)), mode="r")
+    return roots @ np.swapaxes(triangles, 1, 2)
 
 
 def _accumulate(rows: Floats, steps: Floats, beside: Floats | None = None) -> Floats:
     """X[c], the triangle of rows[c] and of X[c + 1] steps[c], which `beside` may lengthen."""
     triangles = np.zeros((len(rows), steps.shape[1], rows.shape[2]))
     beside = steps[..., :0] if beside is None else beside
-    _sweep(*map(np.ascontiguousarray, (rows, steps, beside)), triangles)
+    rows, steps, beside = map(np.ascontiguousarray, (rows, steps, beside))
+    _sweep(rows, steps, beside, triangles)
     return triangles
 
 

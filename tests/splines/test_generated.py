@@ -127,7 +127,7 @@ def test_automatic_and_shaped_fits_are_sound():
             rounding = 1e-8 * max(np.ptp(curve), 1) + 2e-15 * abs(case.y[0])
             uneven = np.ptp(np.diff(grid)) * np.abs(fit(grid, 1)).max()
             assert (sign * np.diff(curve, order)).min() > -rounding - uneven, seed
-        elif case.x.size - fit.df > 1:
+        elif case.x.size - fit.df > 0.5:
             assert not np.isnan(fit.band(grid)).any(), seed
 
 
