@@ -208,19 +208,21 @@ def locate(
     cells, u = np.empty(x.size, np.int64), np.empty(x.size)
     low, ruler = origin[0], _ruler(origin, lookup.size - 1)
     # Unsigned indices spare Numba's test for negative ones.
-    first_stride, end = np.uint64(lookup[-1]), np.uint64(origin.size)
+    stride, end = np.uint64(lookup[-1]), np.uint64(origin.size)
     for i in range(x.size):
-        point = x[i]
-        if period:
-            point -= period * np.floor((point - low) / period)
-        cell = np.uint64(lookup[_slot(point, ruler)])
-        # Every x takes as many steps as the fullest slot needs, so no branch is mispredicted.
-        stride = first_stride
-        while stride:
+        u[i] = x[i] - period * np.floor((x[i] - low) / period) if period else x[i]
+        cells[i] = lookup[_slot(u[i], ruler)]
+    # Every x takes as many strides as the fullest slot needs, so no branch is mispredicted; and all
+    # take each stride in turn, so that none waits for its last.
+    while stride:
+        for i in range(x.size):
+            cell = np.uint64(cells[i])
             ahead = cell + stride
-            cell += stride * np.uint64(point >= edges[ahead if ahead < end else end])
-            stride >>= np.uint64(1)
-        cells[i], u[i] = cell, (point - origin[cell]) / step[cell]
+            cell += stride * np.uint64(u[i] >= edges[ahead if ahead < end else end])
+            cells[i] = cell
+            if stride == 1:
+                u[i] = (u[i] - origin[cell]) / step[cell]
+        stride >>= np.uint64(1)
     return cells, u
 
 

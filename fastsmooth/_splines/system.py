@@ -162,7 +162,13 @@ class System:
         """Whether the data pin down the fit with these roots and pivots, to some digits."""
         if np.count_nonzero(pivots) < self.space.size:
             return False
-        return bool(self._keeps_digits(roots))
+        # Rows on the knots hide what cancels between cells. Only an outer interval is excused from
+        # this test, since an outlier in x makes it wide.
+        mass, inner = self.summary.mass, roots[2:-2]
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = np.einsum("cpj,cpj->c", inner, inner)
+            variance *= np.maximum(mass[2:-2], mass[mass > 0].min())
+        return bool(variance.max(initial=0) < _LARGEST_VARIANCE and self._keeps_digits(roots))
 
     def loosest_interval(self) -> tuple[float, float]:
         """The ends of the stretch of x where the data say least about an unpenalised spline."""

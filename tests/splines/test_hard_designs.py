@@ -64,3 +64,10 @@ def test_a_fast_ripple_gets_more_than_the_usual_knots():
     fit = fs.regression_spline(x, y)
     assert (np.std(fit.fitted - truth, axis=0) < [0.1, 0.02]).all()
     assert fit.n_knots[1] == fs.regression_spline(x, y[:, 1]).n_knots
+
+
+def test_jumps_that_the_levels_of_x_cannot_carry_are_refused():
+    x = np.arange(6).repeat(3) / 8
+    knots = np.array([2, 3, 3, 3, 4, 4]) / 8
+    with pytest.raises(ValueError, match="cannot bridge a jump"):
+        fs.penalized_spline(x, np.sin(9 * x), knots=knots, penalty_order=3, lam=1e-10)
