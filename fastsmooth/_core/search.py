@@ -68,7 +68,10 @@ def minimize(
         if not _call(_propose, plain, table, tolerance, values):
             break
         table = _extended(table, score, values)
-        _call(_sort_last_rows, plain, table, batch)
+        if plain:
+            table = table[table[:, 0].argsort(kind="stable")]
+        else:
+            _sort_last_rows(table, batch)
     return _outcome(table, plain)
 
 
