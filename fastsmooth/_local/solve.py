@@ -7,7 +7,16 @@ column per target and the rows named below.
 import numpy as np
 
 from fastsmooth._core.compile import In2, In3, IntsIn, Out, Out2, loop
-from fastsmooth._core.lanes import WIDTH, keep_small, load, load_every, splat, store, where_less
+from fastsmooth._core.lanes import (
+    WIDTH,
+    keep_small,
+    load,
+    load_every,
+    splat,
+    sqrt,
+    store,
+    where_less,
+)
 from fastsmooth._local.windows import AT, NODE, OWN, SCALE
 
 CONDITION = 0  # about how much rounding errors are magnified
@@ -17,6 +26,7 @@ G = 3  # and on: a coefficient for each basis polynomial, then an estimate for e
 
 SMALLEST_PIVOT = 1e-280
 _LEAST_SLACK = 1e-4  # below this, a better basis would gain nothing
+_NEAR = 1e-4  # 1 over the variance, in units of the local mean's, that counts as harmless
 _CANCELLED = 8.0  # about how much larger a series' terms are together than the first alone
 
 
@@ -76,6 +86,9 @@ def solve(sums: In3, slots: IntsIn, windows: In2, deriv: int, work: Out, results
         condition /= where_less(
             slack, 1.0, where_less(slack, _LEAST_SLACK, _LEAST_SLACK, slack), 1.0
         )
+        if deriv == 0:  # so does a target far from where the window's weight is
+            far = leverage * load(results, MASS * stride + i) * _NEAR
+            condition *= sqrt(where_less(1.0, far, far, 1.0))
         store(results, CONDITION * stride + i, condition)
         for curve in range(size, len(results) - G):
             estimate = splat(0.0)

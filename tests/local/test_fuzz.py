@@ -79,7 +79,7 @@ def test_loess(seed):
     check(fit, x, y, w, new, degree=degree, **reference.span_window(x.size, fit.span, "loess"))
 
 
-@pytest.mark.parametrize("seed", cases(80))
+@pytest.mark.parametrize("seed", [*cases(80), 9493])  # a slope that rests on a weight of 1e-32
 def test_lowess(seed):
     rng, x, y, w, new = nasty_case(seed)
     span, delta = rng.choice([0.01, 0.2, 0.5, 2 / 3, 2]), rng.choice([0, 0, 0.2]) * np.ptp(x)
