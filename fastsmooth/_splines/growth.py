@@ -21,6 +21,7 @@ from fastsmooth._splines.system import System
 
 _FEWEST_INTERVALS, _MOST_INTERVALS, _MOST_WITH_A_SHAPE = 16, 32768, 256
 _FIRST_LOOK, _NEXT_LOOK = 1024, 8
+_CURVES_COPIED = 1500
 _DF_PER_PARAMETER = 0.4
 _DF_SHORTFALL = 0.01
 _GAIN_THAT_COUNTS = 2.0
@@ -47,11 +48,18 @@ class OpenKnotsProblem(Problem):
         """Each space that some curves settle on, with their columns."""
 
     def pieces(self, given: Floats | None) -> Iterator[Piece]:
-        for space, group in self._spaces(given):
+        for space, group in self._groups(given):
             own = take_columns(given, group) if given is not None and given.shape[1] > 1 else given
             problem = PenalizedProblem(self.rows.take(group), space, self.options)
             for columns, model, path in problem.pieces(own):
                 yield Piece(group[columns], model, path)
+
+    def _groups(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
+        """As `_spaces`, but only so many curves are copied out of y at a time."""
+        for space, group in self._spaces(given):
+            whole = group.size == self.rows.sample.y.shape[1]
+            for part in np.array_split(group, 1 if whole else -(-group.size // _CURVES_COPIED)):
+                yield space, part
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         return ((columns, model) for columns, model, _ in self.pieces(values[None]))
@@ -173,9 +181,11 @@ def _enough_for_data(ladder: list[System], last: bool, columns: Ints) -> Flags:
     allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS / n)
     resolved = last | ~finest.holds_more(rss[best, each], df[best])
     tried, which = np.unique(best, return_inverse=True)
-    enough = []
-    for system in ladder:
+    enough = np.zeros((len(ladder), columns.size), bool)
+    for level, system in enumerate(ladder):
         df, rss = system.solve(scan[tried], system.summary.take(columns), "df", "rss")
         score, roomy = gcv(rss, df, n)[which, each], df <= _DF_PER_PARAMETER * system.space.size
-        enough.append((score <= exact) | (resolved & roomy[which] & (score <= allowed)))
-    return np.array(enough)
+        enough[level] = (score <= exact) | (resolved & roomy[which] & (score <= allowed))
+        if enough.any(axis=0).all():  # only the first that is enough is wanted
+            break
+    return enough

@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.model import Problem, by_value, ratio
+from fastsmooth._core.model import Problem, by_value
 from fastsmooth._core.search import Scores
 from fastsmooth._splines.mesh import penalty_root
 from fastsmooth._splines.rows import Rows
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 def gcv(rss: Floats, df: Floats, n: int) -> Floats:
     """The GCV score times the total weight, with a row for each df."""
     slack = 1 - df[:, None] / n
-    return ratio(rss, np.where(slack > 1e-9, slack**2, 0))
+    return np.where(slack > 1e-9, rss / np.maximum(slack, 1e-9) ** 2, np.inf)
 
 
 def _left_out(squares: Floats, lost: Floats, lams: Floats, n: int) -> Floats:

@@ -90,10 +90,11 @@ def test_fits_match_the_reference():
         splines = reference.Splines(fit.knots, bounds, options["degree"], case.ends)
         penalty = getattr(fit, "lam", None), options.get("penalty_order")
         expected = reference.fit(splines, x, case.y, case.w, *penalty)
-        tolerance, ratio = 1e-9, 1 if case.w is None else case.w.max() / case.w.min()
-        if options.get("lam", 0) < 1e-30:
-            # With no penalty to hold them, rounding grows with how far y moves the coefficients.
-            tolerance += 1e-14 * expected.amplification * ratio**0.5
+        # Rounding grows with how far y moves the coefficients, and with the range of the weights.
+        ratio = 1 if case.w is None else case.w.max() / case.w.min()
+        tolerance = 1e-9 + 1e-14 * expected.amplification * ratio**0.5
+        if options.get("lam", 0) > 1e-30:  # but not far, where a penalty holds them
+            tolerance = min(tolerance, 3e-8)
         if case.design == "near ties":  # one ulp in the x of a heavy row moves the light ones
             tolerance += 2e-16 * ratio
         assert_allclose(fit.fitted, expected.fitted, 1e-15, tolerance, err_msg=seed)

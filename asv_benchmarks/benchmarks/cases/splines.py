@@ -143,7 +143,7 @@ ROWS = [
                 "R `smooth.spline(cv=TRUE)`, looped",
                 "lapply(seq_len(ncol(y)), function(j) smooth.spline(x, y[, j], cv = TRUE))",
                 result="sapply(fit, function(one) predict(one, x)$y)",
-                target=1,
+                target=10,
             )
         ],
     ),
