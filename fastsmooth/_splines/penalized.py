@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -54,7 +54,9 @@ class PenalizedProblem(RefereedProblem):
         m = self.rows.sample.y.shape[1]
         table = np.full((4, len(values), m), np.nan)
         if values.shape[1] == 1:
-            table[:] = self._table(values[:, 0], np.arange(m))
+            table[:] = _shared_table(
+                self.rows, self.criterion, self.system, values[:, 0], np.arange(m)
+            )
             return self._scores(self.system.space, table)
         asked = np.flatnonzero(~np.isnan(values[0]))
         if asked.size >= _WORTH_INTERPOLATING:
@@ -64,17 +66,10 @@ class PenalizedProblem(RefereedProblem):
             table[..., columns] = np.concatenate(score_trials(self.rows, self.criterion, trials), 2)
         return self._scores(self.system.space, table)
 
-    def _table(self, lams: Floats, columns: Ints) -> Floats:
-        """What `score_trials` gives for curves that share their λ, and so their rotations."""
-
-        def score(block: Ints) -> Floats:
-            return score_trials(self.rows, self.criterion, [Trial(self.system, lams, block)])[0]
-
-        return np.concatenate(run(score, self.system.blocks(columns)), axis=2)
-
     @cached_property
     def _interpolant(self) -> Interpolant:
-        return Interpolant(self._table, self.rows.sample.y.shape[1])
+        table_at = partial(_shared_table, self.rows, self.criterion, self.system)
+        return Interpolant(table_at, self.rows.sample.y.shape[1])
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
@@ -89,6 +84,17 @@ class PenalizedProblem(RefereedProblem):
         for lams, group in groups:
             for columns, solved in solve(self.system, lams, self.options.shapes, group):
                 yield columns, self.options.build(self.rows.take(columns).sample, solved)
+
+
+def _shared_table(
+    rows: Rows, criterion: str, system: System, lams: Floats, columns: Ints
+) -> Floats:
+    """What `score_trials` gives for curves that share their λ, and so their rotations."""
+
+    def score(block: Ints) -> Floats:
+        return score_trials(rows, criterion, [Trial(system, lams, block)])[0]
+
+    return np.concatenate(run(score, system.blocks(columns)), axis=2)
 
 
 def _determined(rows: Rows, system: System) -> System:

@@ -122,10 +122,8 @@ class Interpolant:
         with np.errstate(invalid="ignore"):
             series = self._TO_SERIES @ table
         converged = np.abs(series[0, -2:]).max(axis=0) < 1e-11 * table[0].min(axis=0)
-        self._centres[columns], self._series[..., columns] = (
-            centre,
-            np.where(converged, series, np.nan),
-        )
+        self._centres[columns] = centre
+        self._series[..., columns] = np.where(converged, series, np.nan)
 
 
 def _covers(centres: Floats, logs: Floats) -> NDArray[np.bool_]:

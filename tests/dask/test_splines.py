@@ -95,3 +95,13 @@ def test_on_a_cluster(cluster):
     expected = fs.penalized_spline(x, y)
     assert_same_fit(fit, expected)
     assert_allclose(fit.to_scipy()(x), expected.fitted, atol=1e-9)
+
+
+def test_curves_with_their_own_lam():
+    rng = np.random.default_rng(0)
+    x, y = rng.random(400), rng.normal(size=(400, 3))
+    options = {"n_knots": 10, "placement": "uniform", "lam": [[1e-4, 1e-2, np.inf]]}
+    lazy = fsd.penalized_spline(da.from_array(x, 150), da.from_array(y, (150, 3)), **options)
+    fit = fs.penalized_spline(x, y, **options)
+    for name in "fitted", "leverage", "df", "loocv":
+        assert_allclose(np.asarray(getattr(lazy, name)), getattr(fit, name), 1e-9, 1e-12)
