@@ -83,7 +83,7 @@ def curve_fit(name, rows, function, ordered=False, **options):
 
 EVEN_GCV = {"n_knots": 100, "placement": "uniform", "criterion": "gcv"}
 FITS = [
-    curve_fit("`penalized_spline`, defaults", 10**9, fsd.penalized_spline),
+    curve_fit("`penalized_spline`, defaults", 2 * 10**8, fsd.penalized_spline),
     curve_fit("`penalized_spline`, 100 even knots, GCV", 10**9, fsd.penalized_spline, **EVEN_GCV),
     curve_fit("`regression_spline`, defaults", 10**8, fsd.regression_spline),
     curve_fit("`local_polynomial`, defaults", 10**8, fsd.local_polynomial),

@@ -189,7 +189,7 @@ def count_less(_typing: Any, lanes: Any, limit: Any) -> Any:
 
 @intrinsic
 def keep_small(_typing: Any) -> Any:
-    """``keep_small()``: stop LLVM unrolling this function's loops, which makes it compile sooner."""
+    """``keep_small()``: stop LLVM unrolling the caller's loops, so that it compiles sooner."""
     return types.void(), lambda _context, builder, *_: builder.function.attributes.add("optsize")
 
 
