@@ -113,14 +113,15 @@ def _masked(array: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
     return np.ma.masked_array(array, missing) if missing.any() else array
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
+    """Whether an object is any library's mark for a missing value."""
     if item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
     return isinstance(item, float | np.generic) and bool(item != item)
 
 
 def _from_objects(array: NDArray[Any], name: str) -> tuple[NDArray[Any], bool]:
-    missing = np.ma.getmaskarray(array).ravel() | np.array([*map(_is_missing, array.flat)], bool)
+    missing = np.ma.getmaskarray(array).ravel() | np.array([*map(is_missing, array.flat)], bool)
     items = np.asarray(array).ravel()[~missing]
     held = set(map(type, items))
     zoned = {False}

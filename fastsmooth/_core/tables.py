@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.arrays import numbers, unwrap
+from fastsmooth._core.arrays import is_missing, numbers, unwrap
 from fastsmooth._core.axis import Axis
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import check_nan_policy, refuse_bad_values
@@ -49,8 +49,12 @@ class Schema:
     def read(self, X: Any, name: str = "X") -> "Table":
         """New rows. A frame is matched by name if the schema has names, else by position.
 
-        A 1-D X is one column if the schema has one, and otherwise one row.
+        A 1-D X is one column if the schema has one, and otherwise one row. A row of a pandas frame
+        is matched by name too.
         """
+        one_row = self.width > 1 and _library(X) == "pandas" and X.ndim == 1
+        if one_row and any(str(label) in (self.names or ()) for label in X.index):
+            X = X.to_frame().T
         columns = _frame_columns(X, name)
         if columns is not None and self.names is not None and hasattr(X, "columns"):
             absent = [label for label in self.names if label not in columns]
@@ -265,8 +269,8 @@ def _factorize(values: Any, declared: bool = False) -> tuple[NDArray[Any], tuple
         codes = values.replace_strict(found, range(len(found)), default=-1).to_numpy()
     else:
         seen: dict[Any, int] = {}
-        present = ((item, item is not None and item == item) for item in values.tolist())
-        codes = np.array([seen.setdefault(v, len(seen)) if ok else -1 for v, ok in present], int)
+        places = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in values.tolist()]
+        codes = np.array(places, int)
         found = list(seen)
     if declared and str(values.dtype).lower().startswith(("category", "enum")):
         found += list(values.dtype.categories)

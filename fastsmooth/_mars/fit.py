@@ -12,7 +12,7 @@ from fastsmooth._core.compile import Floats
 from fastsmooth._core.tables import Schema
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars import pictures
-from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate
+from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate, equation
 from fastsmooth._pickle import State, Stored
 
 
@@ -75,7 +75,7 @@ class MARSFit(Stored, kind="mars"):
         """
         table = self._schema.read(X_new, "X_new")
         values = self._shaped(self._evaluate(table, self._contents.coef))
-        return values[0] if np.isscalar(X_new) else values
+        return values[0] if np.isscalar(X_new) or getattr(X_new, "shape", None) == () else values
 
     def basis(self, X: Any) -> Floats:
         """The terms at the rows of X, as columns: ``fit(X)`` is ``fit.basis(X) @ fit.coef``."""
@@ -195,14 +195,9 @@ class MARSFit(Stored, kind="mars"):
         )
 
     def __str__(self) -> str:
-        lines = []
-        for name, coef in zip(self._contents.responses, self._contents.coef.T, strict=True):
-            lines.append(f"{name} = {coef[0]:.6g}")
-            for term, value in zip(self.terms[1:], coef[1:], strict=True):
-                lines.append(
-                    f"{'-' if value < 0 else '+':>{len(name) + 2}} {abs(value):.6g} * {term}"
-                )
-        return "\n".join(lines)
+        contents = self._contents
+        models = zip(contents.responses, contents.coef.T, strict=True)
+        return "\n".join(equation(y, self.terms, coef, contents.quantiles) for y, coef in models)
 
     @cached_property
     def _evaluate(self) -> Evaluator:

@@ -1,6 +1,7 @@
 """`mars`: from the user's arguments to a fit."""
 
 import math
+from collections.abc import Set
 from numbers import Integral
 from typing import Any
 
@@ -192,7 +193,8 @@ def _roles(schema: Schema, linear: Any) -> Ints:
     roles = np.full(p, EXACT)
     if isinstance(linear, bool | np.bool_):
         linear = [linear] * p
-    items = [] if linear is None else list(linear) if np.ndim(linear) else [linear]
+    several = isinstance(linear, Set) or np.ndim(linear)
+    items = [] if linear is None else list(linear) if several else [linear]
     if len(items) == p and all(isinstance(item, bool | np.bool_) for item in items):
         items = np.flatnonzero(items).tolist()
     for item in items:

@@ -1,5 +1,6 @@
 """The terms of a fitted model in the user's units: as data, as text and as numbers."""
 
+import math
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -41,15 +42,7 @@ class Factor(NamedTuple):
     knot: Any
 
     def __str__(self) -> str:
-        if self.kind == "level":
-            return f"[{self.name} = {self.knot}]"
-        knot = _text(self.knot)
-        if self.kind == "left":
-            return f"max(0, {knot} - {self.name})"
-        gap = f"{self.name} + {knot[1:]}" if knot[0] == "-" else f"{self.name} - {knot}"
-        if self.kind == "right":
-            return f"max(0, {self.name if knot == '0' else gap})"
-        return self.name if knot == "0" else f"({gap})"
+        return _write(self)
 
 
 class Term(tuple[Factor, ...]):
@@ -59,15 +52,40 @@ class Term(tuple[Factor, ...]):
         return " * ".join(map(str, self)) or "1"
 
 
-def _text(knot: Any) -> str:
+def equation(response: str, terms: tuple[Term, ...], coef: Floats, quantiles: Floats) -> str:
+    """One response's model, a term to a line. ``quantiles[j]`` are column j's."""
+    lines = [f"{response} = {coef[0]:.6g}"]
+    for term, value in zip(terms[1:], coef[1:], strict=True):
+        factors = (_write(f, float(np.ptp(quantiles[f.column] / 2))) for f in term)
+        sign = "-" if value < 0 else "+"
+        lines.append(f"{sign:>{len(response) + 2}} {abs(value):.6g} * {' * '.join(factors)}")
+    return "\n".join(lines)
+
+
+def _write(factor: Factor, spread: float = math.inf) -> str:
+    # A name such as 0 or "a-b" would read as arithmetic.
+    name = factor.name if factor.name.replace(".", "_").isidentifier() else f"`{factor.name}`"
+    if factor.kind == "level":
+        return f"[{name} = {factor.knot}]"
+    knot = _text(factor.knot, spread)
+    if factor.kind == "left":
+        return f"max(0, {knot} - {name})"
+    gap = f"{name} + {knot[1:]}" if knot[0] == "-" else f"{name} - {knot}"
+    if factor.kind == "right":
+        return f"max(0, {name if knot == '0' else gap})"
+    return name if knot == "0" else f"({gap})"
+
+
+def _text(knot: Any, spread: float) -> str:
     if isinstance(knot, np.datetime64):
         return str(np.datetime_as_string(knot, "auto"))
     if isinstance(knot, np.timedelta64):
         return f"{knot / np.timedelta64(1, 's'):.15g}s"
     if not isinstance(knot, float):
         return str(knot)
-    # A large value needs more digits: it may be a small one far from its origin.
-    return f"{knot + 0.0:.{6 if abs(knot) < 1e3 else 15}g}"
+    # A value far from 0 for its column's spread needs more digits. A large one may be such a value.
+    digits = 15 if abs(knot) >= 1e3 else 6 + int(math.log10(max(abs(knot) / spread, 1)))
+    return f"{knot + 0.0:.{min(digits, 17)}g}"
 
 
 def describe(term: PlainTerm, schema: Schema) -> Term:

@@ -126,6 +126,7 @@ def test_shapes_of_new_rows():
     fit, curve = fs.mars(X, y), fs.mars(X[:, 3], y)
     assert (fit(X[0]).shape, fit(X[:0]).shape, fit.gradient(X[:0]).shape) == ((1,), (0,), (0, 6))
     assert curve(0.5) == curve([[0.5]])[0]
+    assert curve(np.array(0.5)).shape == ()
     X[1, 5] = np.nan
     for values in fit(X[:2]), fit.basis(X[:2]), fit.gradient(X[:2]):
         assert np.isfinite(values[0]).all()
@@ -152,7 +153,7 @@ def test_a_frame_gives_a_readable_model(frame):
         assert model.terms == fit.terms
 
 
-@pytest.mark.parametrize("linear", ["price", ["price"], [0], -3, [True, False, False], True])
+@pytest.mark.parametrize("linear", ["price", {"price"}, [0], -3, [True, False, False], True])
 def test_linear_columns_have_no_knots(linear):
     columns, y = shop()
     fit = fs.mars(pd.DataFrame(columns), y, linear=linear, max_degree=2)
@@ -195,3 +196,34 @@ def test_a_fit_owns_its_data():
 def test_bad_options_are_named(options, error):
     with pytest.raises(error, match=next(iter(options))):
         fs.mars(*friedman(3000)[:2], **options)
+
+
+def test_one_row_of_a_frame_is_matched_by_name():
+    columns, y = shop()
+    frame = pd.DataFrame(columns)
+    fit = fs.mars(frame, y)
+    assert fit(frame.iloc[7][::-1]) == fit.fitted[7]
+    with pytest.raises(ValueError, match=r"lacks the column.*'day'"):
+        fit(frame.iloc[7].rename({"day": "date"}))
+
+
+def test_a_missing_category_in_a_plain_row():
+    columns, y = shop()
+    fit = fs.mars(pd.DataFrame(columns).drop(columns="day"), y)
+    assert np.isnan(fit([[1.0, None], [1.0, pd.NA], [1.0, np.nan]])).all()
+
+
+def test_names_that_look_like_arithmetic_are_quoted():
+    X = np.random.default_rng(0).integers(9, size=(500, 3))
+    frame = pd.DataFrame(X, columns=[0, "a-b", "Sepal.Width"])
+    fit = fs.mars(frame, 1 + X @ [9, 3, 1])
+    assert str(fit) == "y = 1\n  + 9 * `0`\n  + 3 * `a-b`\n  + 1 * Sepal.Width"
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (47.6, 1e-3), (-1, 1e-7), (1e9, 1e3)])
+def test_the_printed_equation_predicts(origin, unit):
+    X, y, _ = friedman(300)
+    X = origin + unit * X
+    fit = fs.mars(X, y, max_degree=2)
+    names = dict(zip(fit.columns, X.T, strict=True)) | {"max": np.maximum}
+    assert_allclose(eval(f"({str(fit).removeprefix('y =')})", names), fit.fitted, atol=2e-3)
