@@ -1,10 +1,11 @@
 """The growing set of terms, with the triangular matrix that makes them orthonormal."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Ints, Out2, reduction
+from fastsmooth._core.compile import Floats, In, Out2, reduction
 from fastsmooth._core.lanes import WIDTH
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.design import Design
@@ -74,15 +75,20 @@ class Basis:
         first = start - start % WIDTH  # whole vectors, so that the last ends within the padding
         return _combined(self.design.columns, self.rows, mix, first, stop)[:, start - first :]
 
-    def combinations_at(self, mix: Floats, new: list[Row], rows: Ints) -> Floats:
-        """As `combinations`, of the functions and then some new ones, at scattered rows."""
-        terms = np.vstack([self.rows, np.array(new)])
+    def combinations_at(self, mix: Floats, new: list[Row], read: Callable[[int], Floats]) -> Floats:
+        """As `combinations`, of the functions and then some new ones, at any rows.
+
+        ``read(j)`` gives those rows' values in the design's column j, where -1 is √w.
+        """
+        terms = np.vstack([self.rows, *new])
         places: dict[int, int] = {}
-        terms[:, COLUMN] = [places.setdefault(j, len(places)) for j in terms[:, COLUMN].tolist()]
-        gathered = np.zeros((len(places) + 1, rows.size + WIDTH))
-        for j, column in zip([*places, -1], gathered, strict=True):
-            column[: rows.size] = self.design.columns[int(j)].take(rows)
-        return _combined(gathered, terms, mix, 0, rows.size)
+        terms[1:, COLUMN] = [places.setdefault(j, len(places)) for j in terms[1:, COLUMN].tolist()]
+        root = read(-1)
+        gathered = np.zeros((len(places) + 1, root.size + WIDTH))
+        gathered[-1, : root.size] = root
+        for j, place in places.items():
+            gathered[place, : root.size] = read(int(j))
+        return _combined(gathered, terms, mix, 0, root.size)
 
     def truncate(self, size: int) -> None:
         """Take back the functions from `size` on."""

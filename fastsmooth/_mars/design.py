@@ -34,7 +34,6 @@ If there is only one page, every value that may be a knot has a bin of its own.
 MAX_LEVELS = 1 << 16
 QUANTILES = 65
 _BINS = 64
-_SMALLEST_BIN = 8
 _CELLS = 4096
 
 Offsets = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
@@ -152,14 +151,16 @@ def _edge_ranks(rules: Rules) -> Ints:
     ever closer towards both ends, as far as knots may go.
     """
     n = rules.n
-    first, step, end = rules.spans(n, 0)
+    first, step, end, _ = rules.spans(n, 0)
     if n <= PAGE:
         starts = np.full(n, rules.max_degree > 1)
         starts[0] = starts[first::step] = starts[first + 1 :: step] = True
         return np.flatnonzero(starts)
-    tail = (n // _BINS) >> np.arange(1, (n // _BINS // _SMALLEST_BIN).bit_length())
-    tail = tail[tail > end // 2]
-    return np.sort(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail]))
+    tail = (n // _BINS) >> np.arange(2, n.bit_length(), 2)
+    last = n - 1 - end - (n - 1 - end - first) % step
+    outermost = np.clip([first, last, last + 1], 0, n - 1)  # the last knot has a bin to itself
+    tail = tail[tail > 2 * end]
+    return np.unique(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail, outermost]))
 
 
 @loop

@@ -1,10 +1,8 @@
 """The forward pass: add the best pair of hinges, again and again."""
 
-import numpy as np
-
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis, Row
 from fastsmooth._mars.design import BINNED, CATEGORICAL, Design
+from fastsmooth._mars.guard import Guard
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT
 from fastsmooth._mars.refine import refine
 from fastsmooth._mars.rules import Rules
@@ -13,7 +11,6 @@ from fastsmooth._mars.search import Candidate, Search
 NOTHING_LEFT = 1e-13
 """Below this share of the total sum of squares, a fall in RSS is rounding."""
 
-_MOST_LEVERAGE = 0.3
 _DECISIVE = 0.3
 _MOST_REFUSALS = 20
 _MOST_FALSE_LEADS = 200
@@ -23,7 +20,7 @@ def grow(design: Design, rules: Rules) -> Basis:
     """Add terms until a limit is reached or no step is worth taking."""
     basis = Basis(design, rules.max_terms)
     search = Search(basis, rules)
-    guard = LeverageGuard(basis) if rules.cautious and rules.max_degree > 1 else None
+    guard = Guard(basis) if rules.cautious and rules.max_degree > 1 else None
     rss = total = basis.total
     settled, refusals, false_leads = basis.size, 0, 0
     while rss > NOTHING_LEFT * total and false_leads < _MOST_FALSE_LEADS:
@@ -51,35 +48,6 @@ def grow(design: Design, rules: Rules) -> Basis:
             settled = basis.size if worthwhile else settled
     basis.truncate(settled)  # trial steps that led nowhere
     return basis
-
-
-class LeverageGuard:
-    """Tracks each row's leverage, to refuse terms that would rest on one row.
-
-    A product of hinges can be large at a single row even though the spans hold. It then fits that
-    row's noise, and predicts wildly beyond it.
-    """
-
-    def __init__(self, basis: Basis) -> None:
-        self._basis = basis
-        design = basis.design
-        self._spare = 1 - design.columns[-1, : design.n] ** 2 / basis.norms[0]
-        self._proposed = np.empty(design.n)
-
-    def admits(self, first: int, regardless: bool) -> bool:
-        """Whether the functions from `first` on leave every row most of its 1 − leverage."""
-        basis = self._basis
-
-        def heavy(start: int, stop: int) -> bool:
-            q = basis.combinations(basis.mix[first:], start, stop)
-            rise, spare = np.einsum("ki,ki->i", q, q), self._spare[start:stop]
-            np.subtract(spare, rise, out=self._proposed[start:stop])
-            return bool((rise > _MOST_LEVERAGE * spare + 1e-9).any())
-
-        if any(run_ranges(heavy, basis.design.n, basis.block_rows)) and not regardless:
-            return False
-        self._spare, self._proposed = self._proposed, self._spare
-        return True
 
 
 def _take(basis: Basis, best: Candidate, room: int, least_gain: float) -> float:

@@ -37,7 +37,8 @@ def refine(basis: Basis, best: Candidate, kind: int, least_gain: float) -> float
     values = np.empty((len(mix), rows.size))
 
     def fill(start: int, stop: int) -> None:
-        values[:, start:stop] = basis.combinations_at(mix, new, rows[start:stop])
+        columns, own = basis.design.columns, rows[start:stop]
+        values[:, start:stop] = basis.combinations_at(mix, new, lambda j: columns[j].take(own))
 
     run_ranges(fill, rows.size, 4 * basis.block_rows)
     knots, sums = x[rows], np.zeros((len(mix), 3))

@@ -5,7 +5,7 @@ The defaults were chosen by cross-validation on real data; see ``asv_benchmarks/
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastsmooth._core.options import real_number, whole_number
 
@@ -14,6 +14,18 @@ MAX_TERMS = 2000
 _KNOT_COST = 4.0
 _EXPLORED_TERMS = 21
 _TRIAL_FACTOR = 4
+
+
+class Spans(NamedTuple):
+    """Among a parent's rows, every `step`-th from rank `first` may be a knot.
+
+    It needs `end` rows on either side, and with fewer than `tail` it is charged more.
+    """
+
+    first: int
+    step: int
+    end: int
+    tail: int
 
 
 @dataclass(frozen=True)
@@ -60,17 +72,21 @@ class Rules:
         """The residual variances by which a hinge must beat a term that has no knot."""
         return _KNOT_COST if self.cautious else 0.0
 
-    def spans(self, support: int, degree: int) -> tuple[int, int, int]:
-        """For a parent of `support` rows: the first knot's rank, the step, and the end span.
+    def spans(self, support: int, degree: int) -> Spans:
+        """Where the knots may be, for a parent of some degree that is not 0 on `support` rows.
 
-        The spans are Friedman's, but the end span also grows with the rows: a few
-        extreme values would otherwise set the slope on which all new extremes are predicted.
+        The spans are Friedman's. The tails are wider, and grow with the rows: a few extreme values
+        would otherwise set the slope on which all new extremes are predicted.
         """
+
+        def widened(rows: float) -> int:
+            return int(3 * rows if degree else min(rows, support / 4))
+
         step = int(-math.log2(-math.log(0.95) / (self.inputs * max(support, 1))) / 2.5)
-        end = max(int(3 + math.log2(20 * self.inputs)), min(support / 10, 2 * math.sqrt(support)))
-        end = int(3 * end if degree else min(end, support / 4))
+        end = widened(int(3 + math.log2(20 * self.inputs)))
         step, end = self.min_span or step, end if self.end_span is None else self.end_span
-        return end + max(support - 2 * end - 1, 0) % step // 2, step, end  # a centred grid
+        first = end + max(support - 2 * end - 1, 0) % step // 2  # a centred grid
+        return Spans(first, step, end, widened(min(support / 10, 2 * math.sqrt(support))))
 
     def worthwhile(self, merit: float, noise: float, total: float, trial: bool) -> bool:
         """Whether a step is good enough, if it leaves a residual variance of `noise`.

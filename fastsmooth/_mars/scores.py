@@ -14,9 +14,9 @@ from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTa
 from fastsmooth._mars.passes import COUNTS, SQUARES
 
 # The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
-# From DOTS on there is one for each response. The candidates of the parent in slot s and column j
-# are rows ``starts[s, j]`` to ``starts[s, j + 1]`` of the scores.
-BIN, KNOT, NORM, CROSS, FLOOR, DOTS = range(6)
+# CHARGE is how many times it pays a knot's cost. From DOTS on there is one for each response. The
+# candidates of the parent in slot s and column j are rows ``starts[s, j]`` to ``starts[s, j + 1]``.
+BIN, KNOT, NORM, CROSS, FLOOR, CHARGE, DOTS = range(7)
 
 DEPENDENT = 1e-10
 """A term is redundant if the others leave less than this share of its squared norm."""
@@ -25,6 +25,7 @@ TIE = 1e-9
 """Scores this close are equal and the first wins, so that rounding does not choose the model."""
 
 _ROUNDING = 1e-13
+_TAIL_CHARGE = 25.0
 
 
 @inline
@@ -40,32 +41,34 @@ def open_parent(
 ) -> None:
     """List a parent's candidates from ``starts[0]`` on, and fill in the other `starts`.
 
-    `parent` is ``(product, rank, step, end, *columns)``. Its three products with itself start at
-    `product`. Among its rows, every `step`-th from `rank` is a knot, if it has `end` or more on
-    either side. The columns are those that it uses already.
+    `parent` is ``(product, *spans, *columns)``. Its three products with itself start at `product`,
+    and the columns are those that it uses already.
     """
-    product, step, end = parent[0], parent[2], parent[3]
+    product, step, end, tail = parent[0], parent[2], parent[3], parent[4]
     k = starts[0]
     for j in range(len(layout)):
         first, stop, split, role = layout[j]
-        for used in parent[4:]:
+        for used in parent[5:]:
             if used == j:
                 stop = first
         support = _sum(table, product + COUNTS, 0, first)
         rank, through = parent[1], 0.0  # the next row that may be a knot; the rows passed
         for b in range(first, min(stop, first + 1) if role == LINEAR_ONLY else stop):
+            charge = 0.0
             if role != CATEGORICAL:
                 below, side = through, _sum(table, product + COUNTS, 0, min(b + 1, stop - 1))
                 through = support if b + 1 == stop else side if b + 1 < split else support - side
                 on_grid = rank < through
                 while rank < through:
                     rank += step
-                if b > first and not (on_grid and below >= end and support - through >= end):
+                beyond = below if below < support - through else support - through
+                if b > first and not (on_grid and beyond >= end):
                     continue
+                charge = _TAIL_CHARGE if beyond < tail else 1.0
             s0, s1 = _sum(table, product, 0, b), _sum(table, product, 1, b)
             s2, t = _sum(table, product + SQUARES, 1, b), edges[b] if b > first else 0.0
             norm = s0 if role == CATEGORICAL else s2 - t * (2 * s1 - t * s0)
-            scores[k, BIN], scores[k, KNOT] = b, t
+            scores[k, BIN], scores[k, KNOT], scores[k, CHARGE] = b, t, charge
             scores[k, NORM], scores[k, CROSS] = norm, s2 - t * s1
             scores[k, FLOOR] = DEPENDENT * abs(norm) + (role != CATEGORICAL) * _ROUNDING * s2
             k += 1
@@ -107,7 +110,7 @@ def best_candidate(
 ) -> tuple[float, float, int, int, int]:
     """The best addition of at most `room` terms: its merit, fall in RSS, slot, column and row.
 
-    The merit is the fall in RSS, less `knot_cost` for a hinge.
+    The merit is the fall in RSS, less `knot_cost` times its charge for a hinge.
     """
     best, best_cost, best_slot, best_column, best_row = 0.0, 0.0, 0, 0, 0
     slopes = np.empty(scores.shape[1])
@@ -116,10 +119,9 @@ def best_candidate(
             first, stop = starts[slot, j], starts[slot, j + 1]
             if first == stop:
                 continue
-            numeric = layout[j, ROLE] != CATEGORICAL
-            paired = numeric and scores[first, NORM] > scores[first, FLOOR]
+            paired = layout[j, ROLE] != CATEGORICAL and scores[first, NORM] > scores[first, FLOOR]
             inverse = 1 / scores[first, NORM] if paired else 0.0
-            linear, cost = 0.0, knot_cost if numeric else 0.0
+            linear = 0.0
             for r in range(DOTS, slopes.size):
                 slopes[r] = scores[first, r] * inverse
                 linear += scores[first, r] * slopes[r]
@@ -127,9 +129,9 @@ def best_candidate(
                 best, best_cost, best_slot, best_column, best_row = linear, 0.0, slot, j, first
             if paired and room < 2:
                 continue
-            base = linear - cost
             for k in range(first, stop):
-                cross = scores[k, CROSS]
+                cross, cost = scores[k, CROSS], knot_cost * scores[k, CHARGE]
+                base = linear - cost
                 norm = scores[k, NORM] - cross * cross * inverse
                 square = 0.0
                 for r in range(DOTS, slopes.size):

@@ -38,6 +38,13 @@ def test_row_order_does_not_matter(n):
     assert_allclose(shuffled.fitted, fit.fitted[order], atol=1e-9)
 
 
+def test_column_order_does_not_matter():
+    X, y, _ = friedman(400)
+    X = X + 5 * X.mean(axis=1, keepdims=True)  # correlated, so that interactions are refused
+    fit, reversed_ = fs.mars(X, y, max_degree=2), fs.mars(X[:, ::-1], y, max_degree=2)
+    assert_allclose(reversed_.fitted, fit.fitted, atol=1e-9)
+
+
 @pytest.mark.parametrize(("n", "p"), [(80_000, 6), (1500, 30)])
 def test_threads_do_not_matter(n, p):
     X, y, _ = friedman(n, p)

@@ -36,6 +36,31 @@ def test_an_interaction_without_main_effects_is_found(n):
         assert fs.mars(X, y, max_degree=2).r2 > 0.95
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("n", "rows"), [(1000, 40), (100_000, 300), (100_000, 30)])
+def test_a_strong_bend_far_in_a_tail_is_found(n, rows, side):
+    x = np.arange(float(n))
+    truth = np.maximum(x - (n - rows), 0) / rows
+    y = truth + 1e-3 * np.random.default_rng(0).normal(size=n)
+    assert np.abs(fs.mars(side * x, y).fitted - truth).max() < 0.05
+
+
+def test_a_rare_top_level_allows_a_knot_below_it():
+    counts = [5000, 400, 100]
+    assert fs.mars(np.repeat([0, 1, 2], counts), np.repeat([0, 1, 0], counts)).r2 > 0.9999
+
+
+def test_columns_that_move_together_do_not_blow_up_interactions():
+    """Like two nested identifiers. Each new row is ordinary in either column, but not in both."""
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        x = rng.random(2000)
+        X = np.c_[x, x + 0.002 * rng.normal(size=2000)]
+        y = np.sin(12 * x) + 0.1 * rng.normal(size=2000)
+        y += 100 * (X[:, 1] - x) * np.maximum(x - 0.5, 0)
+        assert np.abs(fs.mars(X, y, max_degree=2)(rng.random((1000, 2)))).max() < 100
+
+
 def test_heavy_tails_do_not_blow_up_interactions():
     rng = np.random.default_rng(0)
     errors = {None: [], 1e-3: []}
