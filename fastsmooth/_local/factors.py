@@ -29,7 +29,6 @@ from fastsmooth._local.windows import (
     H,
     find_cuts,
     nearest_levels,
-    needed_distance,
     new_windows,
     widened,
     with_spare_columns,
@@ -81,8 +80,8 @@ class Plan(NamedTuple):
 def plan(kernel: Kernel, h: float, found: Nearby) -> Plan:
     """Settle the windows, after the first pass."""
     degree = min(found.degree, found.x.size - 1)
-    needed = needed_distance(found.x, found.centres, degree)
-    return Plan(found.centres, *widened(kernel, h, needed), degree, found.typical_y)
+    widths = widened(kernel, h, found.x, found.centres, degree)
+    return Plan(found.centres, *widths, degree, found.typical_y)
 
 
 def factors(kernel: Kernel, chunk: Sample, plan: Plan) -> Floats:

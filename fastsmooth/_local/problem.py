@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample, take_columns
@@ -24,6 +25,7 @@ _MODELS_AT_A_TIME = 16
 _EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
 _MANY_ROWS = 30_000
 _LONE_PRICE = 10  # times the mean error of the other rows
+_DECISIVE = 10  # standard errors of the criterion
 
 
 class LocalProblem(Problem):
@@ -38,6 +40,7 @@ class LocalProblem(Problem):
         self._rows, self._settings, self._name = Rows(sample), settings, name
         self._criterion, self._free = criterion, free
         self._n, self._m = sample.y.shape
+        self._is_capped: NDArray[np.bool_] | None = None  # by curve, once the scan has told
         # Among many rows, some windows of fewer than a dozen always interpolate.
         self._spare_rows = 12 if self._n > _MANY_ROWS else 2
         if name == "span" and self._n <= _EVERY_SPAN:
@@ -91,7 +94,7 @@ class LocalProblem(Problem):
         return LocalModel(curves, {**self._settings, self._name: float(value)})
 
     def score(self, values: Floats) -> Scores:
-        scores = np.full((2, len(values), self._m), np.nan)
+        plain, capped, df = np.full((3, len(values), self._m), np.nan)
         if values.shape[1] == 1:
             batches = self._batches(np.arange(self._m))
         else:
@@ -102,23 +105,29 @@ class LocalProblem(Problem):
             for k, value in enumerate(values[:, min(columns[0], values.shape[1] - 1)]):
                 errors = self._model(curves, value).errors()
                 # Scores at the level of rounding tie, so that the smoothest such fit is taken.
-                scores[0, k, columns] = np.maximum(self._criterion_of(errors), curves.rounding**2)
-                scores[1, k, columns] = errors.df
+                scores = np.maximum(self._criteria(errors), curves.rounding**2)
+                (plain[k, columns], capped[k, columns]), df[k, columns] = scores, errors.df
 
         run(task, batches, parallel=self._n * batches[0].size > 1 << 12)
-        return Scores(*scores)
+        if self._is_capped is None:
+            # One stray x rules out every bandwidth that does not reach its neighbours. The plain
+            # criterion stands unless that costs the other rows far more than chance could.
+            margin = 1 + _DECISIVE * math.sqrt(2 / self._n)
+            self._is_capped = plain.min(axis=0) / margin > capped.min(axis=0)
+        return Scores(np.where(self._is_capped, capped, plain), df)
 
-    def _criterion_of(self, errors: Errors) -> Floats:
+    def _criteria(self, errors: Errors) -> tuple[Floats, Floats]:
+        """The criterion, and the same with a cap on what a few lone rows add to it."""
         n = self._n
         if self._criterion == "gcv":
             slack = 1 - errors.df / n
-            return ratio(errors.squares / n, np.where(slack > 1e-12, slack**2, 0))
+            gcv = ratio(errors.squares / n, np.where(slack > 1e-12, slack**2, 0))
+            return gcv, gcv
         lone = errors.lone_left_out
         if self._free and errors.lone_rows[0] <= n / 20:
-            # One stray x would otherwise rule out every bandwidth that does not reach it.
             mean = errors.left_out / (n - errors.lone_rows)
             lone = np.minimum(lone, _LONE_PRICE * mean * errors.lone_rows)
-        return (errors.left_out + lone) / n
+        return (errors.left_out + errors.lone_left_out) / n, (errors.left_out + lone) / n
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         jobs = [

@@ -23,7 +23,6 @@ from fastsmooth._local.windows import (
     bounded,
     find_cuts,
     find_distances,
-    needed_distance,
     new_windows,
     widened,
 )
@@ -140,14 +139,14 @@ class Smoother:
         if kernel.is_gaussian:
             table[REACH] *= GAUSSIAN_REACH
         if short.size:
-            needed = needed_distance(x, table[CENTRE, short], self.degree)
-            table[H, short], table[REACH, short] = widened(kernel, table[H, short], needed)
+            h, centres = table[H, short], table[CENTRE, short]
+            table[H, short], table[REACH, short] = widened(kernel, h, x, centres, self.degree)
         if short.size or kernel.is_gaussian:
             find_cuts(x, kernel.is_closed, windows)
         return windows
 
     def _may_be_short(self, table: Floats, at_levels: bool) -> NDArray[np.bool_]:
-        """A cheap test that finds every window with too few x, as `needed_distance` counts."""
+        """A cheap test that finds every window with too few x, as `widened` counts."""
         start, count = table[START], table[STOP] - table[START]
         short = count <= self.degree
         if self.degree and not at_levels:

@@ -22,6 +22,7 @@ NODE = 11  # and on: a node for each degree
 
 WIDENING = 1.5
 NEAR_TIE = 1e-6
+_DENSE = 1e-4
 NARROWEST = 1e-300
 _TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
 WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
@@ -47,16 +48,20 @@ def bounded(h: Floats | float, length: float) -> Floats:
     return np.minimum(np.maximum(h, NARROWEST), 1e17 * length or 1.0)
 
 
-def widened(kernel: Kernel, h: Floats | float, needed: Floats) -> tuple[Floats, Floats]:
-    """H and REACH, given the distance to the last of the distinct x that the degree needs."""
+def widened(
+    kernel: Kernel, h: Floats | float, x: Floats, centres: Floats, degree: int
+) -> tuple[Floats, Floats]:
+    """H and REACH of windows that hold as many of the distinct x as the degree needs."""
+    reach = h * GAUSSIAN_REACH if kernel.is_gaussian else h
+    needed = _distance_to_cover(x, centres, degree, reach)
     if kernel.is_gaussian:
-        h = np.where(needed > GAUSSIAN_REACH * h, WIDENING / GAUSSIAN_REACH * needed, h)
+        h = np.where(needed > reach, WIDENING / GAUSSIAN_REACH * needed, h)
         return h, h * np.where(needed > h, _SPARSE_REACH, GAUSSIAN_REACH)
     h = np.where(needed > h if kernel.is_closed else needed >= h, WIDENING * needed, h)
     return h, h
 
 
-def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: Floats | float) -> Floats:
+def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: float) -> Floats:
     """The `degree` + 1 nearest x on each side of each centre, as rows; infinite where none is left.
 
     An x is passed over if it is further than the one before by under a share `resolution`.
@@ -72,20 +77,25 @@ def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: Floats |
     return found.reshape(-1, centres.size)
 
 
-def needed_distance(x: Floats, centres: Floats, degree: int) -> Floats:
-    """How far each centre is from the last of the x that a degree needs.
+def needed_distance(x: Floats, centres: Floats, degree: int, resolution: float = 0) -> Floats:
+    """How far each centre is from the last of the x that a degree needs; see `nearest_levels`."""
+    distances = np.abs(nearest_levels(x, centres, degree, resolution) - centres)
+    return np.partition(distances, degree, axis=0)[degree]
 
-    Seen from a gap, x within `NEAR_TIE` of each other count once, if there are enough without them:
-    a polynomial through them would swing wildly on its way to the centre.
+
+def _distance_to_cover(x: Floats, centres: Floats, degree: int, reach: Floats | float) -> Floats:
+    """`needed_distance`, but from a gap x within `NEAR_TIE` count once, if enough are then left.
+
+    A polynomial through such x would swing wildly on its way to the centre.
     """
-
-    def at(resolution: Floats | float) -> Floats:
-        distances = np.abs(nearest_levels(x, centres, degree, resolution) - centres)
-        return np.partition(distances, degree, axis=0)[degree]
-
+    plain = needed_distance(x, centres, degree)
     in_gap = x.take(np.searchsorted(x, centres), mode="clip") != centres
-    needed = at(NEAR_TIE * in_gap)
-    return needed if np.isfinite(needed).all() else np.where(needed < np.inf, needed, at(0))
+    if not in_gap.any():
+        return plain
+    apart = needed_distance(x, centres, degree, NEAR_TIE)
+    # Dense data always hold near ties, but a window that widens takes in plenty of other x there.
+    harmless = (plain > reach) & (apart <= plain * (1 + _DENSE))
+    return np.where(in_gap & ~harmless & (apart < np.inf), apart, plain)
 
 
 @loop

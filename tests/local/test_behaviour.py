@@ -94,6 +94,19 @@ class TestCriteria:
             best = min(getattr(fit, criterion) for fit in grid)
             assert getattr(function(x, y, **{name: criterion}), criterion) < best * 1.001
 
+    @pytest.mark.parametrize("n", [30, 100, 1000])
+    @pytest.mark.parametrize("decimals", [2, 15])
+    def test_normal_x_get_the_minimum_of_the_plain_criterion(self, n, decimals):
+        rng = np.random.default_rng(1 if n == 30 else 0)
+        x = (rng.normal(size=n) / 4).round(decimals)
+        y = np.sin(8 * x) + rng.normal(0, 0.3, n)
+        fit = fs.local_polynomial(x, y)
+        scores = [fs.local_polynomial(x, y, bandwidth=h).loocv for h in fit.path["value"]]
+        assert_allclose(fit.path["score"], scores, rtol=1e-9)
+        assert fit.loocv == pytest.approx(min(scores))
+        grid = np.geomspace(0.005, 2, 100)
+        assert fit.loocv < 1.001 * fs.local_polynomial(x, y, bandwidth=grid).loocv < np.inf
+
     def test_a_fast_ripple_is_found(self):
         rng = np.random.default_rng(0)
         x = rng.random(50_000)
@@ -148,6 +161,13 @@ class TestWindows:
         nudged, at = x + np.arange(12) % 2 * 1e-13, [0.1, 2.2, 4.9]
         expected = fs.local_polynomial(x, y, bandwidth=0.3)(at)
         assert_allclose(fs.local_polynomial(nudged, y, bandwidth=0.3)(at), expected, atol=1e-9)
+
+    def test_dense_x_seen_from_a_gap_all_count(self):
+        rng = np.random.default_rng(0)
+        x, y = rng.random(20_000) / 1000 + rng.integers(0, 2, 20_000), rng.normal(size=20_000)
+        fit = fs.local_polynomial(x, y, bandwidth=0.01)
+        h = 1.5 * np.sort(np.abs(x - 0.3))[1]
+        assert fit(0.3) == pytest.approx(fs.local_polynomial(x, y, bandwidth=h)(0.3), rel=1e-9)
 
     def test_a_derivative_above_the_degree_is_refused(self):
         with pytest.raises(ValueError, match="deriv must be at most the fit's degree, 1"):

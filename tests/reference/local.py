@@ -26,7 +26,7 @@ def kernel_weights(distance, h, kernel):
     return np.where(distance <= h, base**b, 0)
 
 
-def needed_distance(x, centre, degree):
+def needed_distance(x, centre, degree, reach):
     """The distance of the (degree + 1)-th nearest distinct x. From a gap, near ties count once."""
     levels, apart = np.unique(x), []
     for side in levels[levels >= centre], levels[levels < centre][::-1]:
@@ -35,14 +35,15 @@ def needed_distance(x, centre, degree):
             if last is None or abs(level - last) > 1e-6 * abs(last - centre):
                 apart.append(last := level)
     counted = apart if centre not in levels and len(apart) > degree else levels
-    return np.sort(np.abs(np.subtract(counted, centre)))[degree]
+    plain, far = (np.sort(np.abs(np.subtract(v, centre)))[degree] for v in (levels, counted))
+    return plain if reach < plain and far <= plain * (1 + 1e-4) else far
 
 
 def window(x, centre, degree, kernel, bandwidth=None, neighbours=None, stretch=1, cut=False):
     """Each row's kernel weight about a centre. `cut` drops a Gaussian's tails."""
     distance = np.abs(x - centre)
-    needed = needed_distance(x, centre, degree)
     h = bandwidth if neighbours is None else stretch * np.sort(distance)[neighbours - 1]
+    needed = needed_distance(x, centre, degree, 9 * h if kernel == "gaussian" else h)
     if kernel == "gaussian":
         h = h if needed <= 9 * h else needed / 6
         reach = h * (np.inf if not cut else 9 if needed <= h else 13)
