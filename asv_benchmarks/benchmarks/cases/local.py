@@ -48,10 +48,14 @@ def on_grid(kernel, h):
 
 
 def at_every_point(kernel, h):
-    # fastlpr 1.0 returned a flat line at order 1 in our runs, hence its large error.
-    def fastlpr(module, d):
-        h = 0.01 / d.x.std()  # it standardises x
-        return module.cv_fastlpr(d.x[:, None], d.y, [[h]], {"order": 1, "calc_dof": False}).yhat
+    # Given one bandwidth, fastlpr 1.0 returns a flat line at order 1, after doing all the work.
+    # Given the same one twice it returns the curve, and takes longer. Our target is the quicker.
+    def fastlpr(copies):
+        def call(module, d):
+            h = [[0.01 / d.x.std()]] * copies  # it standardises x
+            return module.cv_fastlpr(d.x[:, None], d.y, h, {"order": 1, "calc_dof": False}).yhat
+
+        return call
 
     return Case(
         f"lines_{kernel}",
@@ -59,7 +63,10 @@ def at_every_point(kernel, h):
         data=million,
         call=fitted(fs.local_polynomial, bandwidth=h, kernel=kernel),
         error=rms_error,
-        peers=[Peer("fastlpr", "fastlpr", fastlpr, target=10)],
+        peers=[
+            Peer("fastlpr, one bandwidth (returns a flat line)", "fastlpr", fastlpr(1), target=10),
+            Peer("fastlpr, that bandwidth twice", "fastlpr", fastlpr(2)),
+        ],
     )
 
 
