@@ -79,7 +79,8 @@ def _from_pandas(values: Any, name: str) -> tuple[Any, bool]:
         if values.shape[1] == 1:
             column, aware = _from_pandas(values.iloc[:, 0], name)
             return column[:, None], aware
-        if all(isinstance(dtype, np.dtype) for dtype in values.dtypes):
+        # Beside numbers, pandas would turn booleans into objects.
+        if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in values.dtypes):
             return values, False
         return np.column_stack([numbers(column, name) for _, column in values.items()]), False
     dtype = getattr(values, "dtype", None)

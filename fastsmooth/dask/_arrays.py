@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ import dask.array as da
 import numpy as np
 
 from fastsmooth._core.arrays import unwrap
-from fastsmooth.dask._tasks import add, chunk_results, map_chunks, reduce_tree
+from fastsmooth.dask._tasks import add, chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")
 
@@ -61,9 +62,13 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, da.Array]:
     import dask.dataframe as dd
 
     samples = {name: unwrap(frame._meta, name)[0] for name, frame in frames.items()}
+    # Dask's optimiser asks a step's result which columns the step reads, which an array cannot say.
+    whole = [
+        f.map_partitions(_as_is, meta=f._meta, enforce_metadata=False) for f in frames.values()
+    ]
     together = dd.map_partitions(
         partial(_unwrap_partitions, list(frames)),
-        *frames.values(),
+        *whole,
         meta=np.empty(0, object),
         align_dataframes=False,
         enforce_metadata=False,
@@ -165,8 +170,31 @@ def same_chunks(given: Arrays) -> Arrays:
                 f"got {len(arrays[first])} and {len(arrays[name])} rows"
             )
     rows = max((array.chunks[0] for array in arrays.values()), key=len)
-    return (
-        given
-        | arrays
-        | {name: a.rechunk({0: rows}) for name, a in arrays.items() if a.chunks[0] != rows}
-    )
+    return given | {name: _cut(array, rows) for name, array in arrays.items()}
+
+
+def _cut(array: da.Array, rows: tuple[int, ...]) -> da.Array:
+    """As Dask's `rechunk`, which casts joined chunks to the dtype of the first.
+
+    A frame's partitions may differ: integers in one, and fractions or NaN in the next.
+    """
+    if array.chunks[0] == rows:
+        return array
+    blocks = array.to_delayed(optimize_graph=False).ravel()
+    old, new = np.cumsum([0, *array.chunks[0]]), np.cumsum([0, *rows])
+    join, chunks = dask.delayed(_join), []
+    for start, stop in pairwise(new):
+        first = min(np.searchsorted(old, start, "right"), len(blocks)) - 1
+        last = max(np.searchsorted(old, stop), first + 1)
+        chunks.append(join(start - old[first], stop - old[first], *blocks[first:last]))
+    lazy = one_per_chunk(chunks)
+    return map_chunks(_as_is, lazy, width=_width(array), rows=rows, dtype=array.dtype)
+
+
+def _join(start: int, stop: int, *blocks: Any) -> Any:
+    """These rows of neighbouring blocks, in a dtype that holds them all."""
+    firsts = accumulate(map(len, blocks), initial=0)
+    pieces = [b[max(start - k, 0) : stop - k] for b, k in zip(blocks, firsts, strict=False)]
+    pieces = [piece for piece in pieces if len(piece)] or pieces
+    masked = any(map(np.ma.isMaskedArray, pieces))
+    return np.ma.concatenate(pieces) if masked else np.concatenate(pieces)

@@ -142,10 +142,9 @@ class DaskFit(Fit):
             return super().__call__(x_new, deriv)
         deriv = whole_number(deriv, "deriv")
         points, axis = as_array(x_new, "x_new"), self._data.axis
-        if is_frame(x_new) and points.dtype.kind == "M":
-            axis.positions(x_new._meta_nonempty, "x_new")  # checks the time zone
-        elif points.dtype.kind == "M":
-            axis.positions(np.zeros(1, points.dtype), "x_new")
+        # Points of the wrong kind are refused now, while their time zone still shows.
+        zoned = is_frame(x_new) and points.dtype.kind == "M"
+        axis.positions(x_new._meta_nonempty if zoned else np.zeros(1, points.dtype), "x_new")
         if points.ndim > 1 and np.isnan(points.size):  # reshaping needs the sizes
             points = points.copy().compute_chunk_sizes()
         x = map_chunks(partial(_finite_positions, zoneless(axis)), points.ravel())

@@ -1,5 +1,7 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -135,3 +137,26 @@ def test_generated_cases_equal_the_fit_in_memory(seed):
     assert_allclose(lazy.leverage, plain.leverage, atol=1e-9)
     for name in "df", "sigma", "loocv", "gcv":
         assert_allclose(getattr(lazy, name), getattr(plain, name), rtol=1e-6, atol=1e-9)
+
+
+def test_partitions_of_different_dtypes_are_cut_again_without_loss():
+    x, y, _ = make(30)
+    y[:10], y[15] = y[:10].round(), np.nan
+    parts = [pd.Series(y[:10]).astype(int), pd.Series(y[10:20]), pd.Series(y[20:])]
+    lazy_y = dd.from_map(lambda k: parts[k], range(3), meta=parts[0], enforce_metadata=False)
+    lazy = fsd.smoothing_spline(cut(x, 0, 5, 18, 30), lazy_y, lam=1, nan_policy="omit")
+    assert_same(lazy, fs.smoothing_spline(x, y, lam=1, nan_policy="omit"), x)
+
+
+def test_a_frame_beside_its_own_column_or_index():
+    x, y, _ = make(30)
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": y}, x), npartitions=3)
+    expected = fs.smoothing_spline(x, np.c_[x, y], lam=1).fitted
+    for lazy_x in frame.x, frame.index:
+        assert_allclose(fsd.smoothing_spline(lazy_x, frame, lam=1).fitted, expected)
+
+
+def test_points_of_the_wrong_kind_are_refused_at_once():
+    times = dd.from_pandas(pd.Series(pd.date_range("2024", periods=9, tz="UTC")), npartitions=2)
+    with pytest.raises(TypeError, match="numbers but x held time-zone-aware"):
+        fsd.smoothing_spline(times, np.arange(9), lam=1)(da.ones(3))
