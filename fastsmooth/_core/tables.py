@@ -165,16 +165,16 @@ class Table:
 def read_table(X: Any, name: str = "X", *, mixed: bool = False) -> Table:
     """Read a table to be fitted; a 1-D X is one column. `Table.complete_rows` checks its values.
 
-    With `mixed`, a frame's text and categorical columns are read as codes, times as seconds, and
-    integers beyond 2⁵³ from an origin. Without it, all columns must be numbers.
+    Times are read as seconds, and they and integers beyond 2⁵³ from an origin. With `mixed`, a
+    frame's text and categorical columns are read as codes; without it they are refused.
     """
     columns = _frame_columns(X, name)
     if columns is not None:
         named = hasattr(X, "columns") or getattr(X, "name", None)
         table = _learn(columns, name, mixed, named=bool(named))
     else:
-        array = _matrix(unwrap(X, name)[0] if mixed else numbers(X, name), name, one_row=False)
-        if mixed and _needs_axis(array):
+        array = _matrix(unwrap(X, name)[0], name, one_row=False)
+        if _needs_axis(array):
             # Dates come back from `unwrap` without their time zone, so they are read afresh.
             source = np.asanyarray(X).reshape(array.shape) if array.dtype.kind == "M" else array
             table = _learn(dict(enumerate(source.T)), name, mixed, named=False)
@@ -199,19 +199,19 @@ def _learn(columns: dict[Any, Any], name: str, mixed: bool, named: bool) -> Tabl
                 )
             codes, schema.levels[j] = _factorize(values, declared=True)
             source.append(np.where(codes < 0, np.nan, codes))
-        elif mixed:
+        else:
             axis, array = Axis.learn(values, where)
             if axis != Axis():
                 schema.axes[j] = axis
             source.append(array)
-        else:
-            source.append(numbers(values, where))
     return Table(source, schema, name)
 
 
 def _needs_axis(array: NDArray[Any]) -> bool:
     if array.dtype.kind in "iu":
-        return Axis.learn(array)[0] != Axis()
+        # A column with any modest value gains nothing from an origin, which spares most a pass.
+        first = np.ma.filled(array[:1].astype(np.float64), np.inf)
+        return bool((np.abs(first) > 2**52).any()) and Axis.learn(array)[0] != Axis()
     return array.dtype.kind in "mM"
 
 

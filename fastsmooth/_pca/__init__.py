@@ -35,7 +35,8 @@ def pca(
     Parameters
     ----------
     X : array_like or frame, shape (n, p)
-        A row for each observation. A pandas or Polars frame gives its column names.
+        A row for each observation. A pandas or Polars frame gives its column names. Dates and
+        durations count in seconds.
     n_components : int or float, optional
         How many components to keep; or, as a float up to 1, the share of the variance that they
         must reach. By default all min(n, p).

@@ -51,8 +51,11 @@ class PCA(Stored, kind="pca"):
 
     @property
     def mean(self) -> Floats:
-        """Each column's weighted mean."""
-        return frozen(self._values["mean"])
+        """Each column's weighted mean; for times in seconds, and for dates since 1970."""
+        mean = self._values["mean"].copy()
+        for j, axis in self._schema.axes.items():
+            mean[j] += axis.origin
+        return frozen(mean)
 
     @property
     def scale(self) -> Floats:
@@ -162,16 +165,17 @@ class PCA(Stored, kind="pca"):
                 f"pair must be two different components, counted from 0, of the "
                 f"{self.n_components} that were kept; got {pair}"
             )
-        chosen = list(pair)
+        chosen = [int(k) for k in pair]
         two = {name: self._values[name][chosen] for name in ("components", "explained_variance")}
         plane = type(self)(self._values | two)
-        titles = [f"PC{k + 1} ({self.explained_variance_ratio[k]:.1%})" for k in pair]
+        titles = [f"PC{k + 1} ({self.explained_variance_ratio[k]:.1%})" for k in chosen]
         sd = np.sqrt(plane.explained_variance)
         scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X) / np.where(sd, sd, 1)
         return plots.biplot(scores, plane.components.T * sd, self.columns, titles, ax)
 
     def _scores(self, X: Any, nan_policy: str) -> Floats:
-        projection = Projection(self.mean, self.components.T / self.scale[:, None])
+        mean = self._values["mean"]  # from each column's origin, as the schema reads X
+        projection = Projection(mean, self.components.T / self.scale[:, None])
         return projection.of_table(self._schema.read(X), nan_policy)
 
     def _scores_to_draw(self, X: Any) -> Floats:

@@ -32,6 +32,9 @@ from fastsmooth.dask._tasks import chunk_results, map_chunks, on_one_core, reduc
 _WIDE = 500
 """From this many columns on, p × p matrices may outweigh a table that has fewer rows."""
 
+_ROUNDING_SHOWS = 1e-8
+"""Below this share of its size, a column's spread keeps under 8 digits in floats."""
+
 
 class DaskPCA(PCA):
     """A `fastsmooth.PCA` that maps Dask arrays and DataFrames lazily, and others at once.
@@ -112,16 +115,35 @@ def _combine(a: _Summary, b: _Summary) -> _Summary:
 def _fit_whole(request: Request, X: Any, weights: Any) -> State:
     options = {"scale": request.scale, "weights": weights, "nan_policy": request.nan_policy}
     state = pca_in_memory(X, request.n_components, **options)._state()  # type: ignore[arg-type]
-    return state | {"schema": request.schema.state()}
+    return state | {"schema": state["schema"] | {"names": request.schema.names}}
 
 
-def _schema(X: Any) -> Schema:
+def _example(X: Any) -> Table:
+    """A table with the names and the dtypes of X's columns."""
     if is_frame(X):
-        return read_table(X._meta_nonempty).schema
-    if not dask.is_dask_collection(X):
-        return read_table(X).schema
-    array = read_arrays(X=X)["X"]
-    return read_table(np.zeros((1, _width(array)), array.dtype)).schema
+        X = X._meta_nonempty
+    elif dask.is_dask_collection(X):
+        array = read_arrays(X=X)["X"]
+        X = np.zeros((1, _width(array)), array.dtype)
+    table = read_table(X)
+    if table.schema.axes:
+        raise TypeError(
+            f"the column {table.schema.labels[min(table.schema.axes)]!r} of X holds times or "
+            "huge integers; on Dask, subtract an origin and convert it to numbers"
+        )
+    return table
+
+
+def _refuse_rounded(example: Table, found: Moments) -> None:
+    """Chunks share no origin, so they round integers beyond 2⁵³. That must not show in a spread."""
+    sizes, spreads = np.abs(found.shift), np.sqrt(np.abs(found.scatter.diagonal()) / found.weight)
+    for j in np.flatnonzero((sizes >= 2**53) & (spreads < _ROUNDING_SHOWS * sizes)):
+        column = example.source[j] if isinstance(example.source, list) else example.source
+        if column.dtype.kind in "iu":
+            raise ValueError(
+                f"the column {example.schema.labels[j]!r} of X holds huge integers whose "
+                "differences floats would lose; on Dask, subtract an origin first"
+            )
 
 
 def pca(
@@ -156,7 +178,8 @@ def pca(
     >>> (fsd.pca(X, 2).explained_variance ** 0.5).round()
     array([5., 3.])
     """
-    request = read_request(_schema(X), n_components, scale, nan_policy)
+    example = _example(X)
+    request = read_request(example.schema, n_components, scale, nan_policy)
     arrays = read_arrays(X=X, weights=weights)
     if weights is not None and _width(arrays["weights"]) != 1:
         raise ValueError(f"weights must have shape (n,); got {arrays['weights'].shape}")
@@ -174,6 +197,8 @@ def pca(
     refuse_bad_values("weights", infinite, missing, nan_policy)
     refuse_bad_weights(negative, positive)
     refuse_size("weights", first.heaviest, small_too=True)
+    if first.moments.weight:
+        _refuse_rounded(example, first.moments)
 
     def project(projection: Projection) -> Moments:
         summaries = chunk_results(partial(_summarize, projection), *arrays.values())

@@ -103,3 +103,25 @@ def test_generated_cases():
         return fsd.pca(cut(X, *edges), n_components, weights=cut(weights, *edges), **options)
 
     check_generated(cut_anywhere, fuzz.cases(40))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_weights_that_are_a_column_of_the_table(shuffled):
+    X, w = table()
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(w=w, heavy=w > 0.5)
+    lazy = dd.from_pandas(frame, npartitions=3)
+    lazy = lazy.shuffle("a") if shuffled else lazy
+    assert_same(fsd.pca(lazy, weights=lazy.w), fs.pca(frame, weights=w))
+    assert_same(fsd.pca(lazy[["a", "w"]], weights=lazy.w), fs.pca(frame[["a", "w"]], weights=w))
+
+
+def test_huge_integers_are_never_rounded_silently():
+    steps = np.random.default_rng(0).integers(1000, size=(20, 600))
+    assert_same(fsd.pca(cut(steps + 2**62, 5), 3), fs.pca(steps + 2**62, 3))
+    stamps = steps[:, :3] * 10**12 + 2**62
+    assert_same(fsd.pca(cut(stamps, 5)), fs.pca(stamps))
+    frame = pd.DataFrame({"a": steps[:, 0] / 7, "t": steps[:, 1] + 2**62})
+    with pytest.raises(ValueError, match=r"'t'.*subtract an origin"):
+        fsd.pca(dd.from_pandas(frame, npartitions=2))
+    with pytest.raises(TypeError, match=r"'t'.*subtract an origin"):
+        fsd.pca(dd.from_pandas(frame.astype({"t": "M8[ns]"}), npartitions=2))

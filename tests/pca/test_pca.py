@@ -210,3 +210,23 @@ def test_bad_input(n):
 
 def test_generated_cases():
     check_generated(fs.pca, fuzz.cases(150))
+
+
+@pytest.mark.parametrize("n", [30, 3000])
+def test_huge_integers_and_times_keep_their_last_digits(n):
+    steps = np.random.default_rng(0).integers(1000, size=(n, 3))
+    expected = fs.pca(steps)
+    scores, origin = expected.transform(steps), 1_700_000_000
+    frame = pd.DataFrame(
+        {
+            "stamp": steps[:, 0] + 2**62,
+            "date": pd.to_datetime(steps[:, 1] + origin, unit="s", utc=True),
+            "duration": pd.to_timedelta(steps[:, 2], unit="s"),
+        }
+    )
+    for X, origins in (steps + 2**62, 2.0**62), (frame, [2.0**62, origin, 0]):
+        result = pickle.loads(pickle.dumps(fs.pca(X)))
+        assert_allclose(result.explained_variance, expected.explained_variance, rtol=1e-12)
+        assert_allclose(result.mean, expected.mean + origins, rtol=1e-14)
+        assert_allclose(result.transform(X), scores, atol=1e-9)
+        assert_allclose(result.inverse_transform(scores), steps + origins, rtol=1e-15, atol=1e-9)
