@@ -3,6 +3,8 @@
 Both formula libraries recognise a stateful term by its attributes, so neither is imported.
 """
 
+import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +21,7 @@ __all__ = ["bs", "ns", "register", "tp"]
 
 _Learn = Callable[..., Basis]
 _FORMULAIC_KEYWORDS = "_context", "_metadata", "_spec"
+_FORMULA_EVALUATORS = "patsy.eval", "formulaic.utils.stateful_transforms"
 
 
 def _learned(learn: _Learn, x: Any, df: int | None, options: dict[str, Any]) -> Basis:
@@ -32,9 +35,21 @@ def _dense(basis: Basis, x: Any) -> Floats:
     return basis(x)
 
 
+def _inside_a_formula() -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") in _FORMULA_EVALUATORS for frame, _ in frames)
+
+
 def _columns(learn: _Learn, x: Any, df: int | None, options: dict[str, Any]) -> Floats:
     """A term called by formulaic, which passes the same `_state` again to predict, or directly."""
     options = {name: value for name, value in options.items() if name not in _FORMULAIC_KEYWORDS}
+    learns = options.get("knots") is None or options.get("bounds") is None
+    if learns and "_state" not in options and _inside_a_formula():
+        raise ValueError(
+            "the formula does not see this spline term, so prediction would place new knots; write "
+            "it by its bare name, as in 'y ~ ns(x, 4)', with no module or function around it, "
+            "or give both knots and bounds"
+        )
     state = options.pop("_state", {})
     if "basis" not in state:
         state["basis"] = _learned(learn, x, df, options)

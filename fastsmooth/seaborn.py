@@ -62,8 +62,8 @@ class Smooth(Stat):
 
     def _smooth(self, group: Any, along: str, value: str) -> Any:
         x, y = group[along].to_numpy(float), group[value].to_numpy(float)
-        if np.isnan(x.min(initial=0) + y.min(initial=0)):
-            present = ~(np.isnan(x) | np.isnan(y))
+        present = np.isfinite(x) & np.isfinite(y)  # a log scale turns 0 into an infinity
+        if not present.all():
             group, x, y = group[present], x[present], y[present]
         low, high = x.min(initial=np.inf), x.max(initial=-np.inf)
         if not low < high:

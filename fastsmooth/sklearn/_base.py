@@ -62,7 +62,7 @@ class Estimator(BaseEstimator):
             reset=reset,
             skip_check_array=as_it_is,
             ensure_all_finite=False,
-            ensure_min_samples=self._fewest_rows if reset else 1,
+            ensure_min_samples=self._fewest_rows if reset else 0,
         )
 
     def _complete(self, result: Floats) -> Floats:

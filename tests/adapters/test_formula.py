@@ -20,6 +20,10 @@ AGES = pd.DataFrame({"age": [15, 25, 40, 60, 85]})
 TERMS = {"bs": bs, "ns": ns, "tp": tp}
 
 
+def wrapped(*args, **options):
+    return ns(*args, **options)
+
+
 @pytest.fixture(params=["patsy", "formulaic"])
 def engine(request, monkeypatch):
     monkeypatch.setattr(options, "formula_engine", request.param)
@@ -81,3 +85,17 @@ def test_dates_with_a_period(build):
     matrix = np.asarray(build("bs(when, 5, period=pd.Timedelta('1D'))", data))
     assert matrix.shape == (72, 6)
     assert_allclose(matrix[24:], matrix[:-24], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("build", "term"),
+    [
+        (patsy.dmatrix, "fs.formula.ns"),
+        (patsy.dmatrix, "wrapped"),
+        (formulaic.model_matrix, "wrapped"),
+    ],
+)
+def test_a_term_that_could_not_keep_its_knots_is_refused(build, term):
+    with pytest.raises((patsy.PatsyError, FormulaicError), match="bare name"):
+        build(f"{term}(age, 4)", WAGE)
+    assert build(f"{term}(age, knots=[40], bounds=(18, 80))", WAGE).shape == (3000, 3)

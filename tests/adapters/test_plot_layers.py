@@ -50,6 +50,11 @@ class TestSeaborn:
         (line,) = axes_of(so.Plot(data, x="x", y="y", color="g").add(so.Line(), Smooth())).lines
         assert_allclose(line.get_xdata()[[0, -1]], [X[1], X[X <= 0.9][-1]])
 
+    def test_zeros_on_a_log_scale_are_left_out(self):
+        plot = so.Plot(x=np.r_[0, X + 1], y=np.r_[9, Y]).scale(x="log")
+        grid, curve = axes_of(plot.add(so.Line(), Smooth(df=6))).lines[0].get_data()
+        assert_allclose(curve, fs.smoothing_spline(np.log10(X + 1), Y, df=6)(np.log10(grid)))
+
     def test_a_group_with_no_band_costs_a_warning(self):
         plot = so.Plot(WITH_TINY_GROUP, x="x", y="y", color="g").add(so.Line(), Smooth())
         with pytest.warns(UserWarning, match="without its band"):

@@ -243,3 +243,10 @@ def test_pca_stands_in_for_scikit_learns():
     assert_allclose(ours.transform(TABLE), scores, atol=1e-12)
     assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-12)
     assert_allclose(PCA().fit(TABLE, sample_weight=W).mean_, np.average(TABLE, 0, W))
+
+
+@pytest.mark.parametrize("kind", [SmoothingSplineRegressor, MARSRegressor, SplineFeatures, PCA])
+def test_no_new_rows_give_an_empty_result(kind):
+    X = X1[:, None]
+    model = kind().fit(X, np.sin(X1))
+    assert len((model.predict if hasattr(model, "predict") else model.transform)(X[:0])) == 0
