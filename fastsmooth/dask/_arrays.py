@@ -66,14 +66,16 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, da.Array]:
     whole = [
         f.map_partitions(_as_is, meta=f._meta, enforce_metadata=False) for f in frames.values()
     ]
-    together = dd.map_partitions(
-        partial(_unwrap_partitions, list(frames)),
-        *whole,
-        meta=np.empty(0, object),
-        align_dataframes=False,
-        enforce_metadata=False,
-        transform_divisions=False,
-    )
+    # Tuning would merge the partitions of Parquet files, by another factor for each source.
+    with dask.config.set({"optimization.tune.active": False}):
+        together = dd.map_partitions(
+            partial(_unwrap_partitions, list(frames)),
+            *whole,
+            meta=np.empty(0, object),
+            align_dataframes=False,
+            enforce_metadata=False,
+            transform_divisions=False,
+        )
     return {
         name: map_chunks(itemgetter(k), together, width=_width(sample), dtype=sample.dtype)
         for k, (name, sample) in enumerate(samples.items())

@@ -160,3 +160,14 @@ def test_points_of_the_wrong_kind_are_refused_at_once():
     times = dd.from_pandas(pd.Series(pd.date_range("2024", periods=9, tz="UTC")), npartitions=2)
     with pytest.raises(TypeError, match="numbers but x held time-zone-aware"):
         fsd.smoothing_spline(times, np.arange(9), lam=1)(da.ones(3))
+
+
+def test_parquet_columns_keep_their_partitions(tmp_path):
+    x, y, w = make(40)
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": y, "w": w}), npartitions=4)
+    frame.to_parquet(tmp_path / "wide")
+    frame[["y"]].to_parquet(tmp_path / "narrow")
+    wide, narrow = (dd.read_parquet(tmp_path / name) for name in ("wide", "narrow"))
+    fit = fsd.smoothing_spline(wide["x"], narrow["y"], lam=1)
+    smoothed = wide.assign(trend=fit.fitted).compute()
+    assert_allclose(smoothed["trend"], fs.smoothing_spline(x, y, lam=1).fitted)
