@@ -18,9 +18,8 @@ from fastsmooth._core.compile import (
     Out2,
     inline,
     loop,
-    reduction,
 )
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, aligned
 from fastsmooth._core.tables import Table
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.rules import Rules
@@ -108,9 +107,12 @@ def make_design(
     def cut(a: int, b: int) -> tuple[Floats, NDArray[np.uint16]]:
         ordered = np.sort(columns[a:b, :n])
         quantiles[a:b] = ordered[:, positions]
-        _standardize_columns(ordered, layout[a:b], columns[a:b], centre[a:b], scale[a:b])
+        centre[a:b], scale[a:b] = _units(ordered, roles[a:b] == CATEGORICAL)
+        for values in ordered, columns[a:b, :n]:
+            values *= scale[a:b, None]
+            values -= (centre[a:b] * scale[a:b])[:, None]
         edges = np.empty((b - a, min(max(most_bins[a:b]), n)))
-        _choose_bins(ordered, ranks, layout[a:b], edges)
+        _choose_bins(ordered, ordered.sum(axis=1) / n, ranks, layout[a:b], edges)
         edges = edges[np.arange(edges.shape[1]) < (layout[a:b, STOP] - layout[a:b, FIRST])[:, None]]
         stops = np.empty((-(-n // PAGE), edges.size), np.uint16)
         _order_pages(columns[a:b], layout[a:b], edges, order[a:b], stops)
@@ -120,14 +122,6 @@ def make_design(
     counts = layout[:, STOP] - layout[:, FIRST]
     layout[:, :ROLE] += (counts.cumsum() - layout[:, STOP])[:, None]
     return Design(n, columns, centre, scale, order, stops, edges, layout, quantiles)
-
-
-def aligned(*shape: int) -> Floats:
-    """An empty array that starts on a cache line, so that no SIMD vector straddles two."""
-    size = math.prod(shape)
-    memory = np.empty(size + WIDTH)
-    start = -memory.__array_interface__["data"][0] // 8 % WIDTH
-    return memory[start : start + size].reshape(shape)
 
 
 def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
@@ -163,22 +157,11 @@ def _edge_ranks(rules: Rules) -> Ints:
     return np.unique(np.concatenate([np.arange(_BINS) * n // _BINS, tail, n - tail, outermost]))
 
 
-@loop
-def _standardize_columns(
-    ordered: Out2, layout: IntTable, columns: Out2, centre: Out, scale: Out
-) -> None:
-    """Centre each column of numbers on its median and scale it, in both of its copies."""
-    n = ordered.shape[1]
-    for j in range(len(ordered)):
-        if layout[j, ROLE] != CATEGORICAL:
-            half_range = ordered[j, n - 1] / 2 - ordered[j, 0] / 2
-            factor = math.ldexp(1.0, -max(math.frexp(half_range)[1], -1000))
-            centre[j], scale[j] = ordered[j, n // 2], factor
-            shift = centre[j] * factor
-            for i in range(n):
-                ordered[j, i] = ordered[j, i] * factor - shift
-            for i in range(n):
-                columns[j, i] = columns[j, i] * factor - shift
+def _units(ordered: Floats, categorical: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The centre and scale of sorted columns. The codes of categories stay as they are."""
+    _, exponent = np.frexp(ordered[:, -1] / 2 - ordered[:, 0] / 2)
+    exponent = np.where(categorical, 0, np.maximum(exponent, -1000))
+    return np.where(categorical, 0, ordered[:, ordered.shape[1] // 2]), np.ldexp(1.0, -exponent)
 
 
 @inline
@@ -209,26 +192,17 @@ def _choose_edges(ordered: In, ranks: IntsIn, categorical: bool, edges: Out) -> 
 
 
 @loop
-def _choose_bins(ordered: In2, ranks: IntsIn, layout: IntTable, edges: Out2) -> None:
-    n, first = ordered.shape[1], 0
+def _choose_bins(ordered: In2, means: In, ranks: IntsIn, layout: IntTable, edges: Out2) -> None:
+    first = 0
     for j in range(len(ordered)):
         count, complete = _choose_edges(ordered[j], ranks, layout[j, ROLE] == CATEGORICAL, edges[j])
-        mean = _total(ordered[j]) / n
         split = 1
-        while split < count and edges[j, split] <= mean:
+        while split < count and edges[j, split] <= means[j]:
             split += 1
         layout[j, FIRST], layout[j, STOP], layout[j, SPLIT] = first, first + count, first + split
         first += count
         if layout[j, ROLE] == EXACT and not complete:
             layout[j, ROLE] = BINNED
-
-
-@reduction
-def _total(values: In) -> float:
-    total = 0.0
-    for i in range(values.size):
-        total += values[i]
-    return total
 
 
 @inline

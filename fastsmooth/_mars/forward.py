@@ -27,8 +27,8 @@ def grow(design: Design, rules: Rules) -> Basis:
         size, terms = basis.size, basis.size - design.m
         if not (room := rules.max_terms - terms):
             break
-        knot_cost = rules.knot_cost * rss / (design.n - terms)
-        best = search.best(room, knot_cost, interactions=refusals < _MOST_REFUSALS)
+        variance = rss / (design.n - terms)
+        best = search.best(room, variance, interactions=refusals < _MOST_REFUSALS)
         noise = (rss - best.gain) / max(design.n - terms - 2, 1)
         worthwhile = rules.worthwhile(best.merit, noise, total, trial=size > settled)
         if best.gain <= NOTHING_LEFT * total or not (worthwhile or rules.explores(terms)):

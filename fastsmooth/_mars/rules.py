@@ -11,6 +11,9 @@ from fastsmooth._core.options import real_number, whole_number
 
 MAX_TERMS = 2000
 
+TAIL_COST = 100.0
+"""The residual variances that a knot in a tail is charged."""
+
 _KNOT_COST = 4.0
 _EXPLORED_TERMS = 21
 _TRIAL_FACTOR = 4
@@ -19,7 +22,7 @@ _TRIAL_FACTOR = 4
 class Spans(NamedTuple):
     """Among a parent's rows, every `step`-th from rank `first` may be a knot.
 
-    It needs `end` rows on either side, and with fewer than `tail` it is charged more.
+    It needs `end` rows on either side, and with fewer than `tail` it is in a tail.
     """
 
     first: int
@@ -64,7 +67,7 @@ class Rules:
 
     @property
     def cautious(self) -> bool:
-        """Whether a step is judged by more than its fall in RSS: only under the default limits."""
+        """Whether all knots are charged and interactions vetted: only under the default limits."""
         return self.threshold is None and self.min_span is None and self.end_span is None
 
     @property
@@ -86,7 +89,8 @@ class Rules:
         end = widened(int(3 + math.log2(20 * self.inputs)))
         step, end = self.min_span or step, end if self.end_span is None else self.end_span
         first = end + max(support - 2 * end - 1, 0) % step // 2  # a centred grid
-        return Spans(first, step, end, widened(min(support / 10, 2 * math.sqrt(support))))
+        tail = widened(min(support / 10, 2 * math.sqrt(support))) if self.end_span is None else 0
+        return Spans(first, step, end, tail)
 
     def worthwhile(self, merit: float, noise: float, total: float, trial: bool) -> bool:
         """Whether a step is good enough, if it leaves a residual variance of `noise`.

@@ -9,12 +9,13 @@ changes them through c·q alone. A column's first bin stands for u; a category's
 import numpy as np
 
 from fastsmooth._core.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, keep_small
 from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTable
 from fastsmooth._mars.passes import COUNTS, SQUARES
+from fastsmooth._mars.rules import TAIL_COST
 
 # The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
-# CHARGE is how many times it pays a knot's cost. From DOTS on there is one for each response. The
+# CHARGE is in residual variances. From DOTS on there is one for each response. The
 # candidates of the parent in slot s and column j are rows ``starts[s, j]`` to ``starts[s, j + 1]``.
 BIN, KNOT, NORM, CROSS, FLOOR, CHARGE, DOTS = range(7)
 
@@ -25,7 +26,6 @@ TIE = 1e-9
 """Scores this close are equal and the first wins, so that rounding does not choose the model."""
 
 _ROUNDING = 1e-13
-_TAIL_CHARGE = 25.0
 
 
 @inline
@@ -37,13 +37,20 @@ def _sum(table: In3, product: int, moment: int, b: int) -> float:
 
 @loop
 def open_parent(
-    table: In3, layout: IntTable, edges: In, parent: IntsIn, starts: IntsOut, scores: Out2
+    table: In3,
+    layout: IntTable,
+    edges: In,
+    parent: IntsIn,
+    knot_cost: float,
+    starts: IntsOut,
+    scores: Out2,
 ) -> None:
     """List a parent's candidates from ``starts[0]`` on, and fill in the other `starts`.
 
     `parent` is ``(product, *spans, *columns)``. Its three products with itself start at `product`,
     and the columns are those that it uses already.
     """
+    keep_small()
     product, step, end, tail = parent[0], parent[2], parent[3], parent[4]
     k = starts[0]
     for j in range(len(layout)):
@@ -64,7 +71,7 @@ def open_parent(
                 beyond = below if below < support - through else support - through
                 if b > first and not (on_grid and beyond >= end):
                     continue
-                charge = _TAIL_CHARGE if beyond < tail else 1.0
+                charge = TAIL_COST if beyond < tail else knot_cost
             s0, s1 = _sum(table, product, 0, b), _sum(table, product, 1, b)
             s2, t = _sum(table, product + SQUARES, 1, b), edges[b] if b > first else 0.0
             norm = s0 if role == CATEGORICAL else s2 - t * (2 * s1 - t * s0)
@@ -84,6 +91,7 @@ def absorb(
     Function q ≥ 0 is an orthonormal term, whose product with y is ``effects[q]``. A negative one is
     response -1 - q.
     """
+    keep_small()
     for u in range(len(updates)):
         product, slot, q = updates[u]
         for j in range(len(layout)):
@@ -106,12 +114,13 @@ def absorb(
 
 @loop
 def best_candidate(
-    layout: IntTable, starts: IntTable, scores: In2, room: int, knot_cost: float
+    layout: IntTable, starts: IntTable, scores: In2, room: int, variance: float
 ) -> tuple[float, float, int, int, int]:
     """The best addition of at most `room` terms: its merit, fall in RSS, slot, column and row.
 
-    The merit is the fall in RSS, less `knot_cost` times its charge for a hinge.
+    The merit is the fall in RSS, less its charge at this residual `variance`.
     """
+    keep_small()
     best, best_cost, best_slot, best_column, best_row = 0.0, 0.0, 0, 0, 0
     slopes = np.empty(scores.shape[1])
     for slot in range(len(starts)):
@@ -130,7 +139,7 @@ def best_candidate(
             if paired and room < 2:
                 continue
             for k in range(first, stop):
-                cross, cost = scores[k, CROSS], knot_cost * scores[k, CHARGE]
+                cross, cost = scores[k, CROSS], variance * scores[k, CHARGE]
                 base = linear - cost
                 norm = scores[k, NORM] - cross * cross * inverse
                 square = 0.0

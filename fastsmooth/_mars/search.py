@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.lanes import WIDTH
+from fastsmooth._core.lanes import WIDTH, aligned
 from fastsmooth._core.threads import run, run_ranges
 from fastsmooth._mars.basis import Basis
-from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design, aligned
+from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
 from fastsmooth._mars.rules import Rules
 from fastsmooth._mars.scores import BIN, DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
@@ -31,14 +31,15 @@ class Batch:
         self.starts = np.zeros((most_parents, stop - start + 1), np.int64)
         self.scores = np.empty((0, DOTS + design.m))
 
-    def open(self, slot: int, table: Floats, parent: Ints) -> None:
+    def open(self, slot: int, table: Floats, parent: Ints, knot_cost: float) -> None:
         """List the candidates of a new parent, as `open_parent` describes it."""
         used = self.starts[slot, 0] = self.starts[slot - 1, -1] if slot else 0
         if used + self.edges.size > len(self.scores):
             old = self.scores
             self.scores = np.empty((2 * (used + self.edges.size), old.shape[1]))
             self.scores[:used] = old[:used]
-        open_parent(table, self.layout, self.edges, parent, self.starts[slot], self.scores)
+        starts = self.starts[slot]
+        open_parent(table, self.layout, self.edges, parent, knot_cost, starts, self.scores)
 
 
 class Candidate(NamedTuple):
@@ -84,8 +85,8 @@ class Search:
         most_parents = rules.max_terms if rules.max_degree > 1 else 1
         self._batches = [Batch(design, a, b, most_parents) for a, b in pairwise(cuts)]
 
-    def best(self, room: int, knot_cost: float, interactions: bool) -> Candidate:
-        """The candidate of at most `room` terms that lowers the RSS most, net of a knot's cost."""
+    def best(self, room: int, variance: float, interactions: bool) -> Candidate:
+        """The candidate of at most `room` terms that lowers the RSS most, net of its charge."""
         plan, design = self._plan(), self._basis.design
         work = len(plan.products) // WIDTH * (design.n * design.p + 8 * design.edges.size)
         pages = len(design.stops)
@@ -99,7 +100,7 @@ class Search:
                 self._update(batch, plan, -(-pages // ranges))
             starts = batch.starts[: len(self._parents) if interactions else 1]
             merit, gain, slot, j, row = best_candidate(
-                batch.layout, starts, batch.scores, room, knot_cost
+                batch.layout, starts, batch.scores, room, variance
             )
             first, stop = starts[slot, j : j + 2].tolist()
             scores = batch.scores[first:stop]
@@ -161,5 +162,5 @@ class Search:
             used = [j - batch.columns.start for j in basis.uses[self._parents[slot]]]
             group, lane = divmod(product + COUNTS, WIDTH)
             spans = self._rules.spans(int(table[group, :everything, lane].sum()), len(used))
-            batch.open(slot, table, np.array([product, *spans, *used]))
+            batch.open(slot, table, np.array([product, *spans, *used]), self._rules.knot_cost)
         absorb(table, batch.layout, plan.updates, basis.effects, batch.starts, batch.scores)
