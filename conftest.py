@@ -1,12 +1,17 @@
 """Settings for the tests and the doctests alike."""
 
-import matplotlib.pyplot as plt
+import os
+
 import pytest
 
-plt.switch_backend("agg")
+os.environ["MPLBACKEND"] = "agg"
+# BLAS threads spin while they wait, which starves the other test processes.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)
 def _close_figures():
+    from matplotlib import pyplot
+
     yield
-    plt.close("all")
+    pyplot.close("all")
