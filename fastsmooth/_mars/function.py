@@ -62,6 +62,7 @@ def mars(
     min_span, end_span : int, optional
         Among the rows where a term's parent is not zero, knots are tried `min_span` rows apart
         and have at least `end_span` rows on either side. The defaults grow slowly with n and p.
+        Giving either, or `threshold`, makes the search less cautious; see the notes.
     linear : sequence of int or str, or a mask, optional
         Columns that may enter only linearly, without knots. True means all.
     weights : array_like of shape (n,), optional
@@ -77,8 +78,12 @@ def mars(
     Notes
     -----
     Unless `threshold`, `min_span` or `end_span` is given, the search is cautious: a knot has to
-    beat a plain line by more than noise, and an interaction may not rest on a single row. Beyond
-    2,048 rows, knots are shortlisted by quantile bins and then placed on the best value nearby.
+    beat a plain line by more than noise, and an interaction may neither rest on a single row nor
+    swing wildly beside the data. Unless `end_span` is given, a knot in a column's tails needs
+    strong evidence. With `end_span`, each step is the plain least-squares choice.
+
+    Beyond 2,048 rows, knots are shortlisted by quantile bins and then placed on the best value
+    nearby.
 
     References
     ----------
