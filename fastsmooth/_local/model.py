@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fastsmooth._core.compile import Floats
 from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Model, ratio
+from fastsmooth._core.model import Model
 from fastsmooth._core.sorting import argsort, put_rows, take_rows
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._local.engine import Attempt
+from fastsmooth._local.errors import Errors, linear_errors, robust_errors
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.robust import Weighted, reweight
-from fastsmooth._local.rows import IN_CACHE, Curves, Rows
+from fastsmooth._local.rows import Curves, Rows
 from fastsmooth._local.smoother import Smoother
 from fastsmooth._local.unsorted import fit_unsorted
 from fastsmooth._local.weights import interpolated_leverage, line_matrix, weight_matrix
@@ -22,21 +22,6 @@ from fastsmooth._pickle import State
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-_LONE_SLACK = 0.01
-
-
-class Errors(NamedTuple):
-    """Sums over the rows, with weights of mean 1, for each curve.
-
-    A row is *lone* if its leverage is above 0.99, so that its neighbours can hardly predict it.
-    """
-
-    df: Floats
-    squares: Floats
-    left_out: Floats
-    lone_left_out: Floats
-    lone_rows: Floats
 
 
 class LocalModel(Model):
@@ -145,40 +130,22 @@ class LocalModel(Model):
 
     def errors(self) -> Errors:
         """What the criteria need, from one pass."""
-        (leverage, fitted), y, w = self._leverage_and_fitted(), self._curves.y, self._curves.rows.w
-
-        def task(start: int, stop: int) -> Floats:
-            squares, slack = np.square(y[start:stop] - fitted[start:stop]), 1 - leverage[start:stop]
-            if w.size:
-                squares *= w[start:stop, None]
-            sums = np.zeros((len(Errors._fields), y.shape[1]))
-            sums[0], sums[1] = leverage[start:stop].sum(), squares.sum(axis=0)
-            if (lone := np.flatnonzero(slack < _LONE_SLACK)).size:
-                tiny = np.where(slack[lone] > 1e-12, slack[lone], 0)
-                sums[3], sums[4] = ratio(squares[lone], tiny * tiny).sum(axis=0), lone.size
-                slack[lone] = np.inf
-            squares /= np.square(slack, out=slack)
-            sums[2] = squares.sum(axis=0)
-            return sums
-
-        return Errors(*np.sum(run_ranges(task, len(y), 2 * IN_CACHE), axis=0))
+        summed = robust_errors if self._settings.get("robust_iters") else linear_errors
+        return summed(self._curves, *self._leverage_and_fitted())
 
     def loocv(self) -> Floats:
-        errors = self.errors()
-        return (errors.left_out + errors.lone_left_out) / self.sample.x.size
+        return self.errors().left_out[0] / self.sample.x.size
 
-    def _squared_weights(self, at: Floats, deriv: int, noise: Floats) -> Floats:
-        """Σᵢ lᵢ² noiseᵢ at increasing targets, as a row, given the noise of the sorted rows."""
-        smoother, fit, rows = self._smoother, self._fit, self._curves.rows
+    def _standard_errors(self, at: Floats, deriv: int, v: Floats) -> Floats:
+        """At increasing targets, given the variance of each sorted row's w·y; none if all are 1."""
+        smoother, points, rows = self._smoother, self._fit.points, self._curves.rows
         count = smoother.kernel.squared().moment_count(smoother.degree)
-        size = noise.max() or 1.0
-        v = noise / size * fit.w**2 if fit.w.size else noise / size
-        read = partial(Attempt.variances, noise=rows.points(v, np.empty((v.size, 0)), count))
+        noise = rows.points(v, self._curves.y[:, :0], count)
 
-        def errors(targets: Floats) -> Floats:
-            return np.sqrt(np.maximum(smoother.fit(fit.points, targets, deriv, read), 0))
+        def read(attempt: Attempt) -> Floats:
+            return np.sqrt(np.maximum(attempt.variances(noise), 0))
 
-        return size * self._anywhere(errors, at) ** 2
+        return self._anywhere(partial(smoother.fit, points, deriv=deriv, read=read), at)[0]
 
     def residual_df(self) -> Floats:
         return self._residual_df
@@ -186,14 +153,16 @@ class LocalModel(Model):
     @cached_property
     def _residual_df(self) -> Floats:
         rows = self._curves.rows
-        squares = self._squared_weights(rows.levels, 0, np.ones(rows.x.size))
-        return rows.x.size - 2 * self.df + rows.spread(squares[0]).sum()
+        squares = rows.spread(self._standard_errors(rows.levels, 0, self._fit.w**2) ** 2).sum()
+        return self.sample.x.size + squares - 2 * self.df
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         self._refuse_robust()
         check_deriv(deriv, self._settings["degree"])
         order, noise = argsort(x), take_rows(noise, self._curves.rows.order)
-        return put_rows(self._squared_weights(take_rows(x, order), deriv, noise)[0], order)
+        size, w = noise.max() or 1.0, self._fit.w
+        v = noise / size * w**2 if w.size else noise / size
+        return put_rows(size * self._standard_errors(take_rows(x, order), deriv, v) ** 2, order)
 
     def less_biased(self) -> "LocalModel":
         self._refuse_robust()
@@ -217,7 +186,9 @@ class LocalModel(Model):
         if self._smoother.anchors is None:
             return self._exact_weights(x, deriv)
         outside = (x < stations[0]) | (x > stations[-1])
-        parts = [line_matrix(stations, x[~outside]) @ self._exact_weights(stations, deriv)]
+        lines = line_matrix(stations, x[~outside])
+        used = np.union1d(lines.indices, [0])  # the others' weights could fill the memory
+        parts = [lines[:, used] @ self._exact_weights(stations[used], deriv)]
         parts += [self._exact_weights(x[outside], deriv)] if outside.any() else []
         return vstack(parts, format="csr")[np.argsort(outside, kind="stable").argsort()]
 

@@ -31,6 +31,7 @@ _MOST_BLOCKS = 5
 _ROWS_PER_BLOCK = 20
 _QUARTIC = 5  # coefficients
 _GRID = np.linspace(0, 1, 401)
+_ONE_BIN = 1 / 400  # where x has too few levels to show a curvature, they are kept apart
 _GRID_ENDS = 20  # points left out of the mean squared curvature
 _PILOT_REACH = 4  # standard deviations
 _NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * math.pi)
@@ -164,8 +165,10 @@ def _by_quartics(
 
 def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Floats) -> float:
     """The bandwidth, from better σ² and mean f″², by pilot fits to the linearly binned data."""
-    if not (noise and theta24):
+    if not noise:
         return WIDEST
+    if not theta24 or np.count_nonzero(moments[:, 0, 0]) < _QUARTIC:
+        return _ONE_BIN
     total, tilt = moments[..., 0] / 2, moments[..., 1] / 2
     binned = np.pad(total - tilt, ((0, 1), (0, 0))) + np.pad(total + tilt, ((1, 0), (0, 0)))
     counts, y_sums = binned.T
@@ -173,7 +176,7 @@ def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Fl
     cubic = _Pilot(counts, (constant * noise / abs(theta24) / n) ** (1 / 7), degree=3, deriv=2)
     theta22 = (cubic.apply(y_sums) ** 2 * counts)[_GRID_ENDS:-_GRID_ENDS].sum() / n
     if not theta22:
-        return WIDEST
+        return _ONE_BIN
     line = _Pilot(counts, (_NOISE_CONSTANT * (noise / theta22 / n) ** 2) ** (1 / 9), 1, deriv=0)
     fitted = line.apply(y_sums)
     squared_weights = np.einsum("ij,ijk,ik->i", line.g, line.gram(counts, power=2), line.g)

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample, take_columns
-from fastsmooth._core.model import Model, Problem, by_value, ratio
+from fastsmooth._core.model import Model, Problem, by_value
 from fastsmooth._core.search import Scores
 from fastsmooth._core.threads import run
+from fastsmooth._local.errors import Errors, left_out
 from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.model import Errors, LocalModel
+from fastsmooth._local.model import LocalModel
 from fastsmooth._local.rows import Curves, Rows
 from fastsmooth._local.windows import WIDEST, needed_distance
 from fastsmooth._pickle import State
@@ -24,7 +25,6 @@ _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
 _EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
 _MANY_ROWS = 30_000
-_LONE_PRICE = 10  # times the mean error of the other rows
 _DECISIVE = 10  # standard errors of the criterion
 
 
@@ -38,9 +38,10 @@ class LocalProblem(Problem):
         self, sample: Sample, settings: State, name: str, criterion: str, free: bool
     ) -> None:
         self._rows, self._settings, self._name = Rows(sample), settings, name
-        self._criterion, self._free = criterion, free
+        self._criterion = criterion
         self._n, self._m = sample.y.shape
-        self._is_capped: NDArray[np.bool_] | None = None  # by curve, once the scan has told
+        # Which curves go by the capped criterion. In a free search, the first scores decide.
+        self._is_capped: Any = None if free else np.zeros(self._m, bool)
         # Among many rows, some windows of fewer than a dozen always interpolate.
         self._spare_rows = 12 if self._n > _MANY_ROWS else 2
         if name == "span" and self._n <= _EVERY_SPAN:
@@ -59,7 +60,12 @@ class LocalProblem(Problem):
         # Steps grow slightly: between equal ones, rounding would decide which the search splits.
         shares = np.linspace(0, 1, math.ceil(octaves * per_octave) + 1)
         values = high * (low / high) ** (1 - shares * (0.98 + 0.02 * shares))
-        return values if self._name == "span" else np.append(values, WIDEST * high)
+        if self._name == "span":
+            return values
+        if self._rows.levels.size <= self._n // 12:
+            # On a few levels, the next ones gain their weight just beyond their distance.
+            values = np.append(values, low * np.array([1.001, 1.01, 1.05]))
+        return np.append(values, WIDEST * high)
 
     def _span_range(self) -> tuple[float, float]:
         return min((self._settings["degree"] + 1 + self._spare_rows) / self._n, 1), 1
@@ -71,7 +77,7 @@ class LocalProblem(Problem):
             return 1, 1
         count = min(max(degree + 1 + self._spare_rows * x.size // self._n, 2), x.size)
         centres = x[:: x.size // 256 + 1]
-        low = 1.01 * np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
+        low = 1.00001 * np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
         if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:
             low /= 3
         return max(min(low, x[-1] - x[0]), 1e-100 * (x[-1] - x[0])), x[-1] - x[0]
@@ -110,24 +116,18 @@ class LocalProblem(Problem):
 
         run(task, batches, parallel=self._n * batches[0].size > 1 << 12)
         if self._is_capped is None:
-            # One stray x rules out every bandwidth that does not reach its neighbours. The plain
-            # criterion stands unless that costs the other rows far more than chance could.
+            # One stray x rules out every bandwidth that does not reach its neighbours, and outliers
+            # drown the other rows. The plain criterion stands unless it suffers beyond all chance.
             margin = 1 + _DECISIVE * math.sqrt(2 / self._n)
             self._is_capped = plain.min(axis=0) / margin > capped.min(axis=0)
-        return Scores(np.where(self._is_capped, capped, plain), df)
+        np.copyto(plain, capped, where=self._is_capped)
+        return Scores(plain, df)
 
-    def _criteria(self, errors: Errors) -> tuple[Floats, Floats]:
-        """The criterion, and the same with a cap on what a few lone rows add to it."""
-        n = self._n
+    def _criteria(self, errors: Errors) -> Floats:
+        """The plain criterion and the capped one, as rows."""
         if self._criterion == "gcv":
-            slack = 1 - errors.df / n
-            gcv = ratio(errors.squares / n, np.where(slack > 1e-12, slack**2, 0))
-            return gcv, gcv
-        lone = errors.lone_left_out
-        if self._free and errors.lone_rows[0] <= n / 20:
-            mean = errors.left_out / (n - errors.lone_rows)
-            lone = np.minimum(lone, _LONE_PRICE * mean * errors.lone_rows)
-        return (errors.left_out + errors.lone_left_out) / n, (errors.left_out + lone) / n
+            return left_out(errors.squares / self._n, 1 - errors.df / self._n)
+        return errors.left_out / self._n
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
         jobs = [

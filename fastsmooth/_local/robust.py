@@ -33,10 +33,10 @@ def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
     values = smoother.fit(points, smoother.stations, 0, Attempt.estimates)
     for done in range(most):
         sizes = _absolute_residuals(smoother, curves, values)
-        median = _median(sizes)
-        if median <= curves.rounding[0]:
+        typical = median(sizes)
+        if typical <= curves.rounding[0]:
             return Weighted(points, w, done, values)
-        w = _bisquare(sizes, _CUTOFF * median, rows.w)
+        w = _bisquare(sizes, _CUTOFF * typical, rows.w)
         del points  # before the next ones take their memory
         points = rows.points(w, curves.y, smoother.moment_count)
         if rows.starts is None:
@@ -48,7 +48,7 @@ def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
 
 def _absolute_residuals(smoother: Smoother, curves: Curves, values: Floats) -> Floats:
     fitted, y = smoother.at_rows(values)[:, 0], curves.y[:, 0]
-    sizes = np.empty(y.size)
+    sizes = np.empty(y.size) if np.may_share_memory(fitted, values) else fitted
 
     def task(start: int, stop: int) -> None:
         out = sizes[start:stop]
@@ -58,7 +58,7 @@ def _absolute_residuals(smoother: Smoother, curves: Curves, values: Floats) -> F
     return sizes
 
 
-def _median(values: Floats) -> float:
+def median(values: Floats) -> float:
     """Several times sooner than ``np.median``, which selects two ranks and looks for NaN."""
     half = values.size // 2
     parted = np.partition(values, half)

@@ -27,8 +27,8 @@ class Rows:
 
     @cached_property
     def x(self) -> Floats:
-        """The sorted x."""
-        return take_rows(self.sample.x, self.order)
+        """The sorted x. With ties, only spans and weights of single rows need it."""
+        return self.spread(self.levels)
 
     @cached_property
     def w(self) -> Floats:
@@ -37,15 +37,22 @@ class Rows:
         return take_rows(w, self.order) * (w.size / self.sample.total_weight) if w.size else w
 
     @cached_property
-    def starts(self) -> Ints | None:
-        """The first sorted row of each level, then the number of rows; None without ties."""
-        changes = self.x[1:] != self.x[:-1]
-        return None if changes.all() else np.flatnonzero(np.concatenate(([True], changes, [True])))
+    def _pooled(self) -> tuple[Floats, Ints | None]:
+        x = take_rows(self.sample.x, self.order)
+        if (changes := x[1:] != x[:-1]).all():
+            return x, None
+        starts = np.flatnonzero(np.concatenate(([True], changes, [True])))
+        return x[starts[:-1]], starts
 
-    @cached_property
+    @property
     def levels(self) -> Floats:
         """The distinct x."""
-        return self.x if self.starts is None else self.x[self.starts[:-1]]
+        return self._pooled[0]
+
+    @property
+    def starts(self) -> Ints | None:
+        """The first sorted row of each level, then the number of rows; None without ties."""
+        return self._pooled[1]
 
     def first_rows(self, levels: Ints) -> Ints:
         """Where some levels begin among the sorted rows."""
@@ -53,12 +60,21 @@ class Rows:
 
     def spread(self, values: Floats) -> Floats:
         """Values by level, for each sorted row."""
-        return values if self.starts is None else values.repeat(np.diff(self.starts), axis=0)
+        if (starts := self.starts) is None:
+            return values
+        rows = np.empty((starts[-1], *values.shape[1:]))
+
+        def task(first: int, last: int) -> None:
+            counts = np.diff(starts[first : last + 1])
+            rows[starts[first] : starts[last]] = values[first:last].repeat(counts, axis=0)
+
+        run_ranges(task, len(values), IN_CACHE)
+        return rows
 
     def points(self, w: Floats, y: Floats, count: int) -> Points:
         """The levels' Σ w and Σ w·y, from sorted rows, with `count` proxies a block."""
         points = blank_points(self.levels, 1 + y.shape[1], count)
-        self.levels = points.x[: points.n]  # the same numbers: let the other copy go
+        self._pooled = points.x[: points.n], self.starts  # the same numbers: let the other copy go
         if self.starts is None:
             self.x = self.levels
 

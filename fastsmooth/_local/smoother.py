@@ -117,11 +117,11 @@ class Smoother:
         run_ranges(task, at.size, _task_size(at.size))
 
     def _widths(self, centres: Floats) -> Floats | float:
-        x, settings = self.rows.x, self.settings
+        x, settings = self.rows.levels, self.settings
         if "bandwidth" in settings:
             return bounded(settings["bandwidth"], x[-1] - x[0])
         widths = np.empty(centres.size)
-        find_distances(x, centres, neighbours(settings, x.size), widths)
+        find_distances(self.rows.x, centres, neighbours(settings, self.rows.x.size), widths)
         if settings["method"] == "loess" and settings["span"] > 1:
             widths *= math.sqrt(min(settings["span"], 1e30))
         return bounded(widths, x[-1] - x[0])

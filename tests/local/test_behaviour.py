@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -36,6 +37,16 @@ class TestEquivalentWeights:
         fit, at = fs.loess(x, y, weights=w, span=0.3, **options), [1.2, 0.5, -0.1, 0.25]
         assert_allclose(fit.equivalent_weights(at) @ y, fit(at), atol=1e-10)
         assert_allclose(fit.equivalent_weights(x).diagonal(), fit.leverage, atol=1e-10)
+
+    def test_with_delta_only_the_nearest_anchors_take_memory(self):
+        x = np.random.default_rng(0).random(10_000)
+        fit = fs.loess(x, x, delta=0.002)
+        fit.equivalent_weights([0.2])
+        tracemalloc.start()
+        fit.equivalent_weights([0.5])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 500 * x.size
 
     def test_missing_rows_and_points(self):
         x, y, w = noisy()
@@ -106,6 +117,21 @@ class TestCriteria:
         assert fit.loocv == pytest.approx(min(scores))
         grid = np.geomspace(0.005, 2, 100)
         assert fit.loocv < 1.001 * fs.local_polynomial(x, y, bandwidth=grid).loocv < np.inf
+
+    @pytest.mark.parametrize("criterion", ["loocv", "gcv"])
+    def test_a_few_levels_are_kept_apart(self, criterion):
+        rng = np.random.default_rng(0)
+        x = rng.integers(0, 5, 20_000) / 5
+        truth = np.sin(8 * x)
+        assert (
+            error(fs.local_polynomial(x, rng.normal(truth, 0.1), bandwidth=criterion), truth) < 4e-3
+        )
+
+    @pytest.mark.parametrize("levels", [2, 3])
+    def test_the_plug_in_keeps_a_few_levels_apart(self, levels):
+        rng = np.random.default_rng(0)
+        x = rng.integers(0, levels, 2000)
+        assert error(fs.nadaraya_watson(x, rng.normal(x, 0.3), bandwidth="plugin"), x) < 0.03
 
     def test_a_fast_ripple_is_found(self):
         rng = np.random.default_rng(0)
@@ -204,6 +230,16 @@ class TestRobust:
         assert_allclose(fit.fitted[47:53], plain.fitted[47:53])
         assert_allclose(fit(at), plain(at))
         assert_allclose(fit.equivalent_weights(at) @ y, plain(at))
+
+    @pytest.mark.parametrize("criterion", ["loocv", "gcv"])
+    @pytest.mark.parametrize("size", [30, 1e13])
+    def test_outliers_do_not_choose_the_span(self, criterion, size):
+        x, y, _ = noisy(2000)
+        clean = fs.lowess(x, y, span=criterion)
+        assert getattr(clean, criterion) == pytest.approx(clean.path["score"].min())
+        y[:: 15 if size < 100 else 2000] += size
+        fit = fs.lowess(x, y, span=criterion)
+        assert np.median(np.abs(fit.fitted - np.sin(8 * x))) < 0.04
 
     def test_there_is_no_band(self):
         fit = fs.lowess(*noisy()[:2])
