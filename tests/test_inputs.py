@@ -301,6 +301,8 @@ class TestSmoothers:
         assert fit([]).shape == (0,)
         with pytest.raises(ValueError, match="x_new has infinite"):
             fit([np.inf])
+        with pytest.raises(ValueError, match="largest size in x_new"):
+            fit([np.nan, -1e200])
 
     def test_the_statistics_are_as_defined(self, name):
         x, y = noisy()

@@ -16,7 +16,7 @@ from fastsmooth._core.threads import run_ranges
 UNIT_WEIGHTS: Floats = frozen(np.empty(0))
 """Stands for weights that are all 1. A loop reads ``w[i] if w.size else 1.0``."""
 
-_LARGEST = 1e100
+LARGEST = 1e100
 """Sums of squares must fit in a float, so sizes stay between this and its inverse."""
 
 
@@ -137,7 +137,7 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
         return part.min(), part.max()
 
     ends = run_ranges(block, len(array), max(1, (1 << 17) * len(array) // array.size))
-    if all(low >= -_LARGEST and high <= _LARGEST for low, high in ends):
+    if all(low >= -LARGEST and high <= LARGEST for low, high in ends):
         return Scanned(frozen(copy), 0, min(ends)[0])
     missing = np.count_nonzero(np.isnan(copy))
     refuse_bad_values(name, np.count_nonzero(np.isinf(copy)), missing, nan_policy)
@@ -148,15 +148,15 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
 
 def refuse_size(name: str, size: float, small_too: bool = False) -> None:
     """Raise the usual error, given the largest absolute value."""
-    if size > _LARGEST or (small_too and 0 < size < 1 / _LARGEST):
+    if size > LARGEST or (small_too and 0 < size < 1 / LARGEST):
         raise ValueError(
-            f"the largest size in {name} is {size:.3g}, outside {1 / _LARGEST:g} to {_LARGEST:g}, "
+            f"the largest size in {name} is {size:.3g}, outside {1 / LARGEST:g} to {LARGEST:g}, "
             "where sums of squares fit in a float; rescale it"
         )
 
 
 def _refuse_tiny_curves(y: Floats) -> None:
-    if all(abs(value) >= 1 / _LARGEST for value in y[len(y) // 2].tolist()):
+    if all(abs(value) >= 1 / LARGEST for value in y[len(y) // 2].tolist()):
         return  # one ordinary value clears a curve
     sizes = np.fmax(np.fmax.reduce(y, axis=0), -np.fmin.reduce(y, axis=0))
     refuse_size("y", sizes.min(where=sizes > 0, initial=1), small_too=True)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._core.arrays import frozen
 from fastsmooth._core.axis import Axis
 from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Data
+from fastsmooth._core.data import LARGEST, Data, refuse_size
 from fastsmooth._core.model import Model, Piece
 from fastsmooth._pickle import State, Stored
 
@@ -119,11 +119,12 @@ class Parts(Stored):
         """The points that are not missing, flat; which those are (None for all); and the shape."""
         positions = self._data.axis.positions(x_new, "x_new")
         x = positions.reshape(-1)
-        present = np.isfinite(x)
-        if present.all():
+        if not x.size or (x.min() >= -LARGEST and x.max() <= LARGEST):
             return x, None, positions.shape
         if np.isinf(x).any():
             raise ValueError("x_new has infinite values; evaluate at finite points")
+        present = ~np.isnan(x)
+        refuse_size("x_new", np.abs(x[present]).max(initial=0))
         return x[present], present, positions.shape
 
     def _placed(

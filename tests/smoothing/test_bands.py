@@ -77,8 +77,8 @@ def test_the_classical_error_of_a_fit_through_tied_rows(lam, deriv):
 @pytest.mark.parametrize("noise", ["varying", "constant"])
 def test_far_beyond_the_data_the_error_is_that_of_the_slope(noise):
     fit, _ = next(simulate(CURVES["sine"], 200, 1))
-    expected = fit.se(0.5, noise=noise), 1e110 * fit.se(2, 1, noise)
-    assert_allclose(fit.se([0.5, 1e110], noise=noise), expected)
+    expected = fit.se(0.5, noise=noise), 1e99 * fit.se(2, 1, noise)
+    assert_allclose(fit.se([0.5, 1e99], noise=noise), expected)
 
 
 def test_a_prediction_band_takes_the_new_rows_weights():

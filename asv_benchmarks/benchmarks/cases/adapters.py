@@ -101,7 +101,7 @@ def picture(function, band, **options):
         return time.perf_counter() - start
 
     def measure():
-        seconds(N // 4)  # compiles
+        seconds(N // 2)  # compiles
         return seconds(10 * N)
 
     name = f"plot_{function.__name__}{'_band' * band}"
