@@ -134,5 +134,5 @@ def _ticks(array: NDArray[Any], name: str) -> tuple[NDArray[Any], int]:
     if array.dtype.kind == "m" and unit in ("Y", "M"):
         raise ValueError(f"{name} is in months or years, which have no fixed length; use days")
     unit = unit if unit in _TICKS_PER_SECOND else "s"
-    times = np.ma.filled(array, np.array("NaT", array.dtype)[()])
-    return times.astype(f"{array.dtype.kind}8[{unit}]", copy=False), _TICKS_PER_SECOND[unit]
+    times = array.astype(f"{array.dtype.kind}8[{unit}]", copy=False)
+    return np.ma.filled(times, times.dtype.type("NaT", unit)), _TICKS_PER_SECOND[unit]
