@@ -17,6 +17,7 @@ from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.scoring import gcv
 from fastsmooth._splines.space import Space
+from fastsmooth._splines.summary import MISFIT_THAT_COUNTS
 from fastsmooth._splines.system import System
 
 _FEWEST_INTERVALS, _MOST_INTERVALS, _MOST_WITH_A_SHAPE = 16, 32768, 256
@@ -138,7 +139,7 @@ class GrowingProblem(OpenKnotsProblem):
             return spaces, enough
         if given is None:
             blocks = finest.blocks(np.arange(columns.size))
-            enough = np.hstack(run(partial(_enough_for_data, ladder, last), blocks))
+            enough = np.hstack(run(partial(_enough_for_data, self.rows, ladder, last), blocks))
         else:
             own = take_columns(given, columns) if given.shape[1] > 1 else given
             enough &= _enough_for_amounts(ladder, own, self.options.by_df)
@@ -168,23 +169,25 @@ def _enough_for_amounts(ladder: list[System], given: Floats, by_df: bool) -> Fla
     return enough & [[system.space.size < ladder[-1].space.size] for system in ladder]
 
 
-def _enough_for_data(ladder: list[System], last: bool, columns: Ints) -> Flags:
+def _enough_for_data(rows: Rows, ladder: list[System], last: bool, columns: Ints) -> Flags:
     """Whether each system has room to spare and scores as the finest does, at the finest's λ."""
     finest, each = ladder[-1].summary.take(columns), np.arange(columns.size)
     n, scan = finest.count, ladder[-1].scan()[::-1]
     df, rss = ladder[-1].solve(scan, finest, "df", "rss")
-    scores = gcv(rss, df, n)
+    chance = rows.chance(finest.misfit(rss[-1], df[-1]))
+    scores = gcv(rss, df, n, chance)
     scores[1:][df[1:] > 0.8 * n] = np.inf  # GCV is erratic near interpolation
     exact = (_EXACT * finest.spread + finest.rounding) * finest.mass.sum()
     best = np.maximum(scores, exact).argmin(axis=0)
     # In units of the score, one more useful parameter gains about 1/n.
-    allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS / n)
-    resolved = last | ~finest.holds_more(rss[best, each], df[best])
+    allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS * chance / n)
+    resolved = last | (finest.misfit(rss[best, each], df[best]) <= MISFIT_THAT_COUNTS * chance)
     tried, which = np.unique(best, return_inverse=True)
     enough = np.zeros((len(ladder), columns.size), bool)
     for level, system in enumerate(ladder):
         df, rss = system.solve(scan[tried], system.summary.take(columns), "df", "rss")
-        score, roomy = gcv(rss, df, n)[which, each], df <= _DF_PER_PARAMETER * system.space.size
+        score = gcv(rss, df, n, chance)[which, each]
+        roomy = df <= _DF_PER_PARAMETER * system.space.size
         enough[level] = (score <= exact) | (resolved & roomy[which] & (score <= allowed))
         if enough.any(axis=0).all():  # only the first that is enough is wanted
             break

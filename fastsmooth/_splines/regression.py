@@ -15,6 +15,7 @@ from fastsmooth._splines.knots import KnotOptions
 from fastsmooth._splines.model import Build, Solved
 from fastsmooth._splines.rows import Rows
 from fastsmooth._splines.scoring import RefereedProblem, Trial, score_trials
+from fastsmooth._splines.summary import MISFIT_THAT_COUNTS
 from fastsmooth._splines.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv")
@@ -56,7 +57,8 @@ class RegressionProblem(RefereedProblem):
         curves = solve_curves(system, np.zeros(1), columns)
         if curves is None:
             return np.zeros(columns.size, bool)
-        return system.summary.take(columns).holds_more(curves.rss, system.space.size)
+        misfit = system.summary.take(columns).misfit(curves.rss, system.space.size)
+        return misfit > MISFIT_THAT_COUNTS * self.rows.chance(misfit)
 
     def score(self, values: Floats) -> Scores:
         counts, m = values[:, 0], self._reach.size

@@ -1,7 +1,7 @@
 """The passes that a spline fit makes over its rows. Only this differs between memory and Dask."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from fastsmooth._splines.summary import Summary, summarise
 Task = Callable[[Sample], Any]
 """Reduces any chunk of rows to something small, which ``+`` joins with another chunk's."""
 
+_SUSPECT_MISFIT, _MOST_CHANCE = 1.2, 10.0
 _ROWS_IN_A_PART, _MOST_PARTS = 1 << 18, 32
 _BINS = 1 << 14
 _SAMPLED = 1024
@@ -34,6 +35,19 @@ class Rows:
     def summaries(self, spaces: Sequence[Space]) -> list[Summary]:
         """The rows' summary on each space."""
         return self.totals([partial(summarise, s.mesh, s.degree + 1) for s in spaces])
+
+    def chance(self, misfit: Floats) -> Floats:
+        """How much of each `Summary.misfit` may be chance: 1, unless weights are not precisions.
+
+        With equal noise under unequal weights, a parameter explains up to n Σw² / (Σw)² times more.
+        """
+        suspect = misfit > _SUSPECT_MISFIT
+        return np.where(suspect, np.minimum(misfit, self._unevenness if suspect.any() else 1), 1)
+
+    @cached_property
+    def _unevenness(self) -> float:
+        ((count, total, squares),) = self.totals([_weight_sums])
+        return min(max(count * squares / total / total, 1), _MOST_CHANCE) if count else 1.0
 
     def order_statistics(self, ranks: Ints) -> Floats:
         """``np.sort(x)[ranks]``."""
@@ -54,6 +68,10 @@ class Rows:
     def _on_range(self, task: Task, start: int, stop: int) -> Any:
         sample = self.sample
         return task(Sample(sample.x[start:stop], sample.y[start:stop], sample.w[start:stop]))
+
+
+def _weight_sums(sample: Sample) -> Floats:
+    return np.array([sample.w.size, sample.w.sum(), np.square(sample.w).sum()])
 
 
 def take_curves(columns: Ints, sample: Sample) -> Sample:

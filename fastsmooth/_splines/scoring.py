@@ -35,9 +35,9 @@ class Trial(NamedTuple):
     columns: Ints
 
 
-def gcv(rss: Floats, df: Floats, n: int) -> Floats:
-    """The GCV score times the total weight, with a row for each df."""
-    slack = 1 - df[:, None] / n
+def gcv(rss: Floats, df: Floats, n: int, cost: Floats | float = 1.0) -> Floats:
+    """The GCV score times the total weight, with a row for each df, counted `cost` times."""
+    slack = 1 - cost * df[:, None] / n
     return np.where(slack > 1e-9, rss / np.maximum(slack, 1e-9) ** 2, np.inf)
 
 

@@ -10,7 +10,6 @@ from typing import Annotated
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
 from fastsmooth._core.compile import (
     Floats,
@@ -27,6 +26,7 @@ from fastsmooth._core.compile import (
 )
 from fastsmooth._core.data import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._core.lanes import WIDTH, Lanes, lane, load, splat, store, where_less
+from fastsmooth._core.model import ratio
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._splines.mesh import BLOCK, Mesh, substitution
 
@@ -40,7 +40,7 @@ _CURVES_IN_CACHE = 250
 _NOISE = 1e-13
 """A power of u that is this close to the lower powers is among them, as happens with ties."""
 
-_MISFIT_THAT_COUNTS = 1.5
+MISFIT_THAT_COUNTS = 1.5
 
 NO_SLACK = 1e-12
 """A leverage that is this close to 1 is 1."""
@@ -92,14 +92,14 @@ class Summary:
         """The mean squared error of each curve that rounding alone may cause."""
         return (2e-15 * self.centre) ** 2 + 1e-27 * self.spread
 
-    def holds_more(self, rss: Floats, df: Floats | float) -> NDArray[np.bool_]:
-        """Whether a free polynomial in each cell explains much more than noise would, beyond a fit.
+    def misfit(self, rss: Floats, df: Floats | float) -> Floats:
+        """What a free polynomial in each cell explains beyond a fit, over what noise would.
 
         It sees finer ripples than a spline on the same cells does.
         """
-        misfit = (rss - self.scatter) * (self.count - self.rank)
-        noise = self.scatter + self.rounding * self.mass.sum()
-        return misfit > _MISFIT_THAT_COUNTS * (self.rank - df) * noise
+        explained = (rss - self.scatter) * (self.count - self.rank)
+        noise = (self.rank - df) * (self.scatter + self.rounding * self.mass.sum())
+        return np.where(explained > 0, ratio(explained, noise), 0)
 
     def about(self, centre: Floats) -> "Summary":
         """The same rows with another centre."""

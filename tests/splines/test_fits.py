@@ -209,3 +209,12 @@ def test_repeated_knots_lower_the_continuity():
 def test_errors(function, options, message):
     with pytest.raises(ValueError, match=message):
         function(*data(), **options)
+
+
+@pytest.mark.parametrize("true_precisions", [False, True])
+def test_uneven_weights_neither_fake_a_ripple_nor_hide_one(true_precisions):
+    rng = np.random.default_rng(1)
+    x, w = rng.random(30_000), rng.lognormal(size=30_000)
+    y = np.sin(8 * x) + rng.normal(0, 0.3 / np.sqrt(w) if true_precisions else 0.3, x.size)
+    assert fs.penalized_spline(x, y, weights=w).knots.size < 300
+    assert fs.penalized_spline(x, y + 0.3 * np.sin(3000 * x), weights=w).df > 1000
