@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats
-from fastsmooth._core.model import Model
-from fastsmooth._core.sorting import Sorted, sort_sample, take_rows
+from fastsmooth._core.model import NO_SLACK, Model
+from fastsmooth._core.sorting import Sorted, sort_sample, take_rows, tie_starts
 
 _FEWEST_ROWS_FOR_NOISE = 31
 _PROBES = 6
@@ -61,7 +61,7 @@ class Uncertainty:
         squares = (sample.y - take_rows(self._model.fitted(), order))[:, 0] ** 2
         if sample.w.size:
             squares *= sample.w
-        slack = np.maximum(1 - take_rows(self._model.leverage(), order)[:, 0], 1e-12)
+        slack = np.maximum(1 - take_rows(self._model.leverage(), order)[:, 0], NO_SLACK)
         if self._within:
             squares += take_rows(self._within.squares, order)
             slack += take_rows(self._within.freedom, order)
@@ -143,11 +143,10 @@ class Uncertainty:
 
 def _share_among_ties(x: Floats, values: Floats) -> Floats:
     """Give tied rows their mean, so that their order does not matter."""
-    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
-    if starts.size == x.size:
+    if (starts := tie_starts(x)) is None:
         return values
-    counts = np.diff(starts, append=x.size)
-    return np.repeat(np.add.reduceat(values, starts) / counts, counts)
+    counts = np.diff(starts)
+    return np.repeat(np.add.reduceat(values, starts[:-1]) / counts, counts)
 
 
 def _window_sums(values: Floats, width: int) -> Floats:

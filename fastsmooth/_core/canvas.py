@@ -163,7 +163,8 @@ class Canvas:
         """
         ax, x = self.ax, self._x
         if not ax.get_autoscalex_on():
-            seen = (self._view[0] <= self.across(x)) & (self.across(x) <= self._view[1])
+            across = self.across(x)
+            seen = (self._view[0] <= across) & (across <= self._view[1])
             if not np.isnan(y[seen]).all():
                 x, y = x[seen], y[seen]
         low, high = float(np.fmin.reduce(y, axis=None)), float(np.fmax.reduce(y, axis=None))

@@ -13,6 +13,9 @@ from fastsmooth._core.data import Sample, take_columns
 from fastsmooth._core.search import Scores, best_of, minimize
 from fastsmooth._pickle import State
 
+NO_SLACK = 1e-12
+"""A leverage that is this close to 1 is 1."""
+
 
 class Model(ABC):
     """The m curves of one sample, fitted with a settled amount of smoothing.
@@ -75,14 +78,12 @@ class Model(ABC):
 
     def loocv(self) -> Floats:
         """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
-        slack = 1 - self.leverage()
-        errors = ratio(self.sample.y - self.fitted(), np.where(slack > 1e-12, slack, 0))
-        return self.sample.sum_of_squares(errors) / self.sample.total_weight
+        total = left_out_squares(self.sample, self.fitted(), self.leverage())
+        return total / self.sample.total_weight
 
     def gcv(self) -> Floats:
         """The generalised cross-validation score."""
-        slack = np.maximum(1 - self.df / self.sample.x.size, 0)
-        return ratio(self.rss() / self.sample.total_weight, np.where(slack > 1e-12, slack**2, 0))
+        return left_out(self.rss() / self.sample.total_weight, 1 - self.df / self.sample.x.size)
 
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The textbook variance of this one curve over σ²: frequentist, unless overridden."""
@@ -103,6 +104,17 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     """``top / bottom``, but infinite where the bottom is not positive."""
     out = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), np.inf)
     return np.divide(top, bottom, out=out, where=bottom > 0)
+
+
+def left_out(squares: Floats, slack: Floats) -> Floats:
+    """Squared residuals over (1 − leverage)², which is infinite at a leverage of 1."""
+    return ratio(squares, np.where(slack > NO_SLACK, slack * slack, 0))
+
+
+def left_out_squares(sample: Sample, fitted: Floats, leverage: Floats) -> Floats:
+    """The weighted sum of squared leave-one-out errors of some rows."""
+    slack = 1 - leverage
+    return sample.sum_of_squares(ratio(sample.y - fitted, np.where(slack > NO_SLACK, slack, 0)))
 
 
 class Piece(NamedTuple):

@@ -39,6 +39,12 @@ def sort_sample(sample: Sample) -> Sorted:
     return Sorted(Sample(take_rows(sample.x, order), take_rows(sample.y, order), w), order)
 
 
+def tie_starts(x: Floats) -> Ints | None:
+    """Where each distinct value of sorted x begins, then the size of x; None if nothing ties."""
+    changes = x[1:] != x[:-1]
+    return None if changes.all() else np.flatnonzero(np.concatenate(([True], changes, [True])))
+
+
 def take_rows(values: Floats, order: Ints) -> Floats:
     """``values[order]`` for a permutation or `IN_ORDER`, on all threads."""
     return values.take(order, 0) if 0 < order.size <= _SMALL else _move(values, order, False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._core.compile import Floats
-from fastsmooth._core.model import ratio
+from fastsmooth._core.model import left_out
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._local.robust import median
 from fastsmooth._local.rows import IN_CACHE, Curves
@@ -63,8 +63,3 @@ def robust_errors(curves: Curves, leverage: Floats, fitted: Floats) -> Errors:
         return (both * w if w.size else both).sum(axis=1, keepdims=True)
 
     return Errors(leverage.sum(axis=0), sums(squares), sums(without))
-
-
-def left_out(squares: Floats, slack: Floats) -> Floats:
-    """Squared residuals over the square of a slack, such as 1 − leverage; infinite without any."""
-    return ratio(squares, np.where(slack > 1e-12, slack * slack, 0))

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample, take_columns
-from fastsmooth._core.model import Model, Problem, by_value
+from fastsmooth._core.model import Model, Problem, by_value, left_out
 from fastsmooth._core.search import Scores
 from fastsmooth._core.threads import run
-from fastsmooth._local.errors import Errors, left_out
+from fastsmooth._local.errors import Errors
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.model import LocalModel
 from fastsmooth._local.rows import Curves, Rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
-from fastsmooth._core.sorting import argsort, take_rows
+from fastsmooth._core.sorting import argsort, take_rows, tie_starts
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._local.points import Points, blank_points, grow_tree
 
@@ -39,10 +39,8 @@ class Rows:
     @cached_property
     def _pooled(self) -> tuple[Floats, Ints | None]:
         x = take_rows(self.sample.x, self.order)
-        if (changes := x[1:] != x[:-1]).all():
-            return x, None
-        starts = np.flatnonzero(np.concatenate(([True], changes, [True])))
-        return x[starts[:-1]], starts
+        starts = tie_starts(x)
+        return x if starts is None else x[starts[:-1]], starts
 
     @property
     def levels(self) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._core.data import Sample, take_columns
-from fastsmooth._core.sorting import argsort, put_rows, take_rows
+from fastsmooth._core.sorting import argsort, put_rows, take_rows, tie_starts
 from fastsmooth._smoothing.filters import WIDTH
 
 NO_TIES: Ints = np.empty(0, np.int64)
@@ -76,10 +76,8 @@ class Knots:
         self.units = units or Units.of(sample, float(x[-1] - x[0]))
         w = take_rows(sample.w, self.order) / self.units.weight if sample.w.size else sample.w
         self.x, self.w, self.starts, self.row_w, self.others_w = x, w, NO_TIES, w, w[:0]
-        changes = x[1:] != x[:-1]
-        if not changes.all():
-            self.starts = np.flatnonzero(np.concatenate(([True], changes, [True])))
-            self.x = x[self.starts[:-1]]
+        if (starts := tie_starts(x)) is not None:
+            self.starts, self.x = starts, x[starts[:-1]]
             self.w, self.others_w = np.empty(self.x.size), np.empty(x.size)
             _pool_weights(self.starts, w, self.w, self.others_w)
 

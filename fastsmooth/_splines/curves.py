@@ -7,9 +7,9 @@ import numpy as np
 
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Sample
+from fastsmooth._core.model import NO_SLACK
 from fastsmooth._core.threads import run
 from fastsmooth._splines.space import Space
-from fastsmooth._splines.summary import NO_SLACK
 from fastsmooth._splines.system import System
 
 _SLACK_AT_THE_LIMIT = 1e-10

@@ -26,7 +26,7 @@ from fastsmooth._core.compile import (
 )
 from fastsmooth._core.data import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._core.lanes import WIDTH, Lanes, lane, load, splat, store, where_less
-from fastsmooth._core.model import ratio
+from fastsmooth._core.model import NO_SLACK, ratio
 from fastsmooth._core.threads import run_ranges
 from fastsmooth._splines.mesh import BLOCK, Mesh, substitution
 
@@ -41,9 +41,6 @@ _NOISE = 1e-13
 """A power of u that is this close to the lower powers is among them, as happens with ties."""
 
 MISFIT_THAT_COUNTS = 1.5
-
-NO_SLACK = 1e-12
-"""A leverage that is this close to 1 is 1."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fastsmooth._core.canvas import note
 from fastsmooth._core.compile import Floats, Ints
 from fastsmooth._core.data import Data, Sample
 from fastsmooth._core.fit import Fit
-from fastsmooth._core.model import Model, Piece, ratio
+from fastsmooth._core.model import Model, Piece, left_out_squares
 from fastsmooth._core.options import whole_number
 from fastsmooth._core.parts import Part
 from fastsmooth._core.plotting import draw_fit, draw_residuals
@@ -85,12 +85,6 @@ class ChunkedModel(Model):
 
 def _column_sums(_: Sample, values: Floats) -> Floats:
     return values.sum(axis=0)
-
-
-def left_out_squares(chunk: Sample, fitted: Floats, leverage: Floats) -> Floats:
-    """A chunk's weighted sum of squared leave-one-out errors."""
-    slack = 1 - leverage
-    return chunk.sum_of_squares(ratio(chunk.y - fitted, np.where(slack > 1e-12, slack, 0)))
 
 
 def map_points(function: Callable[..., Floats], x: da.Array, width: int, *shared: Any) -> da.Array:
