@@ -1,13 +1,13 @@
 """Exact, fast nonparametric regression on large data."""
 
-from fastsmooth._core.fit import Fit
-from fastsmooth._core.threads import threads
 from fastsmooth._local.fit import LocalFit, LocalPolynomialFit, LoessFit
 from fastsmooth._local.functions import local_polynomial, loess, lowess, nadaraya_watson
 from fastsmooth._mars.fit import MARSFit
 from fastsmooth._mars.function import mars
 from fastsmooth._pca import pca
 from fastsmooth._pca.result import PCA
+from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.threads import threads
 from fastsmooth._smoothing.fit import SmoothingSplineFit, smoothing_spline
 from fastsmooth._splines.bases import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._splines.fit import (

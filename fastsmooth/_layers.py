@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from fastsmooth._core.fit import Fit
-from fastsmooth._core.options import one_of, real_number
+from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.options import one_of, real_number
 
 Method = Callable[..., Fit]
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from fastsmooth import Basis, bspline_basis, natural_basis, truncated_power_basis
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.options import require
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import require
 from fastsmooth._splines.bases import SplineBasis
-from fastsmooth._splines.design import dense_design
+from fastsmooth._splines.basis.design import dense_design
 
 __all__ = ["bs", "ns", "register", "tp"]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fastsmooth import smoothing_spline
-from fastsmooth._core.options import require
 from fastsmooth._layers import Method, check_band, check_method, smooth_group
+from fastsmooth._runtime.options import require
 
 require("plotnine", "plotnine")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastsmooth import smoothing_spline
-from fastsmooth._core.options import require, whole_number
 from fastsmooth._layers import Method, check_band, check_method, smooth_group
+from fastsmooth._runtime.options import require, whole_number
 
 require("seaborn.objects", "seaborn")
 

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
-from fastsmooth._core.compile import Loop
+from fastsmooth._runtime.compile import Loop
 from tests.functions import SMOOTHERS, call, noisy, table
 
 NAMES = [*SMOOTHERS, "mars", "pca"]

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.fit import Fit
-from fastsmooth._core.options import whole_number
-from fastsmooth._local.model import LocalModel
+from fastsmooth._local.solve.model import LocalModel
+from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.options import whole_number
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

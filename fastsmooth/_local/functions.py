@@ -5,16 +5,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.curves import fit_curves, read_amounts
-from fastsmooth._core.data import Data, Sample, read_data
-from fastsmooth._core.model import Piece
-from fastsmooth._core.options import flag, one_of, real_number, whole_number
+from fastsmooth._data.door import Data, read_data
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.choose.plugin import IN_MEMORY, plugin_bandwidths
+from fastsmooth._local.choose.problem import CRITERIA, LocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
-from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.plugin import IN_MEMORY, plugin_bandwidths
-from fastsmooth._local.problem import CRITERIA, LocalProblem
+from fastsmooth._local.reduce.kernels import KERNELS
 from fastsmooth._pickle import State
+from fastsmooth._results.model import Piece
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import flag, one_of, real_number, whole_number
+from fastsmooth._select.curves import fit_curves, read_amounts
 
 MAX_DEGREE = 7
 

@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, loop
-from fastsmooth._core.lanes import WIDTH, keep_small
-from fastsmooth._local.engine import ATTEMPTS, WORST_CONDITION
-from fastsmooth._local.groups import choose_nodes, form_groups
-from fastsmooth._local.kernels import KERNELS, taylor_table
-from fastsmooth._local.solve import CONDITION, G, solve
-from fastsmooth._local.sweep import RING, layout, sweep
-from fastsmooth._local.windows import (
+from fastsmooth._local.reduce.groups import choose_nodes, form_groups
+from fastsmooth._local.reduce.kernels import KERNELS, taylor_table
+from fastsmooth._local.reduce.sweep import RING, layout, sweep
+from fastsmooth._local.reduce.windows import (
     AT,
     CENTRE,
     NARROWEST,
@@ -21,6 +17,10 @@ from fastsmooth._local.windows import (
     find_cuts,
     find_distances,
 )
+from fastsmooth._local.solve.engine import ATTEMPTS, WORST_CONDITION
+from fastsmooth._local.solve.estimates import CONDITION, G, solve
+from fastsmooth._runtime.compile import Floats, In, loop
+from fastsmooth._runtime.lanes import WIDTH, keep_small
 
 _MAX_DEGREE = 3
 _A, _B = KERNELS["epanechnikov"]

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In2, Ints, IntsOut, Out, Out2, reduction
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.forward import NOTHING_LEFT
 from fastsmooth._mars.scores import TIE
+from fastsmooth._runtime.compile import Floats, In2, Ints, IntsOut, Out, Out2, reduction
+from fastsmooth._runtime.threads import run_ranges
 
 _WELL_CONDITIONED = 1e5
 _MOST_CORRECTIONS = 8

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Out2, reduction
-from fastsmooth._core.lanes import WIDTH
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.design import Design
 from fastsmooth._mars.passes import COLUMN, LINEAR, STEP, combine, evaluate, inner_products
 from fastsmooth._mars.scores import DEPENDENT
+from fastsmooth._runtime.compile import Floats, In, Out2, reduction
+from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.threads import run_ranges
 
 Row = tuple[int, int, float, int]
 """A term, as `passes` lays it out."""

@@ -8,7 +8,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastsmooth._core.compile import (
+from fastsmooth._data.tables import Table
+from fastsmooth._mars.rules import Rules
+from fastsmooth._runtime.compile import (
     Floats,
     In,
     In2,
@@ -19,10 +21,8 @@ from fastsmooth._core.compile import (
     inline,
     loop,
 )
-from fastsmooth._core.lanes import WIDTH, aligned
-from fastsmooth._core.tables import Table
-from fastsmooth._core.threads import run_ranges
-from fastsmooth._mars.rules import Rules
+from fastsmooth._runtime.lanes import WIDTH, aligned
+from fastsmooth._runtime.threads import run_ranges
 
 PAGE = 2048
 """Rows are ordered by bin within pages of this many, whose sums a core can take in its cache.

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.tables import Schema
-from fastsmooth._core.threads import run_ranges
+from fastsmooth._data.arrays import frozen
+from fastsmooth._data.tables import Schema
 from fastsmooth._mars import pictures
 from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate, equation
 from fastsmooth._pickle import State, Stored
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run_ranges
 
 
 @dataclass(frozen=True)

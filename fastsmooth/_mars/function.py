@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.arrays import label, numbers
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import UNIT_WEIGHTS, read_weights, scan
-from fastsmooth._core.tables import Schema, Table, read_table
-from fastsmooth._core.threads import reusing_threads
+from fastsmooth._data.arrays import label, numbers
+from fastsmooth._data.door import read_weights, scan
+from fastsmooth._data.sample import UNIT_WEIGHTS
+from fastsmooth._data.tables import Schema, Table, read_table
 from fastsmooth._mars.backward import Pruned, gcv_factor, prune
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.design import CATEGORICAL, EXACT, LINEAR_ONLY, MAX_LEVELS, make_design
@@ -19,6 +18,8 @@ from fastsmooth._mars.fit import Contents, MARSFit
 from fastsmooth._mars.forward import grow
 from fastsmooth._mars.rules import Rules
 from fastsmooth._mars.terms import Evaluator, PlainTerm
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.threads import reusing_threads
 
 
 @reusing_threads()

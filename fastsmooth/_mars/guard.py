@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.design import QUANTILES
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run_ranges
 
 _MOST_LEVERAGE = 0.3
 _MOST_SWING = 1.0

@@ -10,7 +10,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastsmooth._core.compile import (
+from fastsmooth._mars.design import CATEGORICAL, FIRST, PAGE, ROLE, SPLIT, STOP, IntTable, Offsets
+from fastsmooth._runtime.compile import (
     Floats,
     In,
     In2,
@@ -21,8 +22,7 @@ from fastsmooth._core.compile import (
     loop,
     reduction,
 )
-from fastsmooth._core.lanes import WIDTH, Lanes, interleave, load, splat, store, where_less
-from fastsmooth._mars.design import CATEGORICAL, FIRST, PAGE, ROLE, SPLIT, STOP, IntTable, Offsets
+from fastsmooth._runtime.lanes import WIDTH, Lanes, interleave, load, splat, store, where_less
 
 Page = Annotated[NDArray[np.uint16], types.uint16[::1]]
 

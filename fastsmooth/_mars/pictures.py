@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.axis import Axis
-from fastsmooth._core.canvas import given_or_new
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.options import require
-from fastsmooth._core.tables import Schema
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.tables import Schema
 from fastsmooth._mars.terms import PlainTerm, factor_values
+from fastsmooth._results.canvas import given_or_new
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import require
 
 _MOST_PANELS = 16
 _MOST_LINES = 10

@@ -8,12 +8,12 @@ one approximation is to take ‖d‖² for ‖d⊥‖².
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, In2, IntsIn, Out2, loop
-from fastsmooth._core.threads import run_ranges
 from fastsmooth._mars.basis import Basis, Row
 from fastsmooth._mars.passes import LINEAR
 from fastsmooth._mars.scores import BIN, CROSS, DEPENDENT, DOTS, FLOOR, KNOT, NORM
 from fastsmooth._mars.search import Candidate
+from fastsmooth._runtime.compile import Floats, In, In2, IntsIn, Out2, loop
+from fastsmooth._runtime.threads import run_ranges
 
 
 def refine(basis: Basis, best: Candidate, kind: int, least_gain: float) -> float:

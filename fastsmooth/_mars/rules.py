@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastsmooth._core.options import real_number, whole_number
+from fastsmooth._runtime.options import real_number, whole_number
 
 MAX_TERMS = 2000
 

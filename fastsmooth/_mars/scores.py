@@ -8,11 +8,11 @@ changes them through c·q alone. A column's first bin stands for u; a category's
 
 import numpy as np
 
-from fastsmooth._core.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop
-from fastsmooth._core.lanes import WIDTH, keep_small
 from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTable
 from fastsmooth._mars.passes import COUNTS, SQUARES
 from fastsmooth._mars.rules import TAIL_COST
+from fastsmooth._runtime.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop
+from fastsmooth._runtime.lanes import WIDTH, keep_small
 
 # The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
 # CHARGE is in residual variances. From DOTS on there is one for each response. The

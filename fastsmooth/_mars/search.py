@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.lanes import WIDTH, aligned
-from fastsmooth._core.threads import run, run_ranges
 from fastsmooth._mars.basis import Basis
 from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
 from fastsmooth._mars.rules import Rules
 from fastsmooth._mars.scores import BIN, DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lanes import WIDTH, aligned
+from fastsmooth._runtime.threads import run, run_ranges
 
 _BATCH_BINS = 3072
 _THREAD_WORK = 1 << 19

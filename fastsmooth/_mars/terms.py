@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import refuse_bad_values
-from fastsmooth._core.tables import Schema, Table
-from fastsmooth._core.threads import run_ranges
+from fastsmooth._data.door import refuse_bad_values
+from fastsmooth._data.tables import Schema, Table
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, predict
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.threads import run_ranges
 
 PlainFactor = tuple[int, float, int]
 """``(column, knot, kind)``, with the knot as `Table` reads it and a kind from `passes`."""

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.data import UNIT_WEIGHTS, read_weights
-from fastsmooth._core.tables import read_table
+from fastsmooth._data.door import read_weights
+from fastsmooth._data.sample import UNIT_WEIGHTS
+from fastsmooth._data.tables import read_table
 from fastsmooth._pca.passes import moments
 from fastsmooth._pca.result import PCA
 from fastsmooth._pca.solve import from_moments, from_rows, read_request

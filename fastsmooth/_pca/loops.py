@@ -7,8 +7,8 @@ then zeros up to a whole number of vectors.
 
 import numpy as np
 
-from fastsmooth._core.compile import In, In2, IntsOut, Out2, inline, loop
-from fastsmooth._core.lanes import WIDTH, lane, load, splat, store
+from fastsmooth._runtime.compile import In, In2, IntsOut, Out2, inline, loop
+from fastsmooth._runtime.lanes import WIDTH, lane, load, splat, store
 
 PANEL = 6
 """Rows of a product that are held in registers: as many as AVX2 has room for."""

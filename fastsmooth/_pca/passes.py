@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.lanes import WIDTH
-from fastsmooth._core.tables import Table
-from fastsmooth._core.threads import run_ranges
+from fastsmooth._data.tables import Table
 from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.threads import run_ranges
 
 _WIDEST_FOR_LOOPS = 400
 """Beyond this many columns BLAS multiplies, on its own threads."""

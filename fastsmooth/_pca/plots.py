@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastsmooth._core.axis import Axis
-from fastsmooth._core.canvas import Canvas, given_or_new, note
-from fastsmooth._core.compile import Floats
+from fastsmooth._data.axis import Axis
+from fastsmooth._results.canvas import Canvas, given_or_new, note
+from fastsmooth._runtime.compile import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.tables import Schema
+from fastsmooth._data.arrays import frozen
+from fastsmooth._data.tables import Schema
 from fastsmooth._pca import plots
 from fastsmooth._pca.passes import Projection
 from fastsmooth._pickle import State, Stored
+from fastsmooth._runtime.compile import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import check_nan_policy, refuse_bad_values
-from fastsmooth._core.options import flag
-from fastsmooth._core.tables import Schema, Table
+from fastsmooth._data.door import check_nan_policy, refuse_bad_values
+from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pca.passes import Moments, Projection
 from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import flag
 
 _MOST_CANCELLATION = 1000
 """A variance from products of the data is kept if they are at most this many times its size."""

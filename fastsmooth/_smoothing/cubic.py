@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, In2, IntsIn, Out2, loop
-from fastsmooth._core.sorting import IN_ORDER, argsort
-from fastsmooth._core.threads import run_ranges
+from fastsmooth._runtime.compile import Floats, In, In2, IntsIn, Out2, loop
+from fastsmooth._runtime.sorting import IN_ORDER, argsort
+from fastsmooth._runtime.threads import run_ranges
 
 _KNOTS_IN_CACHE = 64
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsmooth._core.compile import In, In2, In3, IntsIn, Out2, Out3, inline, loop, tuple_of
-from fastsmooth._core.lanes import (
+from fastsmooth._runtime.compile import In, In2, In3, IntsIn, Out2, Out3, inline, loop, tuple_of
+from fastsmooth._runtime.lanes import (
     Lanes,
     any_above,
     exponent,

@@ -5,12 +5,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.curves import fit_curves, read_lam_or_df
-from fastsmooth._core.data import Sample, read_data
-from fastsmooth._core.fit import Fit
-from fastsmooth._core.options import one_of
+from fastsmooth._data.arrays import frozen
+from fastsmooth._data.door import read_data
+from fastsmooth._data.sample import Sample
+from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import one_of
+from fastsmooth._select.curves import fit_curves, read_lam_or_df
 from fastsmooth._smoothing.cubic import Cubic
 from fastsmooth._smoothing.model import SOLVERS, SplineModel
 from fastsmooth._smoothing.problem import CRITERIA, SplineProblem

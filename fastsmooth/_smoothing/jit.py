@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, loop
+from fastsmooth._runtime.compile import Floats, In, loop
 from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
 from fastsmooth._smoothing.solution import SMALLEST_LAM
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._smoothing.filters import STATE, WIDTH
 from fastsmooth._smoothing.knots import Knots
 from fastsmooth._smoothing.two_filter import Side, filter_through

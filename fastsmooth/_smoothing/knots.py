@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
-from fastsmooth._core.data import Sample, take_columns
-from fastsmooth._core.sorting import argsort, put_rows, take_rows, tie_starts
+from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
+from fastsmooth._runtime.sorting import argsort, put_rows, take_rows, tie_starts
 from fastsmooth._smoothing.filters import WIDTH
 
 NO_TIES: Ints = np.empty(0, np.int64)

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Model
-from fastsmooth._core.threads import run
+from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
+from fastsmooth._results.model import Model
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing import reinsch, two_filter
 from fastsmooth._smoothing.cubic import Cubic
 from fastsmooth._smoothing.knots import Knots, Panel, Units

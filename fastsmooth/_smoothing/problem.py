@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Model, Problem
-from fastsmooth._core.search import Scores, invert_df
-from fastsmooth._core.threads import run
+from fastsmooth._data.sample import Sample
+from fastsmooth._results.model import Model, Problem
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.threads import run
+from fastsmooth._select.search import Scores, invert_df
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.knots import FIRST_CURVE, Knots, Panel, Units
 from fastsmooth._smoothing.model import SplineModel

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, In2, Out2, Out3, inline, loop
+from fastsmooth._runtime.compile import Floats, In, In2, Out2, Out3, inline, loop
 from fastsmooth._smoothing.filters import Ties
 from fastsmooth._smoothing.knots import Knots, Panel
 from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums

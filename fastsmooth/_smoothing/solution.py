@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.model import ratio
+from fastsmooth._results.model import ratio
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._smoothing.knots import Knots, Panel
 
 SMALLEST_LAM = 1e-100

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.threads import run
+from fastsmooth._data.arrays import frozen
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
 from fastsmooth._smoothing.knots import NOTHING, Knots, Panel, padded
 from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.sorting import argsort, put_rows, take_rows
-from fastsmooth._core.threads import run
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
+from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.filters import spread
 from fastsmooth._smoothing.knots import Knots
 from fastsmooth._smoothing.solution import SMALLEST_LAM

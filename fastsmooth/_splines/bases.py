@@ -6,18 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.arrays import frozen
-from fastsmooth._core.axis import Axis
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import UNIT_WEIGHTS, Sample, read_x
-from fastsmooth._core.options import flag, whole_number
-from fastsmooth._core.plotting import draw_basis
+from fastsmooth._data.arrays import frozen
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.door import read_x
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._pickle import State, Stored
-from fastsmooth._splines.design import Design, power_design, sparse_design
-from fastsmooth._splines.knots import MAX_KNOTS, read_knot_options
-from fastsmooth._splines.mesh import gauss_rule, penalty_rows
-from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.space import Space
+from fastsmooth._results.plotting import draw_basis
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import flag, whole_number
+from fastsmooth._splines.basis.design import Design, power_design, sparse_design
+from fastsmooth._splines.basis.mesh import gauss_rule, penalty_rows
+from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.choose.knots import MAX_KNOTS, read_knot_options
+from fastsmooth._splines.reduce.rows import Rows
 
 
 class Basis(Stored):

@@ -7,14 +7,14 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import read_data
-from fastsmooth._core.fit import Fit
-from fastsmooth._splines.curves import Curves
-from fastsmooth._splines.model import SolvedModel, SplineModel
+from fastsmooth._data.door import read_data
+from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
-from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.space import to_ppoly, truncated_power_coefficients
+from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.solve.curves import Curves
+from fastsmooth._splines.solve.model import SolvedModel, SplineModel
 
 
 class KnotFit(Fit):

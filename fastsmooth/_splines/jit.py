@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, In, Ints, loop
-from fastsmooth._splines.mesh import (
+from fastsmooth._runtime.compile import Floats, In, Ints, loop
+from fastsmooth._splines.basis.mesh import (
     bspline_pieces,
     build_lookup,
     differentiate,
@@ -11,7 +11,7 @@ from fastsmooth._splines.mesh import (
     horner,
     locate,
 )
-from fastsmooth._splines.space import MAX_DEGREE
+from fastsmooth._splines.basis.space import MAX_DEGREE
 
 _BAD_DEGREE = f"degree must be from 0 to {MAX_DEGREE}"
 

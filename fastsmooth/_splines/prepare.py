@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.curves import fit_curves, read_lam_or_df
-from fastsmooth._core.data import Data, Sample
-from fastsmooth._core.model import Piece, Problem
-from fastsmooth._core.options import flag, one_of, whole_number
-from fastsmooth._splines import penalized, regression
-from fastsmooth._splines.growth import CandidateProblem, GrowingProblem
-from fastsmooth._splines.knots import read_counts, read_knot_options
-from fastsmooth._splines.model import Build
-from fastsmooth._splines.penalized import PenalizedProblem, PenaltyOptions
-from fastsmooth._splines.regression import RegressionProblem
-from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.shapes import read_shapes
+from fastsmooth._data.door import Data
+from fastsmooth._data.sample import Sample
+from fastsmooth._results.model import Piece, Problem
+from fastsmooth._runtime.options import flag, one_of, whole_number
+from fastsmooth._select.curves import fit_curves, read_lam_or_df
+from fastsmooth._splines.choose import penalized, regression
+from fastsmooth._splines.choose.growth import CandidateProblem, GrowingProblem
+from fastsmooth._splines.choose.knots import read_counts, read_knot_options
+from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
+from fastsmooth._splines.choose.regression import RegressionProblem
+from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.solve.model import Build
+from fastsmooth._splines.solve.shapes import read_shapes
 
 
 def regression_pieces(

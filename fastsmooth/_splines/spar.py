@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.arrays import as_floats
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import read_data
-from fastsmooth._splines.mesh import penalty_rows
-from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.space import Space
+from fastsmooth._data.arrays import as_floats
+from fastsmooth._data.door import read_data
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._splines.basis.mesh import penalty_rows
+from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.reduce.rows import Rows
 
 _TIE_TOLERANCE = 1e-6
 

@@ -1,7 +1,7 @@
 """The same fits on Dask arrays and Dask DataFrame columns. See docs/dask.md."""
 
 # ruff: noqa: E402
-from fastsmooth._core.options import require
+from fastsmooth._runtime.options import require
 
 require("dask.array", "dask")
 require("threadpoolctl", "dask")

@@ -11,7 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.arrays import unwrap
+from fastsmooth._data.arrays import unwrap
 from fastsmooth.dask._tasks import add, chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """Standard errors and bands on Dask, from a stand-in that is small enough for the client.
 
-Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._core.pooling` explains.
+Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._results.pooling` explains.
 What is pooled is the residuals, so that the curve's rise across a cell is not taken for noise.
 """
 
@@ -11,11 +11,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.bands import Uncertainty, Within
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Model
-from fastsmooth._core.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
+from fastsmooth._data.sample import Sample
+from fastsmooth._results.bands import Uncertainty, Within
+from fastsmooth._results.model import Model
+from fastsmooth._results.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
+from fastsmooth._runtime.compile import Floats
 from fastsmooth.dask._sample import ChunkedSample
 
 _CELLS_PER_DF = 50

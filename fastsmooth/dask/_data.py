@@ -8,19 +8,17 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.arrays import as_floats, label, unwrap
-from fastsmooth._core.axis import Axis
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import (
-    UNIT_WEIGHTS,
+from fastsmooth._data.arrays import as_floats, label, unwrap
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.door import (
     Data,
-    Sample,
     check_nan_policy,
     refuse_bad_values,
     refuse_bad_weights,
     refuse_size,
-    take_columns,
 )
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import map_chunks

@@ -9,17 +9,18 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.axis import Axis
-from fastsmooth._core.bands import Uncertainty
-from fastsmooth._core.canvas import note
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Data, Sample
-from fastsmooth._core.fit import Fit
-from fastsmooth._core.model import Model, Piece, left_out_squares
-from fastsmooth._core.options import whole_number
-from fastsmooth._core.parts import Part
-from fastsmooth._core.plotting import draw_fit, draw_residuals
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.door import Data
+from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
+from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.canvas import note
+from fastsmooth._results.fit import Fit
+from fastsmooth._results.model import Model, Piece, left_out_squares
+from fastsmooth._results.parts import Part
+from fastsmooth._results.plotting import draw_fit, draw_residuals
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.options import whole_number
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
 from fastsmooth.dask._bands import starts_by_leverage, uncertainties
 from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless

@@ -9,18 +9,18 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Piece, by_value
-from fastsmooth._core.options import flag
-from fastsmooth._local import factors
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.choose.plugin import Passes, plugin_bandwidths
 from fastsmooth._local.fit import LocalPolynomialFit
 from fastsmooth._local.functions import kernel_settings, read_bandwidths
-from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.model import check_deriv
-from fastsmooth._local.plugin import Passes, plugin_bandwidths
-from fastsmooth._local.windows import bounded
+from fastsmooth._local.reduce.kernels import KERNELS
+from fastsmooth._local.reduce.windows import bounded
+from fastsmooth._local.solve import factors
+from fastsmooth._local.solve.model import check_deriv
 from fastsmooth._pickle import State
+from fastsmooth._results.model import Piece, by_value
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import flag
 from fastsmooth.dask._bands import starts_by_width
 from fastsmooth.dask._data import ChunkedData, read_data
 from fastsmooth.dask._fit import ChunkedModel, DaskFit

@@ -9,15 +9,16 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.arrays import as_floats, numbers
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import UNIT_WEIGHTS, refuse_bad_values, refuse_bad_weights, refuse_size
-from fastsmooth._core.tables import Schema, Table, read_table
+from fastsmooth._data.arrays import as_floats, numbers
+from fastsmooth._data.door import refuse_bad_values, refuse_bad_weights, refuse_size
+from fastsmooth._data.sample import UNIT_WEIGHTS
+from fastsmooth._data.tables import Schema, Table, read_table
 from fastsmooth._pca import pca as pca_in_memory
 from fastsmooth._pca.passes import Moments, Projection, merge, moments
 from fastsmooth._pca.result import PCA
 from fastsmooth._pca.solve import Request, from_moments, read_request
 from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._arrays import (
     ROWS_TO_DRAW,
     first_pass,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
+from fastsmooth._data.sample import Sample
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._sample import ChunkedSample
 
 _BINS = 1 << 14

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
+from fastsmooth._data.sample import Sample
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._tasks import add, chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")

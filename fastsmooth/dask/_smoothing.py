@@ -12,12 +12,12 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.curves import fit_curves, read_lam_or_df
-from fastsmooth._core.data import Sample
-from fastsmooth._core.model import Model
-from fastsmooth._core.options import one_of
+from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
+from fastsmooth._results.model import Model
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.options import one_of
+from fastsmooth._select.curves import fit_curves, read_lam_or_df
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.cubic import Cubic
 from fastsmooth._smoothing.filters import WIDTH

@@ -8,12 +8,12 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
-from fastsmooth._core.compile import Floats, Ints
-from fastsmooth._core.data import Sample
+from fastsmooth._data.sample import Sample
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
-from fastsmooth._splines.model import SolvedModel
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
-from fastsmooth._splines.rows import Rows, Task, take_curves, wrap
+from fastsmooth._splines.reduce.rows import Rows, Task, take_curves, wrap
+from fastsmooth._splines.solve.model import SolvedModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import ChunkedModel, DaskFit, map_points
 from fastsmooth.dask._quantiles import order_statistics

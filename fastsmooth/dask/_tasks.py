@@ -20,7 +20,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from threadpoolctl import ThreadpoolController
 
-from fastsmooth._core.threads import threads
+from fastsmooth._runtime.threads import threads
 
 T = TypeVar("T")
 

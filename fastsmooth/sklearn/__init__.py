@@ -1,7 +1,7 @@
 """Estimators and transformers for scikit-learn. See docs/integrations.md."""
 
 # ruff: noqa: E402
-from fastsmooth._core.options import require
+from fastsmooth._runtime.options import require
 
 require("sklearn", "sklearn")
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import RegressorMixin
 
 import fastsmooth as fs
-from fastsmooth._core.compile import Floats
+from fastsmooth._runtime.compile import Floats
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
 

@@ -11,11 +11,11 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 import fastsmooth as fs
-from fastsmooth._core.compile import Floats
-from fastsmooth._core.data import read_weights
-from fastsmooth._core.options import flag, whole_number
+from fastsmooth._data.door import read_weights
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.options import flag, whole_number
 from fastsmooth._splines.bases import SplineBasis
-from fastsmooth._splines.design import dense_design, sparse_design
+from fastsmooth._splines.basis.design import dense_design, sparse_design
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
 _USUAL_KNOTS = 3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastsmooth._core.search import Scores, best_of, invert_df, minimize
+from fastsmooth._select.search import Scores, best_of, invert_df, minimize
 
 SCAN = np.exp(np.arange(-20.0, 21, 2))
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastsmooth as fs
-from fastsmooth._core.sorting import argsort, put_rows, take_rows
+from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 
 KINDS = {
     "signed": lambda rng, n: rng.standard_cauchy(n),

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastsmooth._core.tables import Schema, read_table
+from fastsmooth._data.tables import Schema, read_table
 
 VALUES = np.arange(12.0).reshape(4, 3)
 NAMED = dict(zip("abc", VALUES.T, strict=True))

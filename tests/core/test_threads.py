@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._core.threads import run, run_ranges, thread_count
+from fastsmooth._runtime.threads import run, run_ranges, thread_count
 
 
 def test_the_limit_comes_from_the_block_then_the_environment(monkeypatch):

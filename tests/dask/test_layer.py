@@ -15,9 +15,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
-from fastsmooth._core import data as in_memory
-from fastsmooth._core.model import Piece
-from fastsmooth._core.threads import thread_count
+from fastsmooth._data import door as in_memory
+from fastsmooth._results.model import Piece
+from fastsmooth._runtime.threads import thread_count
 from fastsmooth.dask import DaskFit
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import ChunkedModel, map_points

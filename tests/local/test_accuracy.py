@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsmooth as fs
-from fastsmooth._local import model
+from fastsmooth._local.solve import model
 from tests.reference import local as reference
 
 N = 20_000

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
-from fastsmooth._core.data import UNIT_WEIGHTS, Sample
-from fastsmooth._splines.rows import Rows
-from fastsmooth._splines.space import Space
-from fastsmooth._splines.system import systems_of
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
+from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.solve.system import systems_of
 
 
 def curves(m, n=200):

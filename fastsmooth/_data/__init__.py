@@ -1,0 +1,1 @@
+"""The door for input, and the rows that pass it."""

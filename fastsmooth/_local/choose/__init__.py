@@ -1,0 +1,1 @@
+"""Choosing the bandwidth or the span."""

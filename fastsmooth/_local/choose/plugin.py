@@ -1,0 +1,236 @@
+"""The direct plug-in bandwidth of Ruppert, Sheather and Wand (1995), with the constants of `dpill`.
+
+It needs a few order statistics and two passes of sums, so it never holds the rows. Inside, x is a
+share of the range that is left after trimming.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre, polynomial
+
+from fastsmooth._data.door import Data
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.reduce.cells import (
+    cell_moments,
+    extents_between,
+    to_proxies,
+)
+from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, KERNELS, Kernel
+from fastsmooth._local.reduce.windows import WIDEST
+from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.threads import run_ranges
+
+_PIECE = 1 << 16  # rows
+_TRIM = 0.01  # of the rows at each end
+_MOST_BLOCKS = 5
+_ROWS_PER_BLOCK = 20
+_QUARTIC = 5  # coefficients
+_GRID = np.linspace(0, 1, 401)
+_ONE_BIN = 1 / 400  # where x has too few levels to show a curvature, they are kept apart
+_GRID_ENDS = 20  # points left out of the mean squared curvature
+_PILOT_REACH = 4  # standard deviations
+_NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * math.pi)
+
+
+class Passes(NamedTuple):
+    """How to read a sample wherever its rows are. `IN_MEMORY` shows what each does."""
+
+    add_up: Callable[..., Any]
+    order_statistics: Callable[[Any, Ints], Floats]
+
+
+def _add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[Any]) -> Any:
+    """Sum ``summary(piece, *own)``, a tuple, field by field over pieces that fit in the cache.
+
+    Each of `arguments` has a value for each piece.
+    """
+
+    def of_piece(k: int) -> tuple[Any, ...]:
+        rows = slice(k * _PIECE, (k + 1) * _PIECE)
+        piece = Sample(sample.x[rows], sample.y[rows], sample.w[rows])
+        return summary(piece, *(argument[k] for argument in arguments))
+
+    def both(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(operator.add, left, right))
+
+    def of_pieces(first: int, last: int) -> tuple[Any, ...]:
+        return reduce(both, map(of_piece, range(first, last)))
+
+    pieces = -(-sample.x.size // _PIECE)
+    return reduce(both, run_ranges(of_pieces, pieces, max(2, pieces // 64)))
+
+
+IN_MEMORY = Passes(_add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
+
+
+def plugin_bandwidths(data: Data, settings: State, shared: bool, passes: Passes) -> Floats:
+    """Each curve's bandwidth, of shape (1, m); their median if they are to share one."""
+    bandwidths = np.empty((1, data.y.shape[1]))
+    for group in data.groups():
+        bandwidths[0, group] = _for_gaussian_lines(data.sample(group), passes)
+    bandwidths *= _equivalent_width(KERNELS[settings["kernel"]], settings["degree"])
+    return np.median(bandwidths, keepdims=True) if shared else bandwidths
+
+
+def _for_gaussian_lines(sample: Sample, passes: Passes) -> Floats:
+    trimmed, m = int(_TRIM * sample.x.size), sample.y.shape[1]
+    n = sample.x.size - 2 * trimmed
+    most = max(min(n // _ROWS_PER_BLOCK, _MOST_BLOCKS), 1)
+    blockings = [trimmed + n // count * np.arange(count) for count in range(1, most + 1)]
+    # Every block of every blocking is a run of the cells between these ranks.
+    ranks = np.append(np.unique(np.concatenate(blockings)), trimmed + n)
+    edges = passes.order_statistics(sample, np.minimum(ranks, trimmed + n - 1))
+    if edges[0] == edges[-1] or n <= _QUARTIC:
+        return np.full(m, np.ptp(sample.bounds) or 1.0)
+    y_sums, below, tied = passes.add_up(sample, partial(_survey, edges))
+    earlier = np.cumsum(tied, axis=0) - tied
+    summary = partial(_summary, edges, y_sums / sample.total_weight)
+    in_cells, in_bins = passes.add_up(sample, summary, list(ranks - below - earlier))
+    per_weight = n / in_cells[:, 0, 0].sum()
+    in_cells, in_bins = in_cells * per_weight, in_bins * per_weight
+    firsts = [np.searchsorted(ranks, blocking) for blocking in blockings]
+    shares = np.empty(m)
+    for curve in range(m):
+        squares, own = in_cells[:, 1 + m + curve, 0].sum(), [0, 1 + curve]
+        noise, theta24 = _by_quartics(n, squares, _cells(edges), firsts, in_cells[:, own])
+        shares[curve] = _by_pilots(n, squares, noise, theta24, in_bins[:, own])
+    return (edges[-1] - edges[0]) * shares
+
+
+def _cells(edges: Floats) -> Floats:
+    shares = (edges - edges[0]) / (edges[-1] - edges[0])
+    return extents_between(shares[:-1], shares[1:])
+
+
+def _survey(edges: Floats, chunk: Sample) -> tuple[Floats, Ints, list[Ints]]:
+    """Σ w·y, and the rows below and on each edge. The last are listed by chunk."""
+    below = np.array([np.count_nonzero(chunk.x < edge) for edge in edges])
+    tied = np.array([np.count_nonzero(chunk.x == edge) for edge in edges])
+    y_sums = np.einsum("i,ij->j", chunk.w, chunk.y) if chunk.w.size else chunk.y.sum(axis=0)
+    return y_sums, below, [tied]
+
+
+def _summary(edges: Floats, centre: Floats, chunk: Sample, staying: Ints) -> tuple[Floats, Floats]:
+    """Moments of w, w·y and w·y² in the cells, and between the points of the grid.
+
+    Of the chunk's rows on each edge, the first `staying` lie below it, as after a stable sort.
+    """
+    cells = np.full(chunk.x.size, -1, np.int8)
+    for edge, count in zip(edges, staying, strict=True):
+        cells += chunk.x > edge
+        cells[np.flatnonzero(chunk.x == edge)[max(count, 0) :]] += 1
+    y = chunk.y - centre
+    values = np.hstack((np.ones((len(y), 1)), y, y * y))
+    if chunk.w.size:
+        values *= chunk.w[:, None]
+    values[np.flatnonzero((cells < 0) | (cells == edges.size - 1))] = 0
+    x = (chunk.x.clip(edges[0], edges[-1]) - edges[0]) / (edges[-1] - edges[0])
+    inside = cells.clip(0, edges.size - 2).astype(np.int64)
+    bins = np.minimum(x * (_GRID.size - 1), _GRID.size - 2).astype(np.int64)
+    return (
+        cell_moments(x, values, inside, _cells(edges), 2 * _QUARTIC - 1),
+        cell_moments(x, values, bins, extents_between(_GRID[:-1], _GRID[1:]), 2),
+    )
+
+
+def _by_quartics(
+    n: int, squares: float, cells: Floats, firsts: list[Ints], moments: Floats
+) -> tuple[float, float]:
+    """Rough σ² and mean f″·f⁗, from quartics in the blocks that Mallows's Cp prefers."""
+    offsets, values = to_proxies(moments, cells)
+    x, (w, wy) = (cells[:, :1] + offsets).ravel(), values.reshape(-1, 2).T
+    starts = np.concatenate(firsts) * offsets.shape[1]
+    stops = np.concatenate([[*own[1:], len(cells)] for own in firsts]) * offsets.shape[1]
+    inside = (starts[:, None] <= np.arange(x.size)) & (np.arange(x.size) < stops[:, None])
+    half = (x[stops - 1] - x[starts])[:, None] / 2
+    half[half < 1e-15] = np.inf  # a block of ties has a constant
+    t = np.where(inside, (x - x[starts, None]) / half - 1, 0)
+    design = polynomial.polyvander(t, _QUARTIC - 1) * inside[..., None]
+    right = wy @ design
+    inverse = np.linalg.pinv(design.mT * w @ design, 1e-12, hermitian=True)
+    c = (inverse @ right[..., None]).transpose(1, 0, 2)
+    products = (2 * c[2] + t * (6 * c[3] + t * 12 * c[4])) * 24 * c[4] / half**6
+    by_block = (right * c[..., 0].T).sum(axis=1), (products * inside) @ w / n
+    explained, theta24 = np.add.reduceat(by_block, np.flatnonzero(starts == 0), axis=1)
+    rss = np.maximum(squares - explained, 1e-14 * squares)
+    sizes = _QUARTIC * np.arange(1, len(firsts) + 1)
+    best = np.argmin(rss + 2 * sizes * rss[-1] / (n - sizes[-1]))
+    return rss[best] / (n - sizes[best]), theta24[best]
+
+
+def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Floats) -> float:
+    """The bandwidth, from better σ² and mean f″², by pilot fits to the linearly binned data."""
+    if not noise:
+        return WIDEST
+    if not theta24 or np.count_nonzero(moments[:, 0, 0]) < _QUARTIC:
+        return _ONE_BIN
+    total, tilt = moments[..., 0] / 2, moments[..., 1] / 2
+    binned = np.pad(total - tilt, ((0, 1), (0, 0))) + np.pad(total + tilt, ((1, 0), (0, 0)))
+    counts, y_sums = binned.T
+    constant = (3 / 8 if theta24 < 0 else 15 / 16) / math.sqrt(math.pi)
+    cubic = _Pilot(counts, (constant * noise / abs(theta24) / n) ** (1 / 7), degree=3, deriv=2)
+    theta22 = (cubic.apply(y_sums) ** 2 * counts)[_GRID_ENDS:-_GRID_ENDS].sum() / n
+    if not theta22:
+        return _ONE_BIN
+    line = _Pilot(counts, (_NOISE_CONSTANT * (noise / theta22 / n) ** 2) ** (1 / 9), 1, deriv=0)
+    fitted = line.apply(y_sums)
+    squared_weights = np.einsum("ij,ijk,ik->i", line.g, line.gram(counts, power=2), line.g)
+    freedom = n - counts @ (2 * line.g[:, 0] - squared_weights)
+    if freedom >= 1:
+        noise = max(squares - fitted @ (2 * y_sums - fitted * counts), 1e-14 * squares) / freedom
+    return min((noise / (2 * math.sqrt(math.pi) * theta22 * n)) ** (1 / 5), WIDEST)
+
+
+class _Pilot:
+    """A local fit on the grid, where sums are convolutions. `dpill` cuts the Gaussian's tails."""
+
+    def __init__(self, counts: Floats, h: float, degree: int, deriv: int) -> None:
+        h = min(max(h, _GRID[1] * degree), WIDEST)
+        self._reach = min(int(_PILOT_REACH * h / _GRID[1]), _GRID.size - 1)
+        offsets, unit = np.arange(-self._reach, self._reach + 1) * _GRID[1], min(h, 1)
+        self._kernel, self._size = np.exp(-0.5 * (offsets / h) ** 2), degree + 1
+        self._powers = np.vander(offsets / unit, 2 * degree + 1, increasing=True).T
+        gram, identity = self.gram(counts), np.eye(self._size)
+        gram += identity * (1e-15 * gram.trace(axis1=1, axis2=2) + 1e-100)[:, None, None]
+        self.g = np.linalg.solve(gram, identity[deriv] * math.factorial(deriv) / unit**deriv)
+        # Where too few bins are in reach, the ridge above would decide the fit.
+        self.g[self._sums(counts > 0, 1, 0)[:, 0] <= degree] = 0
+
+    def _sums(self, values: Any, count: int, power: int) -> Floats:
+        padded, filters = np.zeros(_GRID.size + 2 * self._reach), self._powers[:count]
+        padded[self._reach : -self._reach] = values
+        return np.array([np.correlate(padded, f) for f in filters * self._kernel**power]).T
+
+    def gram(self, counts: Floats, power: int = 1) -> Floats:
+        """The normal matrix at each point of the grid, under a power of the kernel."""
+        orders = np.arange(self._size)
+        return self._sums(counts, 2 * self._size - 1, power)[:, orders + orders[:, None]]
+
+    def apply(self, y_sums: Floats) -> Floats:
+        """The estimates at the grid."""
+        return (self.g * self._sums(y_sums, self._size, 1)).sum(axis=1)
+
+
+@cache
+def _equivalent_width(kernel: Kernel, degree: int) -> float:
+    """The bandwidth that does the work of 1 for Gaussian lines.
+
+    For lines it is the ratio of the two optimal bandwidths. Higher degrees get the same variance.
+    """
+    reach = GAUSSIAN_REACH if kernel.is_gaussian else 1
+    u, du = legendre.leggauss(48)
+    u, du = (u + 1) * reach / 2, du * reach  # the right half, counted twice
+
+    def equivalent_kernel(degree: int) -> Floats:
+        weight, design = kernel.weight(u, 1.0), polynomial.polyvander(u * u, degree // 2)
+        return weight * (design @ np.linalg.inv(design.T * (weight * du) @ design)[0])
+
+    line = equivalent_kernel(1)
+    ratio = (2 * math.sqrt(math.pi) * (du @ line**2) / (du @ (line * u * u)) ** 2) ** (1 / 5)
+    return float(ratio * (du @ equivalent_kernel(degree) ** 2) / (du @ line**2))

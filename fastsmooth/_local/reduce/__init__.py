@@ -1,0 +1,1 @@
+"""Reducing rows to the sums of each window."""

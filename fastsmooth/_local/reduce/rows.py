@@ -1,0 +1,116 @@
+"""A sample in order of x, with its ties pooled. Nothing is sorted until it is needed."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.reduce.points import Points, blank_points, grow_tree
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.sorting import argsort, take_rows, tie_starts
+from fastsmooth._runtime.threads import run_ranges
+
+IN_CACHE = 1 << 15
+"""Rows that NumPy works on at a time."""
+
+
+class Rows:
+    """The x and weights of a sample. A *level* is a distinct x."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    @cached_property
+    def order(self) -> Ints:
+        """The input's rows in order of x."""
+        return argsort(self.sample.x)
+
+    @cached_property
+    def x(self) -> Floats:
+        """The sorted x. With ties, only spans and weights of single rows need it."""
+        return self.spread(self.levels)
+
+    @cached_property
+    def w(self) -> Floats:
+        """The sorted weights over their mean, or `UNIT_WEIGHTS`."""
+        w = self.sample.w
+        return take_rows(w, self.order) * (w.size / self.sample.total_weight) if w.size else w
+
+    @cached_property
+    def _pooled(self) -> tuple[Floats, Ints | None]:
+        x = take_rows(self.sample.x, self.order)
+        starts = tie_starts(x)
+        return x if starts is None else x[starts[:-1]], starts
+
+    @property
+    def levels(self) -> Floats:
+        """The distinct x."""
+        return self._pooled[0]
+
+    @property
+    def starts(self) -> Ints | None:
+        """The first sorted row of each level, then the number of rows; None without ties."""
+        return self._pooled[1]
+
+    def first_rows(self, levels: Ints) -> Ints:
+        """Where some levels begin among the sorted rows."""
+        return levels if self.starts is None else self.starts[levels]
+
+    def spread(self, values: Floats) -> Floats:
+        """Values by level, for each sorted row."""
+        if (starts := self.starts) is None:
+            return values
+        rows = np.empty((starts[-1], *values.shape[1:]))
+
+        def task(first: int, last: int) -> None:
+            counts = np.diff(starts[first : last + 1])
+            rows[starts[first] : starts[last]] = values[first:last].repeat(counts, axis=0)
+
+        run_ranges(task, len(values), IN_CACHE)
+        return rows
+
+    def points(self, w: Floats, y: Floats, count: int) -> Points:
+        """The levels' Σ w and Σ w·y, from sorted rows, with `count` proxies a block."""
+        points = blank_points(self.levels, 1 + y.shape[1], count)
+        self._pooled = points.x[: points.n], self.starts  # the same numbers: let the other copy go
+        if self.starts is None:
+            self.x = self.levels
+
+        def pool(first: int, last: int) -> None:
+            out = points.values[first:last]
+            if self.starts is None:
+                out[:, 0] = w[first:last] if w.size else 1
+                np.multiply(y[first:last], out[:, :1], out=out[:, 1:])
+                return
+            starts = self.starts[first : last + 1]
+            rows, cuts = slice(starts[0], starts[-1]), starts[:-1] - starts[0]
+            out[:, 0] = np.add.reduceat(w[rows], cuts) if w.size else np.diff(starts)
+            out[:, 1:] = np.add.reduceat(y[rows] * w[rows, None] if w.size else y[rows], cuts)
+
+        run_ranges(pool, points.n, 2 * IN_CACHE)
+        return grow_tree(points)
+
+
+class Curves:
+    """Some curves on the same rows, less their `centre`, which keeps an offset out of the sums."""
+
+    def __init__(self, rows: Rows, y: Floats, centre: Floats | None = None) -> None:
+        self.rows, self.sample = rows, rows.sample.with_y(y)
+        some = np.sort(y[:: len(y) // 32 + 1], axis=0)
+        self.centre = some[len(some) // 2] if centre is None else centre
+        quartiles = some[[len(some) // 4, -1 - len(some) // 4]]
+        self.rounding = 1e-12 * np.ptp(quartiles, axis=0) + 1e-15 * np.abs(quartiles).max(axis=0)
+        """The size of each curve's residuals that rounding alone may explain."""
+        self._points: dict[int, Points] = {}
+
+    @cached_property
+    def y(self) -> Floats:
+        """The sorted, centred curves."""
+        y = take_rows(self.sample.y, self.rows.order)
+        return np.subtract(y, self.centre, out=None if y is self.sample.y else y)
+
+    def points(self, count: int) -> Points:
+        """`Rows.points` under the sample's own weights."""
+        if count not in self._points:
+            self._points[count] = self.rows.points(self.rows.w, self.y, count)
+        return self._points[count]

@@ -1,0 +1,144 @@
+"""Which of the sorted, distinct x lie in the window of each target.
+
+Windows are a table with a column per target, in increasing order, and `WIDTH` spare columns for the
+lanes to overrun. The rows are named below.
+"""
+
+import numpy as np
+
+from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, Kernel
+from fastsmooth._runtime.compile import Floats, In, Ints, Out, Out2, loop
+from fastsmooth._runtime.lanes import WIDTH, count_less, load
+
+AT = 0  # the target
+CENTRE = 1  # the nearest point of the data's range
+H = 2  # the bandwidth
+REACH = 3  # the window's half-width: H, but for a Gaussian
+OWN = 4  # the weight at the target, if its leverage is wanted; else 0
+START, MIDDLE, STOP = 5, 6, 7  # the first x in the window, not below the centre, and beyond it
+LEFT, RIGHT = 8, 9  # where the outer parts of the window meet the inner ones
+SCALE = 10  # what the factors x − node of the basis are multiplied by
+NODE = 11  # and on: a node for each degree
+
+WIDENING = 1.5
+NEAR_TIE = 1e-6
+_DENSE = 1e-4
+NARROWEST = 1e-300
+_TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
+WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
+_SPARSE_REACH = 13.0  # weights are then 1e-19 of that of the last point that the degree needs
+
+
+def new_windows(at: Floats, low: float, high: float, degree: int) -> Floats:
+    """A table in which the targets are set, for data from `low` to `high`."""
+    windows = np.empty((NODE + degree, at.size + WIDTH))
+    windows[:, at.size :] = 1
+    windows[AT, : at.size], windows[OWN] = at, 0
+    np.minimum(np.maximum(at, low), high, out=windows[CENTRE, : at.size])
+    return windows
+
+
+def with_spare_columns(windows: Floats, targets: Ints) -> Floats:
+    """A table of some of the targets."""
+    return windows.take(np.append(targets, np.arange(-WIDTH, 0)), axis=1)
+
+
+def bounded(h: Floats | float, length: float) -> Floats:
+    """A bandwidth that can be divided by, and gives the same weights to data of this range."""
+    return np.minimum(np.maximum(h, NARROWEST), 1e17 * length or 1.0)
+
+
+def widened(
+    kernel: Kernel, h: Floats | float, x: Floats, centres: Floats, degree: int
+) -> tuple[Floats, Floats]:
+    """H and REACH of windows that hold as many of the distinct x as the degree needs."""
+    reach = h * GAUSSIAN_REACH if kernel.is_gaussian else h
+    needed = _distance_to_cover(x, centres, degree, reach)
+    if kernel.is_gaussian:
+        h = np.where(needed > reach, WIDENING / GAUSSIAN_REACH * needed, h)
+        return h, h * np.where(needed > h, _SPARSE_REACH, GAUSSIAN_REACH)
+    h = np.where(needed > h if kernel.is_closed else needed >= h, WIDENING * needed, h)
+    return h, h
+
+
+def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: float) -> Floats:
+    """The `degree` + 1 nearest x on each side of each centre, as rows; infinite where none is left.
+
+    An x is passed over if it is further than the one before by under a share `resolution`.
+    """
+    found = np.empty((2, degree + 1, centres.size))
+    right = np.searchsorted(x, centres)
+    left = right - 1
+    for k in range(degree + 1):
+        low = found[0, k] = np.where(left >= 0, x.take(left, mode="clip"), -np.inf)
+        high = found[1, k] = np.where(right < x.size, x.take(right, mode="clip"), np.inf)
+        left = np.searchsorted(x, low - (centres - low.clip(x[0])) * resolution) - 1
+        right = np.searchsorted(x, high + (high.clip(None, x[-1]) - centres) * resolution, "right")
+    return found.reshape(-1, centres.size)
+
+
+def needed_distance(x: Floats, centres: Floats, degree: int, resolution: float = 0) -> Floats:
+    """How far each centre is from the last of the x that a degree needs; see `nearest_levels`."""
+    distances = np.abs(nearest_levels(x, centres, degree, resolution) - centres)
+    return np.partition(distances, degree, axis=0)[degree]
+
+
+def _distance_to_cover(x: Floats, centres: Floats, degree: int, reach: Floats | float) -> Floats:
+    """`needed_distance`, but from a gap x within `NEAR_TIE` count once, if enough are then left.
+
+    A polynomial through such x would swing wildly on its way to the centre.
+    """
+    plain = needed_distance(x, centres, degree)
+    in_gap = x.take(np.searchsorted(x, centres), mode="clip") != centres
+    if not in_gap.any():
+        return plain
+    apart = needed_distance(x, centres, degree, NEAR_TIE)
+    # Dense data always hold near ties, but a window that widens takes in plenty of other x there.
+    harmless = (plain > reach) & (apart <= plain * (1 + _DENSE))
+    return np.where(in_gap & ~harmless & (apart < np.inf), apart, plain)
+
+
+@loop
+def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
+    """The distance from each of some increasing centres to its `count`-th nearest sorted x."""
+    first, last = 0, x.size - count
+    for i in range(centres.size):
+        centre, step = centres[i], 1
+        if first + WIDTH <= last:  # mostly enough, and with no branch to mispredict
+            moved = WIDTH - count_less(
+                (centre - load(x, first)) - (load(x, first + count) - centre), 0.0
+            )
+            first, step = first + moved, moved // WIDTH
+        while step:
+            probe = first + step - 1
+            if probe < last and x[probe + count] - centre <= centre - x[probe]:
+                first, step = first + step, 2 * step
+            else:
+                step >>= 1
+        distances[i] = max(centre - x[first], x[first + count - 1] - centre)
+
+
+@loop
+def find_cuts(x: In, closed: bool, windows: Out2) -> None:
+    """Set START, MIDDLE and STOP from CENTRE and REACH."""
+    n = x.size
+    for i in range(windows.shape[1] - WIDTH):
+        centre, reach = windows[CENTRE, i], windows[REACH, i]
+        for side in range(-1, 2):
+            # Every comparison is of x − centre, so a point on an edge falls as a plain fit has it.
+            bound = side * reach
+            if side and closed == (side > 0):
+                bound += reach * _TO_NEXT_FLOAT
+            count = np.int64(windows[MIDDLE + side, i - 1]) if i else 0
+            if count and not x[np.uint64(count - 1)] - centre < bound:
+                count = 0
+            if count + WIDTH < n and not x[np.uint64(count + WIDTH)] - centre < bound:
+                count += count_less(load(x, count) - centre, bound)  # no branch to mispredict
+            else:
+                step = 1
+                while step:
+                    if count + step <= n and x[np.uint64(count + step - 1)] - centre < bound:
+                        count, step = count + step, 2 * step
+                    else:
+                        step >>= 1
+            windows[MIDDLE + side, i] = count

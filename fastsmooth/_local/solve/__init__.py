@@ -1,0 +1,1 @@
+"""Solving the windows for a given bandwidth or span."""

@@ -1,0 +1,169 @@
+"""Local fits to rows that come in chunks: what a chunk contributes, and how contributions join.
+
+A first pass finds the x nearest to each target, which settles the windows. In a second, each chunk
+reduces each window to the triangular factor R of its weighted least-squares problem, in powers of
+u = (x − centre)/h, with the right-hand sides beside it. Factors join by QR, which keeps the digits
+that adding their normal equations would lose.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.reduce.kernels import Kernel
+from fastsmooth._local.reduce.rows import Curves, Rows
+from fastsmooth._local.reduce.windows import (
+    CENTRE,
+    NEAR_TIE,
+    NODE,
+    REACH,
+    SCALE,
+    START,
+    STOP,
+    H,
+    find_cuts,
+    nearest_levels,
+    new_windows,
+    widened,
+    with_spare_columns,
+)
+from fastsmooth._local.solve.engine import Attempt, fit_windows
+from fastsmooth._local.solve.estimates import SMALLEST_PIVOT
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run_ranges
+
+_TARGETS_AT_A_TIME = 1 << 14
+
+
+class Nearby(NamedTuple):
+    """The distinct x that are nearest to some centres, and a typical y from the most `rows`."""
+
+    centres: Floats
+    degree: int
+    x: Floats
+    rows: int
+    typical_y: Floats
+
+
+def nearby(degree: int, chunk: Sample, centres: Floats) -> Nearby:
+    """A chunk's share of the first pass."""
+    x, typical_y = (
+        _keep_nearest(np.sort(chunk.x), centres, degree),
+        Curves(Rows(chunk), chunk.y).centre,
+    )
+    return Nearby(centres, degree, x, chunk.x.size, typical_y)
+
+
+def join_nearby(left: Nearby, right: Nearby) -> Nearby:
+    """Two shares of the first pass as one."""
+    larger = left if left.rows >= right.rows else right
+    return larger._replace(x=_keep_nearest(np.union1d(left.x, right.x), left.centres, left.degree))
+
+
+def _keep_nearest(x: Floats, centres: Floats, degree: int) -> Floats:
+    kept = np.unique([nearest_levels(x, centres, degree, share) for share in (0, NEAR_TIE)])
+    return np.union1d(kept[np.isfinite(kept)], x[:1])
+
+
+class Plan(NamedTuple):
+    """The windows about some increasing centres."""
+
+    centres: Floats
+    h: Floats
+    reach: Floats
+    degree: int
+    typical_y: Floats
+
+
+def plan(kernel: Kernel, h: float, found: Nearby) -> Plan:
+    """Settle the windows, after the first pass."""
+    degree = min(found.degree, found.x.size - 1)
+    widths = widened(kernel, h, found.x, found.centres, degree)
+    return Plan(found.centres, *widths, degree, found.typical_y)
+
+
+def factors(kernel: Kernel, chunk: Sample, plan: Plan) -> Floats:
+    """A chunk's factors by (target, power, power and then curve)."""
+    rows, size = Rows(chunk), plan.degree + 1
+    y = Curves(rows, chunk.y, plan.typical_y).y
+    points = rows.points(rows.w, y, kernel.moment_count(plan.degree))
+    found = np.zeros((plan.centres.size, size, size + y.shape[1]))
+
+    def task(start: int, stop: int) -> None:
+        windows = new_windows(plan.centres[start:stop], -np.inf, np.inf, plan.degree)
+        windows[[H, REACH], : stop - start] = plan.h[start:stop], plan.reach[start:stop]
+        find_cuts(rows.levels, kernel.is_closed, windows)
+        filled = np.flatnonzero((windows[START] < windows[STOP])[: stop - start])
+        if filled.size:
+            flat = fit_windows(points, with_spare_columns(windows, filled), kernel, 0, _factors)
+            found[start + filled] = flat.T.reshape(filled.size, size, -1)
+
+    run_ranges(task, plan.centres.size, _TARGETS_AT_A_TIME)
+    return found * math.sqrt(chunk.total_weight / chunk.x.size)
+
+
+def squared_factors(kernel: Kernel, chunk: Sample, plan: Plan) -> Floats:
+    """`factors` under the squares of the kernel and the weights, with no curves."""
+    squared = Sample(chunk.x, chunk.y[:, :0], chunk.w**2)
+    return factors(kernel.squared(), squared, plan._replace(typical_y=plan.typical_y[:0]))
+
+
+def _factors(attempt: Attempt) -> Floats:
+    """Cholesky's factor in the attempt's own basis, where it is accurate; then in powers of u."""
+    size, windows = attempt.size, attempt.windows[:, : attempt.count]
+    system = attempt.sums[0, : attempt.count].T[attempt.slots].reshape(-1, size, attempt.count)
+    factor: Floats = system.transpose(1, 0, 2).copy()
+    for k in range(size):
+        pivot = factor[k, k]
+        factor[k] = factor[k] / np.sqrt(np.where(pivot > SMALLEST_PIVOT, pivot, np.inf))
+        factor[k, :k] = 0
+        factor[k + 1 :] -= factor[k, k + 1 : size, None] * factor[k]
+    # u φₖ = step · φₖ₊₁ + shiftₖ · φₖ
+    scale = windows[SCALE] * windows[H]
+    step = np.divide(1, scale, out=np.zeros(scale.size), where=scale > 0)
+    shifts = (windows[NODE:] - windows[CENTRE]) / windows[H]
+    in_basis = factor[:, :size].copy()
+    for power in range(1, size):
+        in_basis = step * in_basis[:, 1:] + shifts[: size - power] * in_basis[:, :-1]
+        factor[:, power] = in_basis[:, 0]
+    return factor.reshape(-1, attempt.count)
+
+
+def join_factors(left: Floats, right: Floats) -> Floats:
+    """The factors of two chunks' rows together."""
+    both = np.concatenate((left, right), axis=1)
+    # Householder's method is accurate under very unequal weights if the heavy rows come first.
+    order = np.argsort(-np.abs(both[..., : left.shape[1]]).max(axis=2), axis=1)
+    sorted_rows = np.take_along_axis(both, order[..., None], axis=1)
+    return np.asarray(np.linalg.qr(sorted_rows, mode="r"))[:, : left.shape[1]]
+
+
+def _influences(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
+    """R⁻ᵀ times the powers' derivatives at the targets."""
+    size, u = plan.degree + 1, (at - plan.centres) / plan.h
+    powers = [math.perm(k, deriv) * u ** max(k - deriv, 0) / plan.h**deriv for k in range(size)]
+    solved = np.column_stack(powers)
+    for k in range(size):
+        solved[:, k] /= joined[:, k, k]
+        solved[:, k + 1 :] -= solved[:, k, None] * joined[:, k, k + 1 : size]
+    return solved
+
+
+def estimates(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
+    """The curves or a derivative, by (target, curve)."""
+    solved = _influences(plan, joined, at, deriv)
+    values = np.einsum("tk,tkm->tm", solved, joined[..., plan.degree + 1 :])
+    return values if deriv else values + plan.typical_y
+
+
+def unit_leverages(plan: Plan, joined: Floats, at: Floats) -> Floats:
+    """The leverage of a unit weight at each target, as a column."""
+    return np.square(_influences(plan, joined, at, 0)).sum(axis=1, keepdims=True)
+
+
+def squared_weights(plan: Plan, joined: Floats, at: Floats, squared: Floats) -> Floats:
+    """Σᵢ lᵢ² at each target, as a column, given the joined `squared_factors`."""
+    r, solved = joined[..., : plan.degree + 1], _influences(plan, joined, at, 0)
+    return np.square(squared @ np.linalg.solve(r, solved[..., None])).sum(axis=1)

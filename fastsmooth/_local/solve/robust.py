@@ -1,0 +1,80 @@
+"""Cleveland's robustness iterations: refit with less weight on the rows with large residuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._local.reduce.points import Points
+from fastsmooth._local.reduce.rows import IN_CACHE, Curves
+from fastsmooth._local.solve.engine import Attempt
+from fastsmooth._local.solve.smoother import Smoother
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run_ranges
+
+_CUTOFF = 6  # median absolute residuals
+
+
+class Weighted(NamedTuple):
+    """A linear fit's points and sorted row weights, after some iterations.
+
+    `values` are its estimates at the smoother's stations, if those are known already.
+    """
+
+    points: Points
+    w: Floats
+    iterations: int
+    values: Floats | None
+
+
+def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
+    """Iterate on one curve `most` times, or until its residuals are mostly 0."""
+    rows, w = curves.rows, curves.rows.w
+    points = rows.points(w, curves.y, smoother.moment_count)
+    values = smoother.fit(points, smoother.stations, 0, Attempt.estimates)
+    for done in range(most):
+        sizes = _absolute_residuals(smoother, curves, values)
+        typical = median(sizes)
+        if typical <= curves.rounding[0]:
+            return Weighted(points, w, done, values)
+        w = _bisquare(sizes, _CUTOFF * typical, rows.w)
+        del points  # before the next ones take their memory
+        points = rows.points(w, curves.y, smoother.moment_count)
+        if rows.starts is None:
+            w = points.values[: points.n, 0]  # the same numbers
+        del sizes
+        smoother.update(points, values)
+    return Weighted(points, w, most, values)
+
+
+def _absolute_residuals(smoother: Smoother, curves: Curves, values: Floats) -> Floats:
+    fitted, y = smoother.at_rows(values)[:, 0], curves.y[:, 0]
+    sizes = np.empty(y.size) if np.may_share_memory(fitted, values) else fitted
+
+    def task(start: int, stop: int) -> None:
+        out = sizes[start:stop]
+        np.abs(np.subtract(y[start:stop], fitted[start:stop], out=out), out=out)
+
+    run_ranges(task, y.size, 2 * IN_CACHE)
+    return sizes
+
+
+def median(values: Floats) -> float:
+    """Several times sooner than ``np.median``, which selects two ranks and looks for NaN."""
+    half = values.size // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if values.size % 2 else (parted[:half].max() + parted[half]) / 2)
+
+
+def _bisquare(sizes: Floats, cutoff: float, prior: Floats) -> Floats:
+    """Turn absolute residuals into weights, in place."""
+
+    def task(start: int, stop: int) -> None:
+        u = sizes[start:stop]
+        np.minimum(u, cutoff, out=u)
+        u /= cutoff
+        np.square(np.subtract(1, np.square(u, out=u), out=u), out=u)
+        if prior.size:
+            u *= prior[start:stop]
+
+    run_ranges(task, sizes.size, 2 * IN_CACHE)
+    return sizes

@@ -1,0 +1,176 @@
+"""The rule that gives each target its window, and the driver that fits many targets."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, KERNELS
+from fastsmooth._local.reduce.points import Points
+from fastsmooth._local.reduce.rows import IN_CACHE, Rows
+from fastsmooth._local.reduce.windows import (
+    CENTRE,
+    NEAR_TIE,
+    OWN,
+    REACH,
+    START,
+    STOP,
+    H,
+    bounded,
+    find_cuts,
+    find_distances,
+    new_windows,
+    widened,
+)
+from fastsmooth._local.solve.engine import Attempt, Reader, fit_windows
+from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats, In, Ints, IntsOut, loop
+from fastsmooth._runtime.threads import run_ranges
+
+
+def _task_size(targets: int) -> int:
+    """Larger tasks share more of their sums, but a target takes some 300 bytes while it runs."""
+    return min(max(targets // 60, 1 << 13), 1 << 15)
+
+
+def neighbours(settings: State, n: int) -> int:
+    """How many rows a span stands for. R's two functions round differently, and so do ours."""
+    lowess = settings["method"] == "lowess"
+    count = math.floor(n * min(settings["span"], 1) + (1e-7 if lowess else 1e-5))
+    return min(max(count, 1 + lowess), n)
+
+
+class Smoother:
+    """The windows that some settings give on some rows.
+
+    The settings are `kernel`, `degree`, and either `bandwidth`, or `span` with its `method`
+    ("loess" or "lowess"), `robust_iters` and `delta`.
+    """
+
+    def __init__(self, rows: Rows, settings: State) -> None:
+        self.rows, self.settings = rows, settings
+        self.kernel = KERNELS[settings["kernel"]]
+        self.degree = min(settings["degree"], rows.levels.size - 1)
+        self.moment_count = self.kernel.moment_count(self.degree)
+
+    @cached_property
+    def anchors(self) -> Ints | None:
+        """The levels that are fitted where `delta` interpolates the rest; else None."""
+        if not self.settings.get("delta") or self.rows.levels.size < 2:
+            return None
+        anchors = np.empty(self.rows.levels.size, np.int64)
+        return anchors[: _find_anchors(self.rows.levels, self.settings["delta"], anchors)].copy()
+
+    @property
+    def stations(self) -> Floats:
+        """The x at which the curve is fitted in order to know it at every row."""
+        return self.rows.levels if self.anchors is None else self.rows.levels[self.anchors]
+
+    def between(self, values: Floats, at: Floats) -> Floats:
+        """Rows of values at the anchors, joined by straight lines, at points within their range."""
+        stations, lines = self.stations, np.empty((len(values), at.size))
+
+        def task(start: int, stop: int) -> None:
+            for line, known in zip(lines, values, strict=True):
+                line[start:stop] = np.interp(at[start:stop], stations, known)
+
+        run_ranges(task, at.size, max(stations.size, 2 * IN_CACHE))
+        return lines
+
+    def at_rows(self, values: Floats) -> Floats:
+        """Rows of values at the stations, as columns with an entry for each sorted row."""
+        if self.anchors is None:
+            return self.rows.spread(values.T)
+        return self.between(values, self.rows.x).T
+
+    def fit(
+        self, points: Points, at: Floats, deriv: int, read: Reader, own: Floats | None = None
+    ) -> Floats:
+        """The rows that `read` gives, with a column for each of some increasing targets.
+
+        `own` is the weight at each target, where leverages near 1 are to keep their digits.
+        """
+        found: dict[str, Floats] = {}  # the first task to finish learns how many rows there are
+
+        def task(start: int, stop: int) -> None:
+            windows = self._windows(at[start:stop])
+            if own is not None:
+                windows[OWN, : stop - start] = own[start:stop]
+            rows = fit_windows(points, windows, self.kernel, deriv, read)
+            if not found:
+                found.setdefault("rows", np.empty((len(rows), at.size)))
+            found["rows"][:, start:stop] = rows
+
+        run_ranges(task, at.size, _task_size(at.size))
+        return found["rows"]
+
+    def update(self, points: Points, values: Floats) -> None:
+        """Overwrite the estimates at the stations, except where a window has no weight."""
+        at = self.stations
+
+        def task(start: int, stop: int) -> None:
+            windows = self._windows(at[start:stop])
+            new = fit_windows(points, windows, self.kernel, 0, Attempt.estimates)
+            np.copyto(values[:, start:stop], new, where=~np.isnan(new))
+
+        run_ranges(task, at.size, _task_size(at.size))
+
+    def _widths(self, centres: Floats) -> Floats | float:
+        x, settings = self.rows.levels, self.settings
+        if "bandwidth" in settings:
+            return bounded(settings["bandwidth"], x[-1] - x[0])
+        widths = np.empty(centres.size)
+        find_distances(self.rows.x, centres, neighbours(settings, self.rows.x.size), widths)
+        if settings["method"] == "loess" and settings["span"] > 1:
+            widths *= math.sqrt(min(settings["span"], 1e30))
+        return bounded(widths, x[-1] - x[0])
+
+    def _windows(self, at: Floats) -> Floats:
+        x, kernel = self.rows.levels, self.kernel
+        windows = new_windows(at, x[0], x[-1], self.degree)
+        table = windows[:, : at.size]
+        table[H] = table[REACH] = self._widths(table[CENTRE])
+        find_cuts(x, kernel.is_closed, windows)
+        # Targets that are a slice of the levels lie in no gap, which spares the test for near ties.
+        short = np.flatnonzero(self._may_be_short(table, at_levels=np.may_share_memory(at, x)))
+        if short.size and "span" in self.settings and self.rows.starts is not None:
+            short = short[~self._keeps_its_width(table[:, short])]
+        if kernel.is_gaussian:
+            table[REACH] *= GAUSSIAN_REACH
+        if short.size:
+            h, centres = table[H, short], table[CENTRE, short]
+            table[H, short], table[REACH, short] = widened(kernel, h, x, centres, self.degree)
+        if short.size or kernel.is_gaussian:
+            find_cuts(x, kernel.is_closed, windows)
+        return windows
+
+    def _may_be_short(self, table: Floats, at_levels: bool) -> NDArray[np.bool_]:
+        """A cheap test that finds every window with too few x, as `widened` counts."""
+        start, count = table[START], table[STOP] - table[START]
+        short = count <= self.degree
+        if self.degree and not at_levels:
+            shares = np.linspace(0, 1, self.degree + 1)[:, None]
+            some = self.rows.levels.take(
+                (start + (count - 1) * shares).astype(np.int64), mode="clip"
+            )
+            short |= np.diff(some, axis=0).min(axis=0) <= 2 * NEAR_TIE * table[H]
+        return short
+
+    def _keeps_its_width(self, table: Floats) -> NDArray[np.bool_]:
+        """Which of a span's windows drop their degree instead, since ties are what fills them."""
+        x, (start, stop) = self.rows.levels, table[[START, STOP]].astype(np.int64)
+        few = (start < stop) & (stop - start <= self.degree)
+        start -= (start > 0) & (table[CENTRE] - x[start - 1] <= table[H])
+        stop += (stop < x.size) & (x.take(stop, mode="clip") - table[CENTRE] <= table[H])
+        return few & (self.rows.first_rows(stop) - self.rows.first_rows(start) > stop - start)
+
+
+@loop
+def _find_anchors(x: In, delta: float, anchors: IntsOut) -> int:
+    """From each anchor, the next is the last x within `delta`, or else the first beyond."""
+    anchors[0], count, cut = 0, 1, x[0] + delta
+    for i in range(1, x.size):
+        if i + 1 == x.size or x[i + 1] > cut:
+            anchors[count], count, cut = i, count + 1, x[i] + delta
+    return count

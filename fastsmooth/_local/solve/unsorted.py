@@ -1,0 +1,124 @@
+"""A few targets on many rows, without sorting them.
+
+One pass sums the rows into the cells between the windows' edges, and the cells' proxies are then
+fitted as if they were the data. That is exact where the windows are well filled, which is checked.
+"""
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.reduce.cells import add_powers, extents_between, to_proxies, zero_moments
+from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH, Kernel
+from fastsmooth._local.reduce.points import blank_points
+from fastsmooth._local.reduce.windows import (
+    CENTRE,
+    REACH,
+    SCALE,
+    START,
+    STOP,
+    H,
+    find_cuts,
+    new_windows,
+)
+from fastsmooth._local.solve.engine import WORST_CONDITION, Attempt
+from fastsmooth._local.solve.estimates import CONDITION
+from fastsmooth._runtime.compile import Floats, In, IntsIn, Out3, loop
+from fastsmooth._runtime.threads import run_ranges
+
+_FEWEST_ROWS = 1 << 16
+_FEWEST_TARGETS = 16  # fewer suggest a loop over points, which one sort serves better
+_MOST_CELLS = 1 << 13
+_BUCKETS_PER_CELL = 8
+_ROWS_AT_A_TIME = 1 << 18
+_BLOCK = 512
+
+
+def fit_unsorted(
+    sample: Sample, centre: Floats, kernel: Kernel, degree: int, h: float, at: Floats, deriv: int
+) -> Floats | None:
+    """The estimates of y − `centre` by (curve, increasing target); None if sorting is better."""
+    most = min(_MOST_CELLS, sample.x.size // 64)
+    # The uniform kernel's jump would make the rounding of an edge matter.
+    if sample.x.size < _FEWEST_ROWS or not _FEWEST_TARGETS <= at.size <= most // 3 or not kernel.b:
+        return None
+    if centre.size > 1:  # the curves can share one sort
+        return None
+    low, high = sample.bounds
+    length = high - low
+    if not length / most < GAUSSIAN_CELL * h < length:
+        return None
+    windows = new_windows(at - low, 0, length, degree)
+    windows[H], windows[REACH] = h, h * (GAUSSIAN_REACH if kernel.is_gaussian else 1)
+    centres = windows[CENTRE, : at.size]
+    if kernel.is_gaussian:
+        edges = np.arange(0, length, GAUSSIAN_CELL * h)
+    else:
+        edges = np.concatenate([centres - h, centres + h] + [centres] * (kernel.a % 2))
+    edges = np.unique(np.append(edges.clip(0, length), (0, length)))
+    extents, count = extents_between(edges[:-1], edges[1:]), kernel.moment_count(degree)
+    moments = _moments(sample, centre[0], edges, extents, count)
+    offsets, values = to_proxies(moments, extents)
+    points = blank_points((extents[:, :1] + offsets).ravel(), values.shape[2], 0)
+    points.values[: points.n] = values.reshape(points.n, -1)
+    find_cuts(points.x, kernel.is_closed, windows)
+    start, stop = windows[[START, STOP], : at.size].astype(np.int64)
+    if (stop - start <= degree).any():
+        return None
+    attempt = Attempt(points, windows, kernel, 0)
+    # A proxy's rounding error goes with its whole cell's weight, wherever in the cell that lies.
+    masses = np.append(0, moments[:, 0, 0].cumsum())
+    mass = masses[-(-stop // count)] - masses[start // count] + 1e-15 * masses[-1]
+    width = min(2 * h, length) * windows[SCALE, : at.size]
+    for k, slot in enumerate(attempt.slots[: (degree + 1) ** 2 : degree + 2]):
+        attempt.sums[1, : at.size, slot] = mass * width ** (2 * k)
+    attempt.solve(deriv)
+    return attempt.estimates() if (attempt.results[CONDITION] < WORST_CONDITION).all() else None
+
+
+def _moments(sample: Sample, centre: float, edges: Floats, extents: Floats, count: int) -> Floats:
+    """The moments of w and w·(y − centre), in cells between edges of x less its smallest value."""
+    upper, buckets = np.append(edges[1:-1], np.inf), _BUCKETS_PER_CELL * edges.size
+    per_bucket = buckets / edges[-1]
+    # The first cell that reaches each bucket, by the very rounding that the rows will meet.
+    firsts = np.searchsorted(np.floor(upper * per_bucket), np.arange(buckets + 2))
+    cells = upper, extents[:, 0].copy(), 1 / extents[:, 1], firsts, per_bucket
+    x, y, w, low = sample.x, sample.y[:, 0], sample.w, sample.bounds[0]
+
+    def task(start: int, stop: int) -> Floats:
+        moments, rows = zero_moments(upper.size, 2, count), slice(start, stop)
+        _add_rows(x[rows], y[rows], w[rows], low, centre, *cells, moments)
+        return moments[..., :count]
+
+    size = max(_ROWS_AT_A_TIME, min(x.size // 16, 1 << 24))
+    return np.sum(run_ranges(task, x.size, size), axis=0) * (x.size / sample.total_weight)
+
+
+@loop
+def _add_rows(
+    x: In,
+    y: In,
+    w: In,
+    low: float,
+    centre: float,
+    upper: In,
+    middle: In,
+    per_half: In,
+    firsts: IntsIn,
+    per_bucket: float,
+    moments: Out3,
+) -> None:
+    found = np.empty(_BLOCK, np.uint64)
+    for first in range(0, x.size, _BLOCK):
+        start, stop = np.uint64(first), np.uint64(min(first + _BLOCK, x.size))
+        # In two loops, since the sums would otherwise wait for each look-up.
+        for i in range(start, stop):
+            cell = np.uint64(firsts[np.uint64(np.int64((x[i] - low) * per_bucket))])
+            cell += np.uint64(upper[cell] <= x[i] - low)
+            while upper[cell] <= x[i] - low:
+                cell += np.uint64(1)
+            found[i - start] = cell
+        for i in range(start, stop):
+            cell, weight = found[i - start], w[i] if w.size else 1.0
+            t = (x[i] - low - middle[cell]) * per_half[cell]
+            at = np.int64(cell) * 2 * moments.shape[2]
+            add_powers(moments, at, t, weight, weight * (y[i] - centre))

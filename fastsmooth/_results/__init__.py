@@ -1,0 +1,1 @@
+"""What users get back: fits, bands and pictures."""

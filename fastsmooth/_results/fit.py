@@ -1,0 +1,299 @@
+"""The fit of one variable: what users call."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastsmooth._data.arrays import as_floats, frozen
+from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.model import Model
+from fastsmooth._results.parts import Parts
+from fastsmooth._results.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
+from fastsmooth._results.pooling import coarse
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.options import one_of, real_number, whole_number
+from fastsmooth._select.search import PATH
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Fit(Parts):
+    """A smooth curve fitted to one variable, or m curves fitted to the columns of y.
+
+    Every smoother returns one. It is immutable, owns its data, and can be pickled. With m curves,
+    each result gains a last axis of length m.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 6, 200)
+    >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 200)
+    >>> fit = fs.smoothing_spline(x, y)
+    >>> round(fit(1.5), 1), round(fit(0.5, deriv=1))
+    (1.0, 1)
+    >>> lower, upper = fit.band([1.0, 2.0])
+    """
+
+    _amount_name: ClassVar[str]
+    """The attribute that says how smooth the fit is."""
+
+    def __call__(self, x_new: ArrayLike, deriv: int = 0) -> Any:
+        """Evaluate the curve or a derivative.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Points of any shape and order, of the same kind as x. NaN gives NaN.
+        deriv : int
+            The order of the derivative; per second where x held times.
+
+        Returns
+        -------
+        float or ndarray
+            The shape of `x_new`, with a last axis for many curves.
+        """
+        deriv = whole_number(deriv, "deriv")
+        return self._at(x_new, lambda x: self._gather(lambda _, model: model.evaluate(x, deriv)))
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The curve at each input row; NaN where x is missing."""
+        return self._shaped(self._gather(self._fitted_of))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Each row's y minus `fitted`."""
+        return frozen(self._shaped(self._data.y) - self.fitted)
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
+
+        def of(columns: Ints, model: Model) -> Floats:
+            return self._every_row(columns, model.leverage(), lambda _: 0.0)
+
+        return self._shaped(self._gather(of))
+
+    @cached_property
+    def df(self) -> Any:
+        """The degrees of freedom: the trace of the smoother matrix."""
+        return self._per_curve(lambda model: model.df)
+
+    @cached_property
+    def sigma(self) -> Any:
+        """The noise's standard deviation at weight 1; 0 for a fit that interpolates."""
+
+        def of(model: Model) -> Floats:
+            freedom = model.residual_df()
+            return np.sqrt(model.rss() / np.where(freedom > 1e-30, freedom, np.inf))
+
+        return self._per_curve(of)
+
+    @cached_property
+    def loocv(self) -> Any:
+        """The weighted mean squared leave-one-out error; ``inf`` if a leverage is 1."""
+        return self._per_curve(lambda model: model.loocv())
+
+    @cached_property
+    def gcv(self) -> Any:
+        """The weighted mean squared residual over (1 − df/n)²."""
+        return self._per_curve(lambda model: model.gcv())
+
+    @cached_property
+    def path(self) -> NDArray[Any]:
+        """The candidates that were tried, with fields ``value``, ``df`` and ``score``.
+
+        Empty if the amount of smoothing was given. Shorter paths of many curves end in NaN.
+        """
+        tried = [(part.columns, part.path) for part in self._parts if part.path is not None]
+        longest = max((len(path) for _, path in tried), default=0)
+        paths = np.full((longest, self._data.y.shape[1]), np.nan, PATH)
+        for columns, path in tried:
+            paths[: len(path), columns] = path
+        return self._shaped(paths[~np.isnan(paths["value"]).all(axis=1)])
+
+    @property
+    def origin(self) -> Any:
+        """What was subtracted from dates or huge integers to make floats of them; else 0."""
+        return self._data.axis.restore(np.zeros(1))[0]
+
+    def se(self, x_new: ArrayLike, deriv: int = 0, noise: str = "varying") -> Any:
+        """The standard error of the curve or a derivative.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Where to evaluate it.
+        deriv : int
+            The order of the derivative.
+        noise : {"varying", "constant"}
+            The default allows for noise that varies along x. "constant" is the classical error:
+            Bayesian for smoothing and penalized splines, else frequentist.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped as ``fit(x_new)``.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
+        >>> round(fit.se(1.5, noise="constant"), 3)
+        0.405
+        """
+        deriv = whole_number(deriv, "deriv")
+        one_of(noise, "noise", ("varying", "constant"))
+        return self._at(
+            x_new, lambda x: np.stack([u.se(x, deriv, noise) for u in self._uncertainties()], -1)
+        )
+
+    def band(
+        self,
+        x_new: ArrayLike,
+        level: float = 0.95,
+        kind: str = "pointwise",
+        *,
+        deriv: int = 0,
+        noise: str = "varying",
+        weights: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """A confidence or prediction band.
+
+        To allow for the smoother's bias it is centred on a slightly rougher fit, so it is not
+        symmetric about the curve.
+
+        Parameters
+        ----------
+        x_new : array_like
+            Where to evaluate it.
+        level : float
+            The coverage, between 0 and 1.
+        kind : {"pointwise", "simultaneous", "prediction"}
+            Cover the true curve at each point, the whole curve over the data's range at once, or a
+            new observation.
+        deriv, noise
+            As in `se`.
+        weights : float or array_like, optional
+            The precisions of new observations of a prediction band. By default, the data's mean.
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+            Each shaped as ``fit(x_new)``.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 6, 500)
+        >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 500)
+        >>> lower, upper = fs.smoothing_spline(x, y).band(x, kind="simultaneous")
+        >>> bool(np.all((lower < np.sin(x)) & (np.sin(x) < upper)))
+        True
+        """
+        deriv = whole_number(deriv, "deriv")
+        one_of(noise, "noise", ("varying", "constant"))
+        one_of(kind, "kind", ("pointwise", "simultaneous", "prediction"))
+        if not 0 < real_number(level, "level", high=1) < 1:
+            raise ValueError(f"level must lie strictly between 0 and 1; got {level}")
+        if kind == "prediction" and deriv:
+            raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
+        x, present, shape = self._points(x_new)
+        w = None if weights is None else _new_weights(weights, kind, shape, present)
+        each = [u.band(x, deriv, noise, level, kind, w) for u in self._uncertainties()]
+        limits = np.stack(each, -1)
+        lower, upper = (self._placed(limits[:, side], present, shape) for side in (0, 1))
+        return lower, upper
+
+    def plot(
+        self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
+    ) -> "Axes":
+        """Draw the data, the curve and its 95% pointwise band; many points as their density.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure. These axes are returned.
+        points, band : bool
+            Whether to draw the data, and the band of a fit that has one.
+        **style
+            Properties of the curve's line, such as `color` and `label`.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot(color="red")
+        """
+
+        def curves(x: Floats) -> Floats:
+            return self._gather(lambda _, model: model.evaluate(x, 0))
+
+        def margins(x: Floats) -> Floats:
+            return np.stack([Uncertainty(*one).margins(x) for one in stand_ins], -1)
+
+        def fitted() -> Floats:
+            return self.fitted.reshape(self._data.y.shape)
+
+        few = self._data.y.shape[1] <= MOST_NAMED
+        stand_ins = list(map(coarse, self._curve_models())) if few else []
+        df = np.max([model.df for model, _ in stand_ins] or self.df)
+        bands = margins if band else None
+        return draw_fit(ax, self._data, df, curves, bands, points, style, fitted)
+
+    def plot_path(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the score of each candidate in `path` against its df, and return the axes.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline(range(6), [0, 2, 3, 3, 2, 1]).plot_path()
+        """
+        paths = self.path.reshape(len(self.path), self._data.y.shape[1])
+        return draw_path(ax, paths, self._amount_name, self._data)
+
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the residuals, times √weight, against x, and return the axes.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot_residuals()
+        """
+        return draw_residuals(ax, self._data, self.residuals.reshape(self._data.y.shape))
+
+    def __repr__(self) -> str:
+        def show(values: Any) -> str:
+            low, high = f"{np.min(values):.4g}", f"{np.max(values):.4g}"
+            return low if low == high else f"{low}..{high}"
+
+        n, m = self._data.y.shape
+        curves = f", curves={m}" if self._data.many else ""
+        amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
+        summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
+        return f"{type(self).__name__}(n={n}{curves}, {summary})"
+
+    @cached_property
+    def _only_uncertainty(self) -> Uncertainty:
+        return Uncertainty(next(self._curve_models()))
+
+    def _uncertainties(self) -> Iterable[Uncertainty]:
+        if self._data.y.shape[1] == 1:
+            return [self._only_uncertainty]
+        return map(Uncertainty, self._curve_models())
+
+
+def _new_weights(
+    weights: ArrayLike, kind: str, shape: tuple[int, ...], present: NDArray[np.bool_] | None
+) -> Floats:
+    """The weights of new observations, for the points that are present."""
+    w = as_floats(weights, "weights")
+    if kind != "prediction":
+        raise ValueError('weights are those of new observations, so they need kind="prediction"')
+    if w.shape not in ((), shape) or not (w > 0).all():
+        raise ValueError(f"weights must be positive: one number, or of x_new's shape, {shape}")
+    w = np.broadcast_to(w, shape).reshape(-1)
+    return w if present is None else w[present]

@@ -1,0 +1,167 @@
+"""The pictures of a fit of one variable, and of a basis. See docs/plots.md."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.door import Data
+from fastsmooth._results.canvas import Canvas, given_or_new, note
+from fastsmooth._runtime.compile import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Curves = Callable[[Floats], Floats]
+"""From positions to values, with a column per curve."""
+
+MOST_NAMED = 6
+_MOST_LINES = 100
+_GRID, _FINEST_GRID = 400, 4000
+_DOT_COLOR = "0.45"
+
+
+def draw_fit(
+    ax: "Axes | None",
+    data: Data,
+    df: float,
+    curves: Curves,
+    margins: Curves | None,
+    points: bool,
+    style: dict[str, Any],
+    fitted: Callable[[], Floats] | None = None,
+) -> "Axes":
+    """Draw the curves, the points if asked, and bands at `margins` (k, 2, m) from the curves.
+
+    `fitted` gives the curves at the data's rows, to find any peak that falls between grid points.
+    """
+    x, y = _counted(data, data.y)
+    canvas = Canvas(ax, data.axis, x, data.x_name)
+    canvas.ax.set_ylabel(data.y_name)
+    m = y.shape[1]
+    few = m <= MOST_NAMED
+    grid = canvas.grid(int(np.clip(10 * df, _GRID, _FINEST_GRID if few else 2 * _GRID)))
+    if fitted and few and 10 * df > _FINEST_GRID / 4:
+        grid = np.union1d(grid, canvas.peaks(_counted(data, fitted())[1]))
+    across, values = canvas.across(grid), curves(grid)
+    lines = _draw_lines(canvas.ax, across[:, None], values, data, style)
+    if not few:
+        return canvas.ax
+    colors = [line.get_color() for line in lines]
+    if margins is not None:
+        try:
+            bands = (values[:, None] + margins(grid)).T
+        except ValueError:  # the fit interpolates, or is constrained: it has no band
+            note(canvas.ax, "no band for this fit")
+        else:
+            for (lower, upper), color in zip(bands, colors, strict=True):
+                canvas.ax.fill_between(
+                    across, lower, upper, color=color, alpha=0.3, linewidth=0, zorder=1.5
+                )
+    if points:
+        canvas.points(y, colors if m > 1 else [_DOT_COLOR], values)
+    return canvas.ax
+
+
+def draw_residuals(ax: "Axes | None", data: Data, residuals: Floats) -> "Axes":
+    """Draw the residuals of every curve against x, scaled by their weights to one variance."""
+    name = "residual"
+    if data.w is not None:
+        name, residuals = "residual × √weight", residuals * np.sqrt(data.w)
+    x, residuals = _counted(data, residuals)
+    canvas = Canvas(ax, data.axis, x, data.x_name)
+    canvas.ax.set_ylabel(name)
+    m = residuals.shape[1]
+    colors = [f"C{j}" for j in range(m)] if 1 < m <= MOST_NAMED else [_DOT_COLOR] * m
+    canvas.points(residuals, colors, np.zeros(1))
+    canvas.ax.axhline(0, color="black", linewidth=1)
+    return canvas.ax
+
+
+def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, data: Data) -> "Axes":
+    """Draw each column of `paths` as score against df, and ring its lowest score."""
+    if not np.isfinite(paths["score"]).any():
+        raise ValueError(
+            f"this fit has no path, since no {amount} was chosen by a score; "
+            "let it be chosen from the data, or give several candidates"
+        )
+    ax = given_or_new(ax)
+    paths = np.take_along_axis(paths, paths["value"].argsort(axis=0), axis=0)
+    df, score = paths["df"], np.where(np.isfinite(paths["score"]), paths["score"], np.nan)
+    m = score.shape[1]
+    _draw_lines(ax, df, score, data, {"marker": "."} if m <= MOST_NAMED else {})
+    shown = _shown(m)
+    best = paths[np.lexsort((df, score), axis=0)[0], np.arange(m)][shown]
+    label = f"{amount} = {best['value'][0]:.4g}, df = {best['df'][0]:.4g}" if m == 1 else None
+    ax.plot(best["df"], best["score"], "o", color="black", fillstyle="none", label=label)
+    ax.set(xlabel="degrees of freedom", ylabel="score")
+    if np.nanmax(df) > 20 * np.nanmin(df) > 0:
+        ax.set_xscale("log")
+    # Scores soar as the fit nears interpolation, which would flatten the dip.
+    low = np.nanmin(score[:, shown])
+    smooth_side = score[:, shown][df[:, shown] <= best["df"]]
+    reach = 3 * (np.nanmax(np.r_[smooth_side, np.nanmedian(score[:, shown])]) - low)
+    if 0 < reach < np.nanmax(score[:, shown]) - low:
+        ax.set_ylim(low - 0.05 * reach, low + reach)
+    if m == 1:
+        ax.legend(loc="upper center")
+    return ax
+
+
+def draw_basis(
+    ax: "Axes | None", axis: Axis, breaks: Floats, design: Callable[[Floats], Any]
+) -> "Axes":
+    """Draw the columns of a design, sparse or dense, over `breaks`: the bounds and the knots."""
+    from scipy.sparse import csc_array
+
+    canvas = Canvas(ax, axis, breaks, "x")
+    # Each interval gets its own points, however narrow, and one just short of its end for jumps.
+    steps = np.linspace(0, 1 - 1e-9, max(3, 2 * _GRID // breaks.size))
+    grid = np.union1d(canvas.grid(_GRID), breaks[:-1, None] + np.diff(breaks)[:, None] * steps)
+    functions = csc_array(design(grid))
+    count = functions.shape[1]
+    canvas.ax.plot(canvas.across(grid), functions[:, _shown(count)].toarray())
+    if count > _MOST_LINES:
+        note(canvas.ax, f"{_MOST_LINES} of {count:,} functions")
+    knots = canvas.across(breaks[1:-1])
+    full_height = canvas.ax.get_xaxis_transform()
+    canvas.ax.vlines(knots, 0, 1, color="0.85", linewidth=0.8, transform=full_height, zorder=0)
+    canvas.ax.set_ylabel("basis functions")
+    return canvas.ax
+
+
+def _counted(data: Data, values: Floats) -> tuple[Floats, Floats]:
+    """The x and values of the rows that count for some curve, with NaN where one does not."""
+    if data.complete:
+        return data.x, values
+    if data.w is not None:
+        values = np.where(data.w > 0, values, np.nan)
+    rows = ~(np.isnan(data.x) | np.isnan(values).all(axis=1))
+    return data.x[rows], values[rows]
+
+
+def _shown(m: int) -> NDArray[np.int64]:
+    """Which of m curves are drawn: all, or an even share."""
+    return np.linspace(0, m - 1, min(m, _MOST_LINES)).round().astype(np.int64)
+
+
+def _draw_lines(ax: "Axes", x: Floats, y: Floats, data: Data, style: dict[str, Any]) -> list[Any]:
+    """Draw the columns of y: a few with a legend, or many thin ones shaded by column."""
+    from matplotlib import colormaps
+
+    m = y.shape[1]
+    shown = _shown(m)
+    lines = ax.plot(np.broadcast_to(x, y.shape)[:, shown], y[:, shown])
+    for j, line in zip(shown, lines, strict=True):
+        if m > MOST_NAMED:
+            line.set(color=colormaps["viridis"](0.9 * j / (m - 1)), linewidth=0.7, alpha=0.7)
+        elif m > 1:
+            line.set_label(data.curve_names[j] if data.curve_names else f"{data.y_name}[:, {j}]")
+        line.set(**style)
+    if m > _MOST_LINES:
+        note(ax, f"{_MOST_LINES} of {m:,} curves")
+    elif 1 < m <= MOST_NAMED:
+        ax.legend(loc="upper right")
+    return lines

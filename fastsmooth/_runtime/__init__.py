@@ -1,0 +1,1 @@
+"""What the code runs on: compiling, threads, SIMD and sorting."""

@@ -1,0 +1,1 @@
+"""Choosing the smoothness: the criteria, the noise model and the search."""

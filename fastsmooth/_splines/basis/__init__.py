@@ -1,0 +1,1 @@
+"""Spaces of splines, as polynomial pieces on a mesh."""

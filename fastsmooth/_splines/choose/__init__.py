@@ -1,0 +1,1 @@
+"""Choosing the knots and λ."""

@@ -1,0 +1,223 @@
+"""From the user's options to knots: given, uniform or at quantiles."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.sample import Sample
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.options import one_of, whole_number
+from fastsmooth._select.curves import read_amounts
+from fastsmooth._splines.basis.space import MAX_DEGREE, Space
+from fastsmooth._splines.reduce.rows import Rows
+
+MAX_KNOTS = 10**6
+_SAME_PHASE = 1e-9
+_HEAVY_TAIL = 2
+"""The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
+
+
+@dataclass(frozen=True)
+class KnotOptions:
+    """The checked options that shape a space. `knots` and `bounds` are None if x decides them.
+
+    `order` is that of the penalty, or 0 without one.
+    """
+
+    axis: Axis
+    knots: Floats | None
+    placement: str
+    bounds: tuple[float, float] | None
+    degree: int
+    ends: str
+    period: float
+    order: int = 0
+
+    def limits(self, rows: Rows) -> tuple[float, float]:
+        """The bounds: as given, else the range of x, or one period from the smallest x."""
+        if self.bounds is not None:
+            return self.bounds
+        low, high = rows.sample.bounds
+        if self.period:
+            high = low + self.period
+            if high == low:
+                raise ValueError(f"period is {self.period:g}, which is lost in rounding beside x")
+        if not high - low < np.inf:
+            raise ValueError("x spans more than a float can hold; scale it down")
+        return low, high if high > low else low + max(1.0, abs(low))
+
+    def space(self, rows: Rows, knots: Floats) -> Space:
+        """The space on sorted knots within the bounds."""
+        return Space(knots, *self.limits(rows), self.degree, self.ends, self.period)
+
+    def given_space(self, rows: Rows) -> Space:
+        """The space on the user's knots, without those on an end or repeated to no effect."""
+        assert self.knots is not None
+        knots, (low, high) = self.knots, self.limits(rows)
+        if self.period:
+            outside = (knots < low) | (knots > high)
+            knots = np.sort(np.where(outside, low + (knots - low) % self.period, knots))
+        elif knots.size and (knots[0] < low or knots[-1] > high):
+            outlier = knots[0] if knots[0] < low else knots[-1]
+            raise ValueError(
+                f"knots must lie within the bounds {self.interval(low, high)}; got "
+                f"{self.show(outlier)}. Drop such knots, or pass wider bounds"
+            )
+        knots = knots[(low < knots) & (knots < high)]
+        repeats = np.arange(knots.size) - np.searchsorted(knots, knots)
+        space = self.space(rows, knots[repeats <= self.degree])
+        if self._crowding:
+            count = self.degree + 3 - self.order
+            spans = space.t[count - 1 :] - space.t[: 1 - count]
+            if ((spans > 0) & (spans < self._crowding)).any():
+                raise ValueError(
+                    f"with period and penalty_order={self.order}, no {count} knots may lie within "
+                    f"{self._crowding:.2g} of each other; drop some, or give n_knots"
+                )
+        return space
+
+    @property
+    def _crowding(self) -> float:
+        """A periodic penalty loses its digits on several knots within this distance."""
+        return self.period * 1e-11 ** (1 / (self.order - 0.5)) if self.order > 1 else 0.0
+
+    def placed_spaces(self, rows: Rows, counts: list[int]) -> list[Space]:
+        """A space for each number of knots, or with fewer where they coincide.
+
+        Quantiles are R's type 7, of the x within the bounds.
+        """
+        shares = [_even_shares(count) for count in counts]
+        return [self._merged(rows, knots) for knots in self._place(rows, shares, on_rows=False)]
+
+    def nested_spaces(self, rows: Rows, intervals: list[int]) -> list[Space]:
+        """Spaces for automatic knots, with powers of two from 16 as their numbers of intervals.
+
+        Quantiles are rounded to a row's x. A heavy tail gets more, at shares that halve to the last
+        row: under one wide polynomial its farthest rows would swamp the leave-one-out score.
+        """
+        halves = 0.5 ** np.arange(4, max(rows.sample.x.size.bit_length(), 4) + 1)
+        shares = [halves, 1 - halves, *(_even_shares(count - 1) for count in intervals)]
+        lower, upper, *placed = self._place(rows, shares, on_rows=True)
+        reach = _HEAVY_TAIL * (upper[0] - lower[0])
+        tails = [tail for tail in (lower, upper) if np.ptp(tail) > reach]
+        return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
+
+    def _place(self, rows: Rows, shares: list[Floats], on_rows: bool) -> list[Floats]:
+        joined, (low, high) = np.concatenate(shares), self.limits(rows)
+        if self.placement == "uniform" or not joined.size:
+            placed = low + (high - low) * joined
+        else:
+            placed = self._quantiles(rows, joined, on_rows)
+        return np.split(placed, np.cumsum([part.size for part in shares[:-1]], dtype=int))
+
+    def _merged(self, rows: Rows, knots: Floats) -> Space:
+        """The space on placed knots, without those that coincide or lie on a bound."""
+        knots, (low, high) = np.sort(knots), self.limits(rows)
+        # Wrapping leaves equal phases a rounding error apart.
+        gap = self.period * _SAME_PHASE + (self.period > 0) * 4 * np.spacing(abs(high))
+        distinct = knots - np.concatenate(([low], knots[:-1])) > gap
+        knots = knots[distinct & (knots > low) & (high - knots > gap)]
+        if self._crowding:
+            knots = knots[np.diff((knots - low) // self._crowding, prepend=0) > 0]
+        return self.space(rows, knots)
+
+    def _quantiles(self, rows: Rows, shares: Floats, on_rows: bool) -> Floats:
+        low, high = self.limits(rows)
+        first, count = 0, rows.sample.x.size
+        if low > rows.sample.bounds[0] or high < rows.sample.bounds[1]:
+            if self.period:
+                rows = rows.wrapped(low, self.period)
+            else:
+                first, count = rows.totals([partial(_count_within, low, high)])[0].tolist()
+        if not count:
+            raise ValueError(
+                f"no x lies within the bounds {self.interval(low, high)}, so there are no "
+                'quantiles for the knots; pass other bounds, or placement="uniform"'
+            )
+        places = shares * (count - 1)
+        if on_rows:  # a tie stays halfway, so that −x gets the mirrored knots
+            places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+        ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
+        below, above = rows.order_statistics(first + ranks)
+        return below + (above - below) * (places - ranks[0])
+
+    def show(self, position: float) -> str:
+        """A position in the user's units, for a message."""
+        value = self.axis.restore(np.array([position]))[0]
+        return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+    def interval(self, low: float, high: float) -> str:
+        """Two positions in the user's units, for a message."""
+        return f"[{self.show(low)}, {self.show(high)}]"
+
+
+def _even_shares(count: int) -> Floats:
+    return np.arange(1, count + 1) / (count + 1)
+
+
+def _count_within(low: float, high: float, sample: Sample) -> Ints:
+    """How many x lie below the bounds, and how many within."""
+    below = np.count_nonzero(sample.x < low)
+    return np.array([below, np.count_nonzero(sample.x <= high) - below])
+
+
+def read_knot_options(
+    axis: Axis, knots: Any, placement: str, bounds: Any, degree: int, ends: str, period: Any
+) -> KnotOptions:
+    """Check the options. A `period` replaces `ends`."""
+    degree = whole_number(degree, "degree", high=MAX_DEGREE)
+    one_of(placement, "placement", ("quantile", "uniform"))
+    if ends == "natural" and degree != 3:
+        raise ValueError(f"natural splines are cubic; got degree={degree}. Leave degree out")
+    if knots is not None:
+        knots = _finite(axis.positions(knots, "knots"), "knots")
+        if knots.ndim != 1:
+            raise ValueError(
+                f"knots must be a sequence of positions; got shape {knots.shape}. "
+                "For a number of knots, give n_knots (df for a basis)"
+            )
+        knots = np.sort(knots)
+    if bounds is not None:
+        pair = _finite(axis.positions(bounds, "bounds"), "bounds")
+        if pair.shape != (2,) or not pair[0] < pair[1]:
+            raise ValueError(f"bounds must be (low, high) with low < high; got {bounds!r}")
+        bounds = tuple(pair.tolist())
+    if period is None:
+        return KnotOptions(axis, knots, placement, bounds, degree, ends, 0.0)
+    if ends == "natural":
+        raise ValueError("a periodic spline has no ends to be natural at; drop period or natural")
+    length = axis.lengths(period, "period")
+    if length.ndim or not 0 < length < np.inf:
+        raise ValueError(f"period must be one positive, finite length; got {period!r}")
+    if bounds is not None:
+        if abs(bounds[1] - bounds[0] - length) > 1e-9 * length + 4 * np.spacing(abs(bounds[1])):
+            raise ValueError(
+                f"bounds must be one period apart; they are {bounds[1] - bounds[0]:g} apart and "
+                f"period is {length:g}. Leave bounds out, or give (low, low + period)"
+            )
+        bounds = bounds[0], bounds[0] + float(length)
+    return KnotOptions(axis, knots, placement, bounds, degree, "periodic", float(length))
+
+
+def read_counts(n_knots: Any, knots: Any, m: int) -> Floats | None:
+    """`n_knots`, as `read_amounts` returns it."""
+    if n_knots is None:
+        return None
+    if knots is not None:
+        raise ValueError("knots and n_knots both set the knots; give only one")
+    counts = read_amounts(n_knots, "n_knots", m)
+    wrong = (counts != np.floor(counts)) | (counts > MAX_KNOTS)
+    if wrong.any():
+        raise ValueError(
+            f"n_knots must be a whole number from 0 to {MAX_KNOTS}; got {counts[wrong][0]:g}"
+        )
+    return counts
+
+
+def _finite(values: Floats, name: str) -> Floats:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} has missing or infinite values; give finite positions")
+    return values

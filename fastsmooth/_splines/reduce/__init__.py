@@ -1,0 +1,1 @@
+"""Reducing rows to a summary for each knot interval."""

@@ -1,0 +1,1 @@
+"""Solving a summary for a given smoothness."""

@@ -1,0 +1,169 @@
+"""The model of regression and penalized splines."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._pickle import State
+from fastsmooth._results.model import Model
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.solve.curves import Curves, Influence, influence_at, solve_curves
+from fastsmooth._splines.solve.sandwich import sandwich_roots
+from fastsmooth._splines.solve.shapes import constrain
+from fastsmooth._splines.solve.system import System, systems_of
+
+_FEWEST_EXTRA_DF = 2
+
+
+@dataclass(frozen=True)
+class Solved:
+    """Curves with the system and the shapes that they came from, and what those did to df."""
+
+    curves: Curves
+    system: System
+    shapes: tuple[str, ...] = ()
+    shaped_influence: Influence | None = None
+
+
+class SolvedModel(Model):
+    """What a solved spline knows without its rows, wherever those are."""
+
+    def __init__(self, sample: Sample, solved: Solved) -> None:
+        self.sample, self.solved, self.curves = sample, solved, solved.curves
+
+    @property
+    def period(self) -> float:
+        """The distance after which the curves repeat; 0 if they do not."""
+        return self.curves.space.period
+
+    def settings(self) -> State:
+        """The space, the penalty's order (None without one), λ and the shapes."""
+        solved, lams = self.solved, self.curves.lams
+        lam = lams if lams.size > 1 else lams.item()
+        penalty = {"order": solved.system.order, "lam": lam, "shapes": solved.shapes}
+        return {"space": self.curves.space.state(), **penalty}
+
+    @classmethod
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        """With its own λ."""
+        lam = settings["lam"]
+        return {**settings, "lam": float(lam[column])} if np.ndim(lam) else settings
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        """The curves or a derivative at x."""
+        return self.curves.space.mesh_for(deriv).evaluate(self.curves.derivative(deriv), x)
+
+    @cached_property
+    def influence(self) -> Influence:
+        """The roots of the variance, which the curves themselves do not need."""
+        return self.solved.shaped_influence or influence_at(self.solved.system, self.curves.lams)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The trace of the smoother matrix."""
+        return self.influence.df
+
+    def rss(self) -> Floats:
+        """The weighted residual sum of squares."""
+        return self.curves.rss
+
+
+Build = Callable[[Sample, Solved], SolvedModel]
+"""A type of model: the one for rows in memory, or for rows on Dask."""
+
+
+class SplineModel(SolvedModel):
+    """Regression or penalized splines of a sample in memory."""
+
+    @classmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        """Fit again."""
+        (system,) = systems_of(Rows(sample), [Space(**settings["space"])], settings["order"])
+        columns = np.arange(sample.y.shape[1])
+        ((_, solved),) = solve(system, np.atleast_1d(settings["lam"]), settings["shapes"], columns)
+        return cls(sample, solved)
+
+    def leverage(self) -> Floats:
+        """The diagonal of the smoother matrix."""
+        return self.influence.leverage(self.sample)
+
+    def classical_variance(self, x: Floats, deriv: int) -> Floats:
+        """The posterior variance, which without a penalty is the frequentist one."""
+        self._refuse_shapes()
+        return self._variance_from(self.influence.roots[0], x, deriv)
+
+    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        """The frequentist variance."""
+        self._refuse_shapes()
+        sample, space = self.sample, self.curves.space
+        weights = noise * sample.w**2 if sample.w.size else noise
+        (summary,) = Rows(replace(sample, w=np.ascontiguousarray(weights))).summaries([space])
+        return self._variance_from(sandwich_roots(*self._recursion, summary.r), x, deriv)
+
+    def less_biased(self) -> Model:
+        """A smaller λ, or without a penalty, more knots."""
+        self._refuse_shapes()
+        system = self.solved.system
+        if system.order is None:
+            return self._with_more_knots()
+        # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
+        lam = self.curves.lams[0] / 8 ** (max(system.order, 1) / 2)
+        # A share of an infinite λ is still infinite, so leave the curve some room to bend.
+        if self.df[0] < system.free + _FEWEST_EXTRA_DF:
+            scan = system.scan()[:-1]
+            roomy = np.count_nonzero(system.df_at(scan) >= system.free + _FEWEST_EXTRA_DF)
+            lam = min(lam, scan[roomy - 1]) if roomy else lam
+        curves = solve_curves(system, np.array([lam]), np.arange(1))
+        assert curves is not None
+        return SplineModel(self.sample, Solved(curves, system))
+
+    def _variance_from(self, roots: Floats, x: Floats, deriv: int) -> Floats:
+        mesh = self.curves.space.mesh_for(deriv)
+        return mesh.sum_of_squares(mesh.derivative(roots, deriv), x)
+
+    @cached_property
+    def _recursion(self) -> tuple[Floats, Floats, Floats]:
+        return self.solved.system.recursion(self.curves.lams[0])
+
+    def _with_more_knots(self) -> Model:
+        """Split each interval that has rows to spare at their weighted mean."""
+        space, r = self.curves.space, self.solved.system.summary.r
+        mesh, q = space.mesh, space.degree + 1
+        cells, u = mesh.locate(self.sample.x)
+        counts = np.bincount(cells, minlength=mesh.size)
+        w = self.sample.w if self.sample.w.size else np.ones(u.size)
+        totals = np.where(counts, np.bincount(cells, w, mesh.size), 1)
+        means = mesh.origin + mesh.step * np.bincount(cells, w * u, mesh.size) / totals
+        roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
+        added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
+        finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
+        (system,) = systems_of(Rows(self.sample), [finer], None)
+        curves = solve_curves(system, np.zeros(1), np.arange(1))
+        # Where x has no more levels than the fit has parameters, there is no bias to remove.
+        return self if curves is None else SplineModel(self.sample, Solved(curves, system))
+
+    def _refuse_shapes(self) -> None:
+        if self.solved.shapes:
+            raise ValueError(
+                "a fit with a shape has no standard errors or bands, since it is not linear in y; "
+                "fit without shape for those, or bootstrap this fit"
+            )
+
+
+def solve(
+    system: System, lams: Floats, shapes: tuple[str, ...], columns: Ints
+) -> Iterator[tuple[Ints, Solved]]:
+    """The fits of some columns of a system that determines them: together, or each if shaped."""
+    curves = solve_curves(system, lams, columns)
+    assert curves is not None
+    if not shapes:
+        yield columns, Solved(curves, system)
+        return
+    for k, (shaped, influence) in enumerate(constrain(curves, system, shapes, columns)):
+        yield columns[k : k + 1], Solved(shaped, system, shapes, influence)
