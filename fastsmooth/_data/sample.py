@@ -1,13 +1,13 @@
 """Clean rows in memory: all that a method's loops ever see."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._runtime.threads import run_ranges
 

@@ -1,7 +1,6 @@
 """The result of `mars`."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastsmooth._mars import pictures
 from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate, equation
 from fastsmooth._pickle import State, Stored
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run_ranges
 
 

@@ -1,6 +1,5 @@
 """The result of `pca`."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastsmooth._pca import plots
 from fastsmooth._pca.passes import Projection
 from fastsmooth._pickle import State, Stored
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

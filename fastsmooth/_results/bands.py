@@ -1,6 +1,5 @@
 """Standard errors and bands for any linear smoother of one curve. See docs/methods/bands.md."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from fastsmooth._data.sample import Sorted, sort_sample
 from fastsmooth._results.model import NO_SLACK, Model
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import take_rows, tie_starts
 
 _FEWEST_ROWS_FOR_NOISE = 31

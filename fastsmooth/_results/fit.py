@@ -1,7 +1,6 @@
 """The fit of one variable: what users call."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from fastsmooth._results.parts import Parts
 from fastsmooth._results.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
 from fastsmooth._results.pooling import coarse
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import one_of, real_number, whole_number
 from fastsmooth._select.search import PATH
 

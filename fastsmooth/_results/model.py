@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.search import Scores, best_of, minimize
 
 NO_SLACK = 1e-12

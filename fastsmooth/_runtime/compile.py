@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
@@ -11,6 +11,8 @@ import numpy as np
 from numba import types
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
+
+from fastsmooth._runtime.lazy import cached_property
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -1,12 +1,12 @@
 """A sample as the solvers take it: sorted, with ties pooled, in units where all is near 1."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows, tie_starts
 from fastsmooth._smoothing.filters import WIDTH
 

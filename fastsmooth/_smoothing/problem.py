@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._results.model import Model, Problem
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.search import Scores, invert_df
 from fastsmooth._smoothing import two_filter

@@ -1,6 +1,5 @@
 """Bases that remember their knots, so that new data gets the same columns."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._pickle import State, Stored
 from fastsmooth._results.plotting import draw_basis
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import flag, whole_number
 from fastsmooth._splines.basis.design import Design, power_design, sparse_design
 from fastsmooth._splines.basis.mesh import gauss_rule, penalty_rows

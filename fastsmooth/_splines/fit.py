@@ -1,7 +1,6 @@
 """`regression_spline`, `penalized_spline` and their fits."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._data.door import read_data
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.reduce.rows import Rows

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import dask
@@ -20,6 +20,7 @@ from fastsmooth._results.model import Model, Piece, left_out_squares
 from fastsmooth._results.parts import Part
 from fastsmooth._results.plotting import draw_fit, draw_residuals
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import whole_number
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
 from fastsmooth.dask._bands import starts_by_leverage, uncertainties

@@ -1,7 +1,7 @@
 """Local polynomials: the rows stay where they are, and each request for points is two passes."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import dask
@@ -20,6 +20,7 @@ from fastsmooth._local.solve.model import check_deriv
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Piece, by_value
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import flag
 from fastsmooth.dask._bands import starts_by_width
 from fastsmooth.dask._data import ChunkedData, read_data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import dask.array as da
@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._tasks import add, chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")

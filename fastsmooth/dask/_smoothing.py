@@ -5,7 +5,7 @@ the data says at each chunk's ends, and with that every chunk can solve for its 
 """
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -16,6 +16,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import one_of
 from fastsmooth._select.curves import fit_curves, read_lam_or_df
 from fastsmooth._smoothing import two_filter

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model, Problem, by_value, left_out
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.search import Scores
 

@@ -1,12 +1,11 @@
 """A sample in order of x, with its ties pooled. Nothing is sorted until it is needed."""
 
-from functools import cached_property
-
 import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.reduce.points import Points, blank_points, grow_tree
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, take_rows, tie_starts
 from fastsmooth._runtime.threads import run_ranges
 

@@ -1,7 +1,7 @@
 """Local fits with settled windows."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastsmooth._local.solve.weights import interpolated_leverage, line_matrix, 
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The rule that gives each target its window, and the driver that fits many targets."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +25,7 @@ from fastsmooth._local.reduce.windows import (
 from fastsmooth._local.solve.engine import Attempt, Reader, fit_windows
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsOut, loop
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run_ranges
 
 

@@ -1,7 +1,6 @@
 """A space of splines: its B-spline basis as pieces, and the way from pieces to other forms."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.mesh import Mesh, bspline_pieces, pascal, substitution
 
 MAX_DEGREE = WIDTH - 1

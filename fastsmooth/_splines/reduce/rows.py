@@ -1,7 +1,7 @@
 """The passes that a spline fit makes over its rows. Only this differs between memory and Dask."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, IntsOut, Out, inline, loop
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run, run_ranges
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary, summarise

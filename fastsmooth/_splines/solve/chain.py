@@ -6,7 +6,6 @@ so the state holds those apart.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import perm
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.mesh import pascal, penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary

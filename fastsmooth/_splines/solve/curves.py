@@ -1,13 +1,13 @@
 """Fitted splines apart from their rows: small enough to send to every chunk of a cluster."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._results.model import NO_SLACK
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.solve.system import System

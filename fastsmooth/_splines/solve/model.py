@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.rows import Rows
 from fastsmooth._splines.solve.curves import Curves, Influence, influence_at, solve_curves

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.search import invert_df
 from fastsmooth._splines.basis.mesh import penalty_rows
