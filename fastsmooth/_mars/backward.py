@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._mars.basis import Basis
+from fastsmooth._mars.basis import TermBasis
 from fastsmooth._mars.forward import NOTHING_LEFT
 from fastsmooth._mars.scores import TIE
 from fastsmooth._runtime.compile import Floats, In2, Ints, IntsOut, Out, Out2, reduction
@@ -35,7 +35,7 @@ def gcv_factor(terms: Ints, n: int, penalty: float) -> Floats:
         return 1 / spare**2
 
 
-def prune(basis: Basis, penalty: float) -> Pruned:
+def prune(basis: TermBasis, penalty: float) -> Pruned:
     """Run the backward pass, without the data unless the terms are nearly collinear."""
     terms = np.array(basis.terms)
     root, effects = basis.mix[terms][:, terms].T.copy(), basis.effects[terms].T.copy()
@@ -57,12 +57,12 @@ def prune(basis: Basis, penalty: float) -> Pruned:
     return Pruned(terms[order], rss, terms[kept], coef, covariance)
 
 
-def _inflation(basis: Basis, terms: Ints) -> float:
+def _inflation(basis: TermBasis, terms: Ints) -> float:
     """The largest variance inflation factor: what the Gram matrix multiplies rounding by."""
     return float((basis.norms[terms] * (basis.mix[:, terms] ** 2).sum(axis=0)).max())
 
 
-def _polish(basis: Basis, kept: Ints, coef: Floats, root: Floats) -> Floats:
+def _polish(basis: TermBasis, kept: Ints, coef: Floats, root: Floats) -> Floats:
     """Win back the digits that the Gram matrix lost, by fitting the rows' residuals again.
 
     This is as accurate as QR, in O(nM) rather than O(nM²).

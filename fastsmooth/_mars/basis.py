@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._mars.design import Design
+from fastsmooth._mars.design import BinnedData
 from fastsmooth._mars.passes import COLUMN, LINEAR, STEP, combine, evaluate, inner_products
 from fastsmooth._mars.scores import DEPENDENT
 from fastsmooth._runtime.compile import Floats, In, Out2, reduction
@@ -19,7 +19,7 @@ _RANGE_VALUES = 1 << 20
 _BLOCK_VALUES = 1 << 17
 
 
-class Basis:
+class TermBasis:
     """The functions are the intercept, the m responses, then the other terms in order of entry.
 
     Holding the responses as functions lets one loop take every inner product. The orthonormal term
@@ -28,7 +28,7 @@ class Basis:
     factors.
     """
 
-    def __init__(self, design: Design, max_terms: int) -> None:
+    def __init__(self, design: BinnedData, max_terms: int) -> None:
         self.design = design
         m = design.m
         capacity = m + max_terms + 2

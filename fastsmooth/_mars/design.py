@@ -38,15 +38,15 @@ _CELLS = 4096
 Offsets = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
 IntTable = Annotated[Ints, types.int64[:, ::1]]
 
-# The fields of `Design.layout`. A column's bins are FIRST to STOP - 1, and SPLIT is the first whose
-# edge is above the column's mean.
+# The fields of `BinnedData.layout`. A column's bins are FIRST to STOP - 1, and SPLIT is the first
+# whose edge is above the column's mean.
 FIRST, STOP, SPLIT, ROLE = range(4)
 # The roles of a column: knots at edges, knots between edges too, no knots, and categories.
 EXACT, BINNED, LINEAR_ONLY, CATEGORICAL = range(4)
 
 
 @dataclass(frozen=True)
-class Design:
+class BinnedData:
     """The n usable rows.
 
     `columns` holds the p columns of X, the m responses and √w, one to a row, padded with zeros to
@@ -82,7 +82,7 @@ class Design:
 
 def make_design(
     table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints, rules: Rules
-) -> Design:
+) -> BinnedData:
     """Copy and bin some rows of a table. `y` and `w` hold those rows only; `w` may be empty."""
     (n, m), p = y.shape, table.shape[1]
     columns = aligned(p + m + 1, -(-n // WIDTH) * WIDTH)
@@ -121,7 +121,7 @@ def make_design(
     edges, stops = map(np.hstack, zip(*run_ranges(cut, p, max(1, (1 << 17) // n)), strict=True))
     counts = layout[:, STOP] - layout[:, FIRST]
     layout[:, :ROLE] += (counts.cumsum() - layout[:, STOP])[:, None]
-    return Design(n, columns, centre, scale, order, stops, edges, layout, quantiles)
+    return BinnedData(n, columns, centre, scale, order, stops, edges, layout, quantiles)
 
 
 def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:

@@ -179,7 +179,7 @@ class MARSFit(Stored, kind="mars"):
             `ax` if given; else the new panels, or the only one.
         """
         contents = self._contents
-        model = pictures.Model(self._terms, contents.coef, contents.quantiles, self._schema)
+        model = pictures.Equation(self._terms, contents.coef, contents.quantiles, self._schema)
         return pictures.plot_effects(model, self._ranking or [0], contents.responses, ax)
 
     def plot_importance(self, ax: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """The forward pass: add the best pair of hinges, again and again."""
 
-from fastsmooth._mars.basis import Basis, Row
-from fastsmooth._mars.design import BINNED, CATEGORICAL, Design
+from fastsmooth._mars.basis import Row, TermBasis
+from fastsmooth._mars.design import BINNED, CATEGORICAL, BinnedData
 from fastsmooth._mars.guard import Guard
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT
 from fastsmooth._mars.refine import refine
@@ -16,9 +16,9 @@ _MOST_REFUSALS = 20
 _MOST_FALSE_LEADS = 200
 
 
-def grow(design: Design, rules: Rules) -> Basis:
+def grow(design: BinnedData, rules: Rules) -> TermBasis:
     """Add terms until a limit is reached or no step is worth taking."""
-    basis = Basis(design, rules.max_terms)
+    basis = TermBasis(design, rules.max_terms)
     search = Search(basis, rules)
     guard = Guard(basis) if rules.cautious and rules.max_degree > 1 else None
     rss = total = basis.total
@@ -50,7 +50,7 @@ def grow(design: Design, rules: Rules) -> Basis:
     return basis
 
 
-def _take(basis: Basis, best: Candidate, room: int, least_gain: float) -> float:
+def _take(basis: TermBasis, best: Candidate, room: int, least_gain: float) -> float:
     """Add a candidate's terms, and return the fall in RSS. `least_gain` is for `refine`."""
     column, chosen = best.column, best.bin
     first, _, split, role = basis.design.layout[column].tolist()

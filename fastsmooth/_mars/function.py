@@ -12,7 +12,7 @@ from fastsmooth._data.door import read_weights, scan
 from fastsmooth._data.sample import UNIT_WEIGHTS
 from fastsmooth._data.tables import Schema, Table, read_table
 from fastsmooth._mars.backward import Pruned, gcv_factor, prune
-from fastsmooth._mars.basis import Basis
+from fastsmooth._mars.basis import TermBasis
 from fastsmooth._mars.design import CATEGORICAL, EXACT, LINEAR_ONLY, MAX_LEVELS, make_design
 from fastsmooth._mars.fit import Contents, MARSFit
 from fastsmooth._mars.forward import grow
@@ -229,7 +229,7 @@ def _response_names(y: Any, m: int) -> tuple[str, ...]:
     return tuple(map(str, getattr(y, "columns", [f"y{k}" for k in range(m)])))
 
 
-def _plain_terms(basis: Basis, table: Table, rows: Ints | None) -> dict[int, PlainTerm]:
+def _plain_terms(basis: TermBasis, table: Table, rows: Ints | None) -> dict[int, PlainTerm]:
     """The terms by their place in the basis. Knots are read from the table, so they are exact."""
     terms: dict[int, PlainTerm] = {0: ()}
     for k in basis.terms[1:]:
@@ -241,7 +241,7 @@ def _plain_terms(basis: Basis, table: Table, rows: Ints | None) -> dict[int, Pla
     return terms
 
 
-def _coefficients(basis: Basis, pruned: Pruned) -> Floats:
+def _coefficients(basis: TermBasis, pruned: Pruned) -> Floats:
     """The coefficients in the user's units."""
     design, scale = basis.design, basis.design.scale
     with np.errstate(over="ignore", under="ignore"):
@@ -253,7 +253,7 @@ def _coefficients(basis: Basis, pruned: Pruned) -> Floats:
     return coef
 
 
-def _loss(basis: Basis, pruned: Pruned) -> Floats:
+def _loss(basis: TermBasis, pruned: Pruned) -> Floats:
     """For each column, the rise in RSS from deleting all its terms and refitting."""
     uses: dict[int, list[int]] = {}
     for position, k in enumerate(pruned.kept.tolist()):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsmooth._mars.basis import Basis
+from fastsmooth._mars.basis import TermBasis
 from fastsmooth._mars.design import QUANTILES
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
@@ -21,7 +21,7 @@ class Guard:
     row has together. Probes find that: made-up rows that pair the columns' quantiles at random.
     """
 
-    def __init__(self, basis: Basis) -> None:
+    def __init__(self, basis: TermBasis) -> None:
         self._basis = basis
         design = basis.design
         self._spare = 1 - design.columns[-1, : design.n] ** 2 / basis.norms[0]

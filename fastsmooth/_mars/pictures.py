@@ -20,7 +20,7 @@ _MOST_BARS = 30
 _MOST_LETTERS = 14
 
 
-class Model(NamedTuple):
+class Equation(NamedTuple):
     """What the pictures need of a fit. ``quantiles[j]`` are column j's, at even steps."""
 
     terms: list[PlainTerm]
@@ -40,7 +40,7 @@ class Model(NamedTuple):
         return basis @ self.coef
 
 
-def plot_effects(model: Model, columns: list[int], responses: tuple[str, ...], ax: Any) -> Any:
+def plot_effects(model: Equation, columns: list[int], responses: tuple[str, ...], ax: Any) -> Any:
     """Draw each column's effect in a panel of its own, on one vertical scale; or all in one."""
     if ax is None:
         panels = _new_panels(min(len(columns), _MOST_PANELS))
@@ -71,7 +71,7 @@ def _new_panels(count: int) -> NDArray[Any]:
     return np.array([figure.add_subplot(height, width, k + 1) for k in range(count)])
 
 
-def _draw_levels(ax: Any, model: Model, column: int) -> Any:
+def _draw_levels(ax: Any, model: Equation, column: int) -> Any:
     levels = model.schema.levels[column]
     x = np.arange(float(len(levels)))
     lines = ax.plot(x, model.effect(column, x), "o", markersize=6 if x.size < 30 else 2)
@@ -85,7 +85,7 @@ def _draw_levels(ax: Any, model: Model, column: int) -> Any:
     return lines
 
 
-def _draw_curve(ax: Any, model: Model, column: int) -> Any:
+def _draw_curve(ax: Any, model: Equation, column: int) -> Any:
     """The effect with a dot at each knot, over ticks at the deciles. Far tails are left out."""
     own = model.quantiles[column]
     reach = (own[-2] - own[1]) / 2 or np.inf
@@ -104,7 +104,7 @@ def _draw_curve(ax: Any, model: Model, column: int) -> Any:
     return lines
 
 
-def _overlay(ax: Any, model: Model, columns: list[int], responses: tuple[str, ...]) -> None:
+def _overlay(ax: Any, model: Equation, columns: list[int], responses: tuple[str, ...]) -> None:
     """A colour for each column and a dash for each response, against the column's percentiles."""
     percents = np.linspace(0, 100, model.quantiles.shape[1])[1:-1]
     for k, column in enumerate(columns):

@@ -8,7 +8,7 @@ one approximation is to take ‖d‖² for ‖d⊥‖².
 
 import numpy as np
 
-from fastsmooth._mars.basis import Basis, Row
+from fastsmooth._mars.basis import Row, TermBasis
 from fastsmooth._mars.passes import LINEAR
 from fastsmooth._mars.scores import BIN, CROSS, DEPENDENT, DOTS, FLOOR, KNOT, NORM
 from fastsmooth._mars.search import Candidate
@@ -16,7 +16,7 @@ from fastsmooth._runtime.compile import Floats, In, In2, IntsIn, Out2, loop
 from fastsmooth._runtime.threads import run_ranges
 
 
-def refine(basis: Basis, best: Candidate, kind: int, least_gain: float) -> float:
+def refine(basis: TermBasis, best: Candidate, kind: int, least_gain: float) -> float:
     """The best knot between the edges next to the chosen one, as far as the spans allow them.
 
     The edge stays if moving it promises less than `least_gain`.
@@ -59,7 +59,7 @@ def _promise(best: Candidate) -> float:
         return abs((rise - bend * gaps[0]) ** 2 / (4 * bend))
 
 
-def _project(basis: Basis, new: list[Row]) -> tuple[Floats, Floats]:
+def _project(basis: TermBasis, new: list[Row]) -> tuple[Floats, Floats]:
     """What the terms and the linear one in `new` leave of its two hinges, and of the responses.
 
     Returns those as combinations of the functions, old and new, and the two hinges' inner

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._mars.basis import Basis
-from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, Design
+from fastsmooth._mars.basis import TermBasis
+from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, BinnedData
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
 from fastsmooth._mars.rules import Rules
 from fastsmooth._mars.scores import BIN, DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
@@ -22,7 +22,7 @@ _MOST_RANGES = 32
 class Batch:
     """Adjacent columns, with bins counted from their first, and their candidates' scores."""
 
-    def __init__(self, design: Design, start: int, stop: int, most_parents: int) -> None:
+    def __init__(self, design: BinnedData, start: int, stop: int, most_parents: int) -> None:
         self.columns = range(start, stop)
         self.layout = design.layout[start:stop].copy()
         self.first_bin = int(self.layout[0, FIRST])
@@ -75,7 +75,7 @@ class _Plan(NamedTuple):
 class Search:
     """Finds the best addition to a basis as it grows."""
 
-    def __init__(self, basis: Basis, rules: Rules) -> None:
+    def __init__(self, basis: TermBasis, rules: Rules) -> None:
         self._basis, self._rules = basis, rules
         self._parents: list[int] = []
         self._seen = 0

@@ -12,7 +12,8 @@ from fastsmooth._results.model import Model, Problem
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
-from fastsmooth._select.search import Scores, invert_df
+from fastsmooth._select.invert import invert_df
+from fastsmooth._select.search import Scores
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.knots import FIRST_CURVE, Knots, Panel, Units
 from fastsmooth._smoothing.model import SplineModel

@@ -13,14 +13,14 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.reduce.rows import Rows
-from fastsmooth._splines.solve.curves import Curves
-from fastsmooth._splines.solve.model import SolvedModel, SplineModel
+from fastsmooth._splines.solve.curves import Splines
+from fastsmooth._splines.solve.model import KnotModel, SolvedModel
 
 
 class KnotFit(Fit):
     """What regression and penalized splines report alike."""
 
-    _model_type = SplineModel
+    _model_type = KnotModel
 
     @cached_property
     def knots(self) -> NDArray[Any]:
@@ -74,7 +74,7 @@ class KnotFit(Fit):
         space = _curves(next(self._models())[1]).space
         return to_ppoly(space, pieces, self._data.many)
 
-    def _per_function(self, result: Callable[[Curves], Floats]) -> Floats:
+    def _per_function(self, result: Callable[[Splines], Floats]) -> Floats:
         each = [(columns, result(_curves(model))) for columns, model in self._models()]
         return self._shaped(self._padded(each))
 
@@ -87,7 +87,7 @@ class KnotFit(Fit):
         return joined
 
 
-def _curves(model: Any) -> Curves:
+def _curves(model: Any) -> Splines:
     return cast(SolvedModel, model).curves
 
 
@@ -205,7 +205,7 @@ def regression_spline(
     pieces = regression_pieces(
         data,
         Rows,
-        SplineModel,
+        KnotModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,
@@ -286,7 +286,7 @@ def penalized_spline(
     pieces = penalized_pieces(
         data,
         Rows,
-        SplineModel,
+        KnotModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,

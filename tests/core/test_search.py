@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastsmooth._select.search import Scores, best_of, invert_df, minimize
+from fastsmooth._select.invert import invert_df
+from fastsmooth._select.search import Scores, best_of, minimize
 
 SCAN = np.exp(np.arange(-20.0, 21, 2))
 

@@ -16,7 +16,7 @@ _SLACK_AT_THE_LIMIT = 1e-10
 
 
 @dataclass(frozen=True)
-class Curves:
+class Splines:
     """The pieces of some curves less their `centre`, at one λ for all or one for each."""
 
     space: Space
@@ -35,7 +35,7 @@ class Curves:
         pieces[:, 0] += self.centre
         return pieces
 
-    def take(self, k: int) -> "Curves":
+    def take(self, k: int) -> "Splines":
         """One of some curves that share their λ."""
         one = slice(k, k + 1)
         return replace(
@@ -66,7 +66,7 @@ class Influence:
         return leverage
 
 
-def solve_curves(system: System, lams: Floats, columns: Ints) -> Curves | None:
+def solve_curves(system: System, lams: Floats, columns: Ints) -> Splines | None:
     """Some curves of a system, at one λ or one each; None if the data do not determine them."""
     summary, lams = system.summary.take(columns), lams.copy()
     done = system.suits_normal_equations(lams)
@@ -83,7 +83,7 @@ def solve_curves(system: System, lams: Floats, columns: Ints) -> Curves | None:
         if swept is None:
             return None
         pieces[..., which], rss[which], lams[lams == lam] = swept
-    return Curves(system.space, lams, pieces, summary.centre, rss)
+    return Splines(system.space, lams, pieces, summary.centre, rss)
 
 
 def _sweep_curves(system: System, lam: float, columns: Ints) -> tuple[Floats, Floats, float] | None:

@@ -13,7 +13,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.rows import Rows
-from fastsmooth._splines.solve.curves import Curves, Influence, influence_at, solve_curves
+from fastsmooth._splines.solve.curves import Influence, Splines, influence_at, solve_curves
 from fastsmooth._splines.solve.sandwich import sandwich_roots
 from fastsmooth._splines.solve.shapes import constrain
 from fastsmooth._splines.solve.system import System, systems_of
@@ -25,7 +25,7 @@ _FEWEST_EXTRA_DF = 2
 class Solved:
     """Curves with the system and the shapes that they came from, and what those did to df."""
 
-    curves: Curves
+    curves: Splines
     system: System
     shapes: tuple[str, ...] = ()
     shaped_influence: Influence | None = None
@@ -78,7 +78,7 @@ Build = Callable[[Sample, Solved], SolvedModel]
 """A type of model: the one for rows in memory, or for rows on Dask."""
 
 
-class SplineModel(SolvedModel):
+class KnotModel(SolvedModel):
     """Regression or penalized splines of a sample in memory."""
 
     @classmethod
@@ -121,7 +121,7 @@ class SplineModel(SolvedModel):
             lam = min(lam, scan[roomy - 1]) if roomy else lam
         curves = solve_curves(system, np.array([lam]), np.arange(1))
         assert curves is not None
-        return SplineModel(self.sample, Solved(curves, system))
+        return KnotModel(self.sample, Solved(curves, system))
 
     def _variance_from(self, roots: Floats, x: Floats, deriv: int) -> Floats:
         mesh = self.curves.space.mesh_for(deriv)
@@ -146,7 +146,7 @@ class SplineModel(SolvedModel):
         (system,) = systems_of(Rows(self.sample), [finer], None)
         curves = solve_curves(system, np.zeros(1), np.arange(1))
         # Where x has no more levels than the fit has parameters, there is no bias to remove.
-        return self if curves is None else SplineModel(self.sample, Solved(curves, system))
+        return self if curves is None else KnotModel(self.sample, Solved(curves, system))
 
     def _refuse_shapes(self) -> None:
         if self.solved.shapes:

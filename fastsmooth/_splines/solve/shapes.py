@@ -19,7 +19,7 @@ from fastsmooth._runtime.options import one_of
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary
-from fastsmooth._splines.solve.curves import Curves, Influence, influence_at
+from fastsmooth._splines.solve.curves import Influence, Splines, influence_at
 from fastsmooth._splines.solve.system import System
 
 MAX_SHAPE_KNOTS = 1000
@@ -72,8 +72,8 @@ def check_space(space: Space, shapes: tuple[str, ...]) -> None:
 
 
 def constrain(
-    free: Curves, system: System, shapes: tuple[str, ...], columns: Ints
-) -> Iterator[tuple[Curves, Influence]]:
+    free: Splines, system: System, shapes: tuple[str, ...], columns: Ints
+) -> Iterator[tuple[Splines, Influence]]:
     """Each of the free fits of some columns, under the shapes.
 
     The constraints that bind count as fixed in its leverage and its df.
@@ -101,7 +101,7 @@ def constrain(
         df = np.sum((summary.r @ roots) ** 2, keepdims=True).ravel()
         rss = summary.scatter + np.sum((summary.r @ pieces - summary.about(centre).z) ** 2)
         yield (
-            Curves(free.space, free.lams, pieces, centre, rss),
+            Splines(free.space, free.lams, pieces, centre, rss),
             Influence(free.space, roots[None], df),
         )
 
@@ -129,7 +129,7 @@ def _constrained(space: Space, signs: Signs, pieces: Floats, centre: Floats) -> 
     return np.vstack([sign * levels[order] for order, sign in sorted(signs.items())])
 
 
-def _margins(curve: Curves, signs: Signs) -> Floats:
+def _margins(curve: Splines, signs: Signs) -> Floats:
     """How far one curve lies within each constraint."""
     return _constrained(curve.space, signs, curve.pieces, curve.centre)[:, 0]
 
@@ -145,7 +145,7 @@ class _Projection:
         self._lengths = lengths[self._live]
         self._normals = normals[self._live] / self._lengths[:, None]
 
-    def solve(self, free: Curves, summary: Summary) -> tuple[Floats, Floats, Floats]:
+    def solve(self, free: Splines, summary: Summary) -> tuple[Floats, Floats, Floats]:
         """The pieces and the centre of one curve's fit, and the functions that are left free."""
         from scipy.linalg import null_space
 
@@ -178,7 +178,7 @@ class _Cone:
         q, self._triangle = np.linalg.qr(rows[heaviest])
         self._rotation = q[heaviest.argsort()[: data[..., 0].size]].T
 
-    def solve(self, _: Curves, summary: Summary) -> tuple[Floats, Floats, Floats]:
+    def solve(self, _: Splines, summary: Summary) -> tuple[Floats, Floats, Floats]:
         """As `_Projection.solve`."""
         if self._nonnegative:
             summary = summary.about(np.zeros(1))

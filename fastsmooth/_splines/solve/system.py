@@ -10,7 +10,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
-from fastsmooth._select.search import invert_df
+from fastsmooth._select.invert import invert_df
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.rows import Rows
