@@ -1,7 +1,8 @@
 """The door for fits of one variable: x, y and weights are checked, copied and cleaned here."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,30 +10,59 @@ from numpy.typing import NDArray
 from fastsmooth._data.arrays import frozen, label, numbers
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
+from fastsmooth._data.source import PerRow, Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import one_of
 from fastsmooth._runtime.threads import run_ranges
+
+S = TypeVar("S", bound=Source, covariant=True)
 
 LARGEST = 1e100
 """Sums of squares must fit in a float, so sizes stay between this and its inverse."""
 
 
 @dataclass(frozen=True)
-class Data:
-    """Our own copy of every input row, with NaN where a value is missing.
+class SourceData(ABC, Generic[S]):
+    """Every input row as floats, with NaN where a value is missing; and its sources of clean rows.
 
     `y` has shape (n, m), and `w` (n, 1) or (n, m). `complete` says that every row is usable.
     """
 
-    x: Floats
-    y: Floats
-    w: Floats | None
+    x: PerRow
+    y: PerRow
+    w: PerRow | None
     axis: Axis
     many: bool
     complete: bool
     x_name: str
     y_name: str
     curve_names: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @abstractmethod
+    def groups(self) -> list[Ints]:
+        """The columns of y, in groups that share their rows and weights."""
+
+    @abstractmethod
+    def sample(self, columns: Ints) -> S:
+        """The clean rows of curves from one group."""
+
+    @abstractmethod
+    def rows_used(self) -> Ints:
+        """The number of clean rows of each curve, or one number for all."""
+
+    def _nothing_left(self, column: int) -> ValueError:
+        curve = f"column {column} of y" if self.many else "y"
+        return ValueError(
+            f"no rows are left to fit for {curve}: each is missing or has weights of 0"
+        )
+
+
+class Data(SourceData[Sample]):
+    """Our own copy of the input, in memory."""
+
+    x: Floats
+    y: Floats
+    w: Floats | None
 
     def usable(self, column: int) -> NDArray[np.bool_] | None:
         """Which rows count for a curve; None if they all do."""
@@ -63,19 +93,23 @@ class Data:
 
     def sample(self, columns: Ints) -> Sample:
         """The clean rows of curves from one group."""
+        sample = self.clean_rows(columns)
+        if not sample.n_rows:
+            raise self._nothing_left(columns[0])
+        return sample
+
+    def clean_rows(self, columns: Ints) -> Sample:
+        """As `sample`, but there may be none."""
         x, y, w = self.x, take_columns(self.y, columns), self._weights(columns[0])
         rows = self.usable(columns[0])
-        if rows is not None:
+        if rows is not None and not rows.all():
             x, y, w = x[rows], y.compress(rows, axis=0), w[rows] if w.size else w
-            if not x.size:
-                raise self._nothing_left(columns[0])
         return Sample(x, y, np.ascontiguousarray(w))
 
-    def _nothing_left(self, column: int) -> ValueError:
-        curve = f"column {column} of y" if self.many else "y"
-        return ValueError(
-            f"no rows are left to fit for {curve}: each is missing or has weights of 0"
-        )
+    def rows_used(self) -> Ints:
+        """The number of clean rows of each curve, or one number for all."""
+        each = map(self.usable, range(1 if self.complete else self.y.shape[1]))
+        return np.array([self.x.size if rows is None else rows.sum() for rows in each])
 
 
 class Scanned(NamedTuple):

@@ -1,22 +1,33 @@
-"""Clean rows in memory: all that a method's loops ever see."""
+"""The source of rows in memory, which is also all that a method's loops ever see."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastsmooth._data.arrays import frozen
+from fastsmooth._data.ranks import order_statistics
+from fastsmooth._data.source import Argument, Source, add
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._runtime.threads import run_ranges
+
+T = TypeVar("T")
+
+_ROWS_IN_CACHE = 1 << 16
+_ROWS_FOR_A_THREAD = 1 << 18
+_MOST_RESULTS = 32
+"""A task's result may be large, so a pass holds no more than this many at a time."""
 
 UNIT_WEIGHTS: Floats = frozen(np.empty(0))
 """Stands for weights that are all 1. A loop reads ``w[i] if w.size else 1.0``."""
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Source):
     """Clean rows, in the input's order, for curves that share x and weights.
 
     All is finite, C-contiguous float64. `y` has shape (n, m); `w` is positive, or `UNIT_WEIGHTS`.
@@ -25,6 +36,16 @@ class Sample:
     x: Floats
     y: Floats
     w: Floats
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.x.size
+
+    @property
+    def n_curves(self) -> int:
+        """The number of columns of y."""
+        return self.y.shape[1]
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -37,6 +58,57 @@ class Sample:
     def total_weight(self) -> float:
         """The sum of the weights."""
         return float(self.w.sum()) if self.w.size else float(self.x.size)
+
+    def reduce(
+        self,
+        task: Callable[..., T],
+        *arguments: Argument,
+        join: Callable[[T, T], T] = add,
+        in_cache: bool = False,
+    ) -> T:
+        """As `Source.reduce`, on all threads. The chunks do not depend on their number."""
+        n = self.x.size
+        size = _ROWS_IN_CACHE if in_cache else max(_ROWS_FOR_A_THREAD, -(-n // _MOST_RESULTS))
+        count = -(-n // size)
+
+        def of_chunk(k: int) -> T:
+            rows = slice(k * n // count, (k + 1) * n // count)
+            own = (a[k] if isinstance(a, list) else a[rows] for a in arguments)
+            return task(self.rows(rows), *own)
+
+        def of_chunks(first: int, last: int) -> T:
+            return reduce(join, map(of_chunk, range(first, last)))
+
+        return reduce(join, run_ranges(of_chunks, count, -(-count // _MOST_RESULTS)))
+
+    def reduce_each(self, tasks: Sequence[Callable[["Sample"], Any]]) -> list[Any]:
+        """A pass is cheap here, so each task has its own, and fewer results are held at a time."""
+        return [self.reduce(task) for task in tasks]
+
+    def map(self, task: Callable[..., Floats], *arguments: Floats, width: int) -> Floats:
+        """As `Source.map`, in one call: the task shares out its own work among threads."""
+        return task(self, *arguments)
+
+    def order_statistics(self, ranks: Ints) -> Floats:
+        """``np.sort(x)[ranks]``."""
+        return order_statistics(self.x, ranks)
+
+    def take(self, columns: Ints) -> "Sample":
+        """The same rows with some of the curves, given in increasing order."""
+        return self.with_y(take_columns(self.y, columns))
+
+    def changed(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+        """The same rows with other x, y or weights."""
+        return change(self)
+
+    def rows(self, which: slice | Ints) -> "Sample":
+        """Some of the rows."""
+        return Sample(self.x[which], self.y[which], self.w[which] if self.w.size else self.w)
+
+    def followed_by(self, *others: "Sample") -> "Sample":
+        """These rows, and then those of other chunks of the same source."""
+        x, y, w = zip(*((part.x, part.y, part.w) for part in (self, *others)), strict=True)
+        return Sample(np.concatenate(x), np.concatenate(y), np.concatenate(w))
 
     def with_y(self, y: Floats) -> "Sample":
         """The same rows with other curves."""

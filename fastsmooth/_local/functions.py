@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastsmooth._data.door import Data, read_data
+from fastsmooth._data.door import Data, SourceData, read_data
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import IN_MEMORY, plugin_bandwidths
 from fastsmooth._local.choose.problem import CRITERIA, LocalProblem
@@ -222,7 +222,7 @@ def kernel_settings(kernel: str, degree: int) -> State:
     }
 
 
-def read_bandwidths(data: Data, bandwidth: Any) -> Floats:
+def read_bandwidths(data: SourceData[Any], bandwidth: Any) -> Floats:
     """Numbers or durations, as `read_amounts` returns them."""
     lengths = data.axis.lengths(bandwidth, "bandwidth")
     return read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import as_floats, frozen
 from fastsmooth._results.bands import Uncertainty
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import SourceModel
 from fastsmooth._results.parts import Parts
 from fastsmooth._results.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
 from fastsmooth._results.pooling import coarse
@@ -62,7 +62,8 @@ class Fit(Parts):
     @cached_property
     def fitted(self) -> Floats:
         """The curve at each input row; NaN where x is missing."""
-        return self._shaped(self._gather(self._fitted_of))
+        known = self._fitted_by_dropped
+        return self._shaped(self._gather(self._fitted_of) if known is None else known)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -73,7 +74,7 @@ class Fit(Parts):
     def leverage(self) -> Floats:
         """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
 
-        def of(columns: Ints, model: Model) -> Floats:
+        def of(columns: Ints, model: SourceModel) -> Floats:
             return self._every_row(columns, model.leverage(), lambda _: 0.0)
 
         return self._shaped(self._gather(of))
@@ -87,7 +88,7 @@ class Fit(Parts):
     def sigma(self) -> Any:
         """The noise's standard deviation at weight 1; 0 for a fit that interpolates."""
 
-        def of(model: Model) -> Floats:
+        def of(model: SourceModel) -> Floats:
             freedom = model.residual_df()
             return np.sqrt(model.rss() / np.where(freedom > 1e-30, freedom, np.inf))
 
@@ -270,7 +271,8 @@ class Fit(Parts):
             low, high = f"{np.min(values):.4g}", f"{np.max(values):.4g}"
             return low if low == high else f"{low}..{high}"
 
-        n, m = self._data.y.shape
+        used, m = self._data.rows_used(), self._data.y.shape[1]
+        n = used.min() if used.min() == used.max() else f"{used.min()}..{used.max()}"
         curves = f", curves={m}" if self._data.many else ""
         amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
         summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"

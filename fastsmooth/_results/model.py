@@ -1,13 +1,15 @@
 """What a method provides: a `Problem` to choose the smoothing, and the `Model` that results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._data.source import Chunked, PerRow, Source
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
@@ -17,36 +19,82 @@ NO_SLACK = 1e-12
 """A leverage that is this close to 1 is 1."""
 
 
-class Model(ABC):
-    """The m curves of one sample, fitted with a settled amount of smoothing.
+class SourceModel(ABC):
+    """The m curves of one source of rows, fitted with a settled amount of smoothing.
 
     Results have one column per curve, or a single column where it holds for all. Rows follow the
-    sample's order. Positions are finite, C-contiguous float64 on the data's axis, in any order.
+    source's order. Positions are finite, C-contiguous float64 on the data's axis, in any order.
     """
 
-    sample: Sample
+    sample: Source
 
     @property
     def period(self) -> float:
         """The distance after which the curves repeat; 0 if they do not."""
         return 0.0
 
+    @property
+    def window_width(self) -> float:
+        """The bandwidth, for a model that offers it as a cheaper guide than leverages; else 0."""
+        return 0.0
+
     @abstractmethod
     def settings(self) -> State:
-        """Plain values from which `restore` makes this model again. They go into pickles."""
+        """Plain values from which `Model.restore` makes this model again. They go into pickles."""
 
     @classmethod
-    @abstractmethod
-    def restore(cls, sample: Sample, settings: State) -> Self:
-        """The model with these settings on a sample."""
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        """The settings of one curve alone. Override where settings hold a value per curve."""
+        return settings
 
     @abstractmethod
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         """The curves or a derivative at x, as a new array of shape (x.size, m)."""
 
+    def evaluator(self, deriv: int) -> Callable[[Floats], Floats]:
+        """`evaluate` as a function of x, for tasks. Override it to leave the rows behind."""
+        return partial(self.evaluate, deriv=deriv)
+
     @abstractmethod
-    def leverage(self) -> Floats:
+    def leverage(self) -> PerRow:
         """The diagonal of the smoother matrix."""
+
+    def fitted(self) -> PerRow:
+        """The curves at the rows."""
+        return self.sample.map(partial(_at_rows, self.evaluator(0)), width=self.sample.n_curves)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The trace of the smoother matrix."""
+        return self.sample.reduce(_column_sums, self.leverage())
+
+    def residual_df(self) -> Floats:
+        """The divisor of the residual sum of squares in σ²."""
+        return self.sample.n_rows - self.df
+
+    def rss(self) -> Floats:
+        """The weighted residual sum of squares."""
+        return self.sample.reduce(_residual_squares, self.fitted())
+
+    def loocv(self) -> Floats:
+        """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
+        total = self.sample.reduce(left_out_squares, self.fitted(), self.leverage())
+        return total / self.sample.total_weight
+
+    def gcv(self) -> Floats:
+        """The generalised cross-validation score."""
+        return left_out(self.rss() / self.sample.total_weight, 1 - self.df / self.sample.n_rows)
+
+
+class Model(SourceModel):
+    """A model of rows in memory. Only such a one can be made again, or give standard errors."""
+
+    sample: Sample
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, sample: Sample, settings: State) -> Self:
+        """The model with these settings on a sample."""
 
     @abstractmethod
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
@@ -59,32 +107,6 @@ class Model(ABC):
     def less_biased(self) -> "Model":
         """A rougher fit of this one curve, whose bias is small beside its standard error."""
 
-    def fitted(self) -> Floats:
-        """The curves at the sample's rows."""
-        return self.evaluate(self.sample.x, 0)
-
-    @cached_property
-    def df(self) -> Floats:
-        """The trace of the smoother matrix."""
-        return self.leverage().sum(axis=0)
-
-    def residual_df(self) -> Floats:
-        """The divisor of the residual sum of squares in σ²."""
-        return self.sample.x.size - self.df
-
-    def rss(self) -> Floats:
-        """The weighted residual sum of squares."""
-        return self.sample.sum_of_squares(self.sample.y - self.fitted())
-
-    def loocv(self) -> Floats:
-        """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
-        total = left_out_squares(self.sample, self.fitted(), self.leverage())
-        return total / self.sample.total_weight
-
-    def gcv(self) -> Floats:
-        """The generalised cross-validation score."""
-        return left_out(self.rss() / self.sample.total_weight, 1 - self.df / self.sample.x.size)
-
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The textbook variance of this one curve over σ²: frequentist, unless overridden."""
         w = self.sample.w
@@ -94,10 +116,34 @@ class Model(ABC):
         """The linear smoother of this one curve, applied to the columns of another y."""
         return self.restore(self.sample.with_y(y), self.settings())
 
-    @classmethod
-    def settings_of_curve(cls, settings: State, column: int) -> State:
-        """The settings of one curve alone. Override where settings hold a value per curve."""
-        return settings
+
+class ChunkedModel(SourceModel):
+    """A model whose curves can only be found from its rows, which are elsewhere."""
+
+    sample: Chunked
+
+    @abstractmethod
+    def evaluate_lazily(self, x: PerRow, deriv: int) -> PerRow:
+        """As `evaluate` at lazy points, cut as they are.
+
+        They may hold NaN, and their chunks may be empty or of unknown size.
+        """
+
+    def fitted(self) -> PerRow:
+        """The curves at the rows."""
+        return self.evaluate_lazily(self.sample.x, 0)
+
+
+def _at_rows(curves: Callable[[Floats], Floats], chunk: Sample) -> Floats:
+    return curves(chunk.x)
+
+
+def _column_sums(_: Sample, values: Floats) -> Floats:
+    return values.sum(axis=0)
+
+
+def _residual_squares(chunk: Sample, fitted: Floats) -> Floats:
+    return chunk.sum_of_squares(chunk.y - fitted)
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -121,7 +167,7 @@ class Piece(NamedTuple):
     """Some columns of y, in increasing order; their model; and their paths, one a column."""
 
     columns: Ints
-    model: Model
+    model: SourceModel
     path: NDArray[Any] | None
 
 
@@ -152,7 +198,7 @@ class Problem(ABC):
         """
 
     @abstractmethod
-    def solve(self, values: Floats) -> Iterable[tuple[Ints, Model]]:
+    def solve(self, values: Floats) -> Iterable[tuple[Ints, SourceModel]]:
         """Models for all the columns, given one value for all or one for each."""
 
     def values_for(self, given: Floats) -> Floats:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import frozen
 from fastsmooth._data.axis import Axis
-from fastsmooth._data.door import LARGEST, Data, refuse_size
+from fastsmooth._data.door import LARGEST, Data, SourceData, refuse_size
+from fastsmooth._data.source import Source
 from fastsmooth._pickle import State, Stored
-from fastsmooth._results.model import Model, Piece
+from fastsmooth._results.model import Model, Piece, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 
 
@@ -22,31 +23,32 @@ class Part:
     columns: Ints
     settings: State
     path: NDArray[Any] | None
-    model: Model | None = None
+    model: SourceModel | None = None
 
 
 class Parts(Stored):
     """The data, and the models that cover its curves between them."""
 
     _model_type: ClassVar[type[Model]]
+    """The model of rows in memory."""
 
-    def __init__(self, data: Data, pieces: Iterable[Piece]) -> None:
-        self._data = data
+    _keeps_every_model: ClassVar[bool] = False
+    """Thousands of models, each with its own rows, would outweigh y many times. So a model of only
+    some of the curves is dropped, once it has given its fitted values."""
+
+    def __init__(self, data: SourceData[Source], pieces: Iterable[Piece]) -> None:
+        self._data: Any = data
         self._parts: list[Part] = []
-        m = data.y.shape[1]
-        fitted = None
+        self._fitted_by_dropped: Floats | None = None
         for columns, model, path in pieces:
-            self._parts.append(Part(columns, model.settings(), path))
-            if columns.size == m:
-                self._parts[0].model = model
-            else:
-                # Thousands of models, each with its own rows, would outweigh y many times.
-                fitted = np.empty(data.y.shape) if fitted is None else fitted
-                fitted[:, columns] = self._fitted_of(columns, model)
-        if fitted is not None:
-            self.__dict__["fitted"] = frozen(fitted)
+            keep = self._keeps_every_model or columns.size == data.y.shape[1]
+            self._parts.append(Part(columns, model.settings(), path, model if keep else None))
+            if not keep:
+                if self._fitted_by_dropped is None:
+                    self._fitted_by_dropped = np.empty(data.y.shape)
+                self._fitted_by_dropped[:, columns] = self._fitted_of(columns, model)
 
-    def _models(self) -> Iterator[tuple[Ints, Model]]:
+    def _models(self) -> Iterator[tuple[Ints, SourceModel]]:
         """Each model with its columns, made again if it was dropped or unpickled."""
         for part in self._parts:
             model = part.model
@@ -59,7 +61,7 @@ class Parts(Stored):
     def _curve_models(self) -> Iterator[Model]:
         """A model of each curve alone, in the order of y's columns."""
         if self._data.y.shape[1] == 1:
-            yield next(self._models())[1]
+            yield cast(Model, next(self._models())[1])
             return
         where = {c: (part, k) for part in self._parts for k, c in enumerate(part.columns.tolist())}
         for column in sorted(where):
@@ -67,7 +69,7 @@ class Parts(Stored):
             settings = self._model_type.settings_of_curve(part.settings, k)
             yield self._model_type.restore(self._data.sample(np.array([column])), settings)
 
-    def _gather(self, result: Callable[[Ints, Model], Floats]) -> Floats:
+    def _gather(self, result: Callable[[Ints, SourceModel], Floats]) -> Floats:
         """Join each model's result along the last axis, to one entry per curve."""
         m = self._data.y.shape[1]
         joined = None
@@ -81,7 +83,7 @@ class Parts(Stored):
         assert joined is not None
         return joined
 
-    def _per_curve(self, result: Callable[[Model], Any]) -> Any:
+    def _per_curve(self, result: Callable[[SourceModel], Any]) -> Any:
         """A number from each model: a float for one curve, else an array."""
         return self._shaped(self._gather(lambda _, model: np.atleast_1d(result(model))))
 
@@ -98,7 +100,7 @@ class Parts(Stored):
             return frozen(values)
         return frozen(values)[..., 0] if values.ndim > 1 else values.item()
 
-    def _fitted_of(self, columns: Ints, model: Model) -> Floats:
+    def _fitted_of(self, columns: Ints, model: SourceModel) -> Floats:
         return self._every_row(columns, model.fitted(), lambda x: model.evaluate(x, 0))
 
     def _every_row(

@@ -1,19 +1,21 @@
 """Fitting every curve of the data: by group, each with its own amount of smoothing or all alike."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastsmooth._data.arrays import as_floats
-from fastsmooth._data.door import Data
-from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._data.door import SourceData
+from fastsmooth._data.sample import take_columns
+from fastsmooth._data.source import Source
 from fastsmooth._results.model import Piece, Problem
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag
 from fastsmooth._select.search import Scores, best_of, minimize
 
-Prepare = Callable[[Sample], Problem]
+S = TypeVar("S", bound=Source)
+Prepare = Callable[[S], Problem]
 
 _MOST_KEPT = 16
 
@@ -42,7 +44,9 @@ def read_lam_or_df(lam: Any, df: Any, m: int) -> Floats | None:
     return None if lam is None else read_amounts(lam, "lam", m)
 
 
-def fit_curves(data: Data, prepare: Prepare, given: Floats | None, shared: bool) -> Iterator[Piece]:
+def fit_curves(
+    data: SourceData[S], prepare: Prepare[S], given: Floats | None, shared: bool
+) -> Iterator[Piece]:
     """Yield models that cover the columns of y. `given` is from `read_amounts`, or None."""
     path = None
     if flag(shared, "shared") and data.y.shape[1] > 1 and (given is None or len(given) > 1):
@@ -55,7 +59,9 @@ def fit_curves(data: Data, prepare: Prepare, given: Floats | None, shared: bool)
             yield Piece(group[columns], model, own_path)
 
 
-def _choose_for_all(data: Data, prepare: Prepare, given: Floats | None) -> tuple[Floats, Any]:
+def _choose_for_all(
+    data: SourceData[S], prepare: Prepare[S], given: Floats | None
+) -> tuple[Floats, Any]:
     """The one value with the lowest mean score over the curves, and its path."""
     groups = data.groups()
     # Many problems, each with its own rows, would outweigh y many times; so they are made anew.

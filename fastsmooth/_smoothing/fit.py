@@ -13,7 +13,7 @@ from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
 from fastsmooth._select.curves import fit_curves, read_lam_or_df
 from fastsmooth._smoothing.cubic import Cubic
-from fastsmooth._smoothing.model import SOLVERS, SplineModel
+from fastsmooth._smoothing.model import SOLVERS, SmoothingModel
 from fastsmooth._smoothing.problem import CRITERIA, SplineProblem
 
 
@@ -27,7 +27,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
     SmoothingSplineFit(n=4, lam=1, df=2.342, sigma=0.6615)
     """
 
-    _model_type = SplineModel
+    _model_type = SmoothingModel
     _amount_name = "lam"
 
     @property
@@ -59,7 +59,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         1.5
         """
         x = self._shared_knots()
-        fields = self._gather(lambda _, model: np.array(cast(SplineModel, model).cubic[1:]))
+        fields = self._gather(lambda _, model: np.array(cast(SmoothingModel, model).cubic[1:]))
         return Cubic(x, *fields).to_ppoly(self._data.many)
 
     def _shared_knots(self) -> Floats:
@@ -68,7 +68,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
                 "these curves leave out different rows, so they share no knots; "
                 "fit the one that you need alone"
             )
-        return cast(SplineModel, next(self._models())[1]).knots.x
+        return cast(SmoothingModel, next(self._models())[1]).knots.x
 
 
 def smoothing_spline(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows, tie_starts
@@ -47,9 +48,9 @@ class Units(NamedTuple):
         return self.weight * self.length**3
 
     @classmethod
-    def of(cls, sample: Sample, length: float) -> "Units":
+    def of(cls, sample: Source, length: float) -> "Units":
         """The units of a sample whose x spans `length`."""
-        units = cls(length or 1.0, sample.total_weight / sample.x.size)
+        units = cls(length or 1.0, sample.total_weight / sample.n_rows)
         if not 1e-200 < units.weight * min(units.length, 1e100) ** 3 < 1e200:
             raise ValueError(
                 f"x spans {length:.3g} and the mean of the weights is {units.weight:.3g}, "

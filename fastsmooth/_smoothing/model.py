@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
@@ -25,7 +25,7 @@ _LARGEST_FOR_REINSCH = 10_000
 _LESS_BIASED = 16
 
 
-class ModelFromSums(Model):
+class ModelFromSums(SourceModel):
     """Splines whose statistics come from a solver's `Sums`, wherever the rows are."""
 
     lam: Floats
@@ -51,14 +51,14 @@ class ModelFromSums(Model):
         return self.sums.rss * self.units.weight
 
     def loocv(self) -> Floats:
-        scores = self.sums.loocv(self.sample.x.size)
+        scores = self.sums.loocv(self.sample.n_rows)
         return np.where((self.lam == 0) & self.has_lone_row(), np.inf, scores)
 
     def gcv(self) -> Floats:
-        return self.sums.gcv(self.sample.x.size)
+        return self.sums.gcv(self.sample.n_rows)
 
 
-class SplineModel(ModelFromSums):
+class SmoothingModel(ModelFromSums, Model):
     """The splines of a sample in memory. `lam` has one entry for all curves or one for each."""
 
     def __init__(self, knots: Knots, lam: Floats, solver: str) -> None:
@@ -139,10 +139,12 @@ class SplineModel(ModelFromSums):
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         return variance(self.knots, self._lam[0], x, deriv, None)
 
-    def less_biased(self) -> "SplineModel":
+    def less_biased(self) -> "SmoothingModel":
         # A share of an infinite λ is still a line, so go at least to about five degrees of freedom.
         ceiling = 6e-5 * self.sample.x.size * self.units.lam
-        return SplineModel(self.knots, np.minimum(self.lam / _LESS_BIASED, ceiling), "two-filter")
+        return SmoothingModel(
+            self.knots, np.minimum(self.lam / _LESS_BIASED, ceiling), "two-filter"
+        )
 
 
 def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floats:

@@ -16,7 +16,7 @@ from fastsmooth._select.invert import invert_df
 from fastsmooth._select.search import Scores
 from fastsmooth._smoothing import two_filter
 from fastsmooth._smoothing.knots import FIRST_CURVE, Knots, Panel, Units
-from fastsmooth._smoothing.model import SplineModel
+from fastsmooth._smoothing.model import SmoothingModel
 from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
 
 CRITERIA = ("loocv", "gcv", "reml")
@@ -193,4 +193,7 @@ class SplineProblem(LamProblem):
         return y_size(self.knots.sample)
 
     def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
-        yield np.arange(self.knots.sample.y.shape[1]), SplineModel(self.knots, values, self.solver)
+        yield (
+            np.arange(self.knots.sample.y.shape[1]),
+            SmoothingModel(self.knots, values, self.solver),
+        )

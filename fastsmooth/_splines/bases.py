@@ -18,7 +18,6 @@ from fastsmooth._splines.basis.design import Design, power_design, sparse_design
 from fastsmooth._splines.basis.mesh import gauss_rule, penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import MAX_KNOTS, read_knot_options
-from fastsmooth._splines.reduce.rows import Rows
 
 
 class Basis(Stored):
@@ -309,7 +308,7 @@ def _learn(
     if missing == values.size:
         raise ValueError("x has only missing values, so there is nothing to place knots by")
     values = values[~np.isnan(values)] if missing else values
-    rows = Rows(Sample(values, np.empty((values.size, 0)), UNIT_WEIGHTS))
+    rows = Sample(values, np.empty((values.size, 0)), UNIT_WEIGHTS)
     if options.knots is not None:
         if df is not None:
             raise ValueError("knots and df both set the knots; give only one")

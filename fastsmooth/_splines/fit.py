@@ -12,7 +12,6 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
-from fastsmooth._splines.reduce.rows import Rows
 from fastsmooth._splines.solve.curves import Splines
 from fastsmooth._splines.solve.model import KnotModel, SolvedModel
 
@@ -204,8 +203,6 @@ def regression_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
-        Rows,
-        KnotModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,
@@ -285,8 +282,6 @@ def penalized_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
-        Rows,
-        KnotModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,

@@ -1,13 +1,13 @@
 """From the keywords of the two fitting functions to their fitted pieces, wherever the rows are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._data.door import Data
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.door import SourceData
+from fastsmooth._data.source import Source
 from fastsmooth._results.model import Piece, Problem
 from fastsmooth._runtime.options import flag, one_of, whole_number
 from fastsmooth._select.curves import fit_curves, read_lam_or_df
@@ -16,15 +16,11 @@ from fastsmooth._splines.choose.growth import CandidateProblem, GrowingProblem
 from fastsmooth._splines.choose.knots import read_counts, read_knot_options
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.choose.regression import RegressionProblem
-from fastsmooth._splines.reduce.rows import Rows
-from fastsmooth._splines.solve.model import Build
 from fastsmooth._splines.solve.shapes import read_shapes
 
 
 def regression_pieces(
-    data: Data,
-    rows_of: Callable[[Sample], Rows],
-    build: Build,
+    data: SourceData[Source],
     *,
     knots: Any,
     n_knots: Any,
@@ -44,16 +40,14 @@ def regression_pieces(
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
 
-    def prepare(sample: Sample) -> Problem:
-        return RegressionProblem(rows_of(sample), options, criterion, build)
+    def prepare(rows: Source) -> Problem:
+        return RegressionProblem(rows, options, criterion)
 
     return fit_curves(data, prepare, given, shared)
 
 
 def penalized_pieces(
-    data: Data,
-    rows_of: Callable[[Sample], Rows],
-    build: Build,
+    data: SourceData[Source],
     *,
     knots: Any,
     n_knots: Any,
@@ -79,7 +73,7 @@ def penalized_pieces(
         )
     placing = replace(placing, order=order)
     shapes = read_shapes(shape, placing.degree, period is not None)
-    options = PenaltyOptions(placing, order, criterion, df is not None, shapes, build)
+    options = PenaltyOptions(placing, order, criterion, df is not None, shapes)
     counts = read_counts(n_knots, knots, data.y.shape[1])
     given = read_lam_or_df(lam, df, data.y.shape[1])
     if counts is not None and counts.shape[1] > 1:
@@ -88,8 +82,7 @@ def penalized_pieces(
             "Leave it out to let each curve have its own"
         )
 
-    def prepare(sample: Sample) -> Problem:
-        rows = rows_of(sample)
+    def prepare(rows: Source) -> Problem:
         if knots is not None:
             return PenalizedProblem(rows, placing.given_space(rows), options)
         if counts is None:

@@ -10,7 +10,7 @@ from fastsmooth._data.door import read_data
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import summaries_on
 
 _TIE_TOLERANCE = 1e-6
 
@@ -54,7 +54,7 @@ def lam_from_spar(
     sample = data.sample(np.arange(1))
     breaks = _knots_of_r(sample.x)
     space = Space(breaks[1:-1], breaks[0], breaks[-1], 3, "polynomial")
-    (summary,) = Rows(sample).summaries([space])
+    (summary,) = summaries_on(sample, [space])
     numbers = (space.first[:, None] + np.arange(4)).ravel()
     fit, roughness = (
         np.bincount(numbers, (rows**2).sum(axis=1).ravel())[2:-3].sum()

@@ -12,7 +12,8 @@ import dask.array as da
 import numpy as np
 
 from fastsmooth._data.arrays import unwrap
-from fastsmooth.dask._tasks import add, chunk_results, map_chunks, one_per_chunk, reduce_tree
+from fastsmooth._data.source import add
+from fastsmooth.dask._tasks import chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """The door for fits of one variable on Dask: one pass checks and counts x, y and weights."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -12,15 +12,16 @@ from fastsmooth._data.arrays import as_floats, label, unwrap
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.door import (
     Data,
+    SourceData,
     check_nan_policy,
     refuse_bad_values,
     refuse_bad_weights,
     refuse_size,
 )
-from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
+from fastsmooth._data.sample import Sample
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays
-from fastsmooth.dask._sample import ChunkedSample
+from fastsmooth.dask._sample import ChunkedSample, Outline
 from fastsmooth.dask._tasks import map_chunks
 
 
@@ -44,8 +45,8 @@ class _Survey(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkedData(Data):
-    """`Data` whose `x`, `y` and `w` are lazy float64 Dask arrays, cut alike into known sizes."""
+class ChunkedData(SourceData[ChunkedSample]):
+    """The input as lazy float64 Dask arrays, cut alike into known sizes."""
 
     surveys: list[_Survey]
 
@@ -63,22 +64,17 @@ class ChunkedData(Data):
         rows = [int(s.counts[j]) for s, j in own]
         if not any(rows):
             raise self._nothing_left(columns[0])
-        source, read = (self.x, self.y, self.w), partial(_clean_rows, columns, self.complete)
-
-        def lazy(field: str, width: int) -> da.Array:
-            return map_chunks(partial(_field, read, field), *source, width=width, rows=rows)
-
         ends = np.array([s.ends[j] for s, j in own if s.counts[j]])
-        return ChunkedSample(
-            x=self.x if self.complete else lazy("x", 1)[:, 0],
-            y=lazy("y", columns.size),
-            w=UNIT_WEIGHTS if self.w is None else lazy("w", 1)[:, 0],
-            counts=np.array([count for count in rows if count]),
-            ranges=zoneless(self.axis).positions(ends, "x"),
+        outline = Outline(
+            ranges=zoneless(self.axis).positions(ends, "x").tolist(),
             weight=float(sum(s.weights[j] for s, j in own)),
-            source=source,
-            read=read,
         )
+        read = partial(_clean_rows, columns, self.complete)
+        return ChunkedSample((self.x, self.y, self.w), read, tuple(rows), columns.size, outline)
+
+    def rows_used(self) -> Ints:
+        """The number of clean rows of each curve, or one number for all."""
+        return reduce(np.add, (survey.counts for survey in self.surveys))
 
 
 def zoneless(axis: Axis) -> Axis:
@@ -86,24 +82,13 @@ def zoneless(axis: Axis) -> Axis:
     return axis._replace(kind="naive dates") if axis.is_dates else axis
 
 
-def usable_rows(column: int, x: Floats, y: Floats, w: Floats | None) -> NDArray[np.bool_]:
-    """Which rows of a chunk count for a curve."""
-    rows = Data(x, y, w, Axis(), False, False, "x", "y").usable(column)
-    assert rows is not None
-    return rows
+def block_data(x: Floats, y: Floats, w: Floats | None, complete: bool = False) -> Data:
+    """One block of a `ChunkedData`, inside a task."""
+    return Data(x, y, w, Axis(), True, complete, "x", "y")
 
 
 def _clean_rows(columns: Ints, complete: bool, x: Floats, y: Floats, w: Floats | None) -> Sample:
-    weights = UNIT_WEIGHTS if w is None else w[:, min(columns[0], w.shape[1] - 1)]
-    sample = Sample(x, take_columns(y, columns), np.ascontiguousarray(weights))
-    if complete or (rows := usable_rows(columns[0], x, y, w)).all():
-        return sample
-    return Sample(x[rows], sample.y.compress(rows, axis=0), weights if w is None else weights[rows])
-
-
-def _field(read: Any, field: str, *blocks: Any) -> Floats:
-    values = getattr(read(*blocks), field)
-    return values if values.ndim == 2 else values[:, None]
+    return block_data(x, y, w, complete).clean_rows(columns)
 
 
 def _as_columns(name: str, block: Any) -> Floats:

@@ -1,9 +1,8 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.array as da
@@ -11,100 +10,38 @@ import numpy as np
 
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.door import Data
-from fastsmooth._data.sample import Sample
-from fastsmooth._pickle import State
 from fastsmooth._results.bands import Uncertainty
 from fastsmooth._results.canvas import note
 from fastsmooth._results.fit import Fit
-from fastsmooth._results.model import Model, Piece, left_out_squares
-from fastsmooth._results.parts import Part
+from fastsmooth._results.model import ChunkedModel, SourceModel
 from fastsmooth._results.plotting import draw_fit, draw_residuals
+from fastsmooth._results.stand_ins import uncertainties
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import whole_number
 from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
-from fastsmooth.dask._bands import starts_by_leverage, uncertainties
-from fastsmooth.dask._data import ChunkedData, usable_rows, zoneless
-from fastsmooth.dask._sample import ChunkedSample
+from fastsmooth.dask._data import ChunkedData, block_data, zoneless
 from fastsmooth.dask._tasks import map_chunks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _in_memory_only() -> NoReturn:
-    raise NotImplementedError("only a chunked model's twin in memory does this; see `_bands`")
-
-
-class ChunkedModel(Model):
-    """A `Model` of a `ChunkedSample`. `fitted` and `leverage` return lazy arrays.
-
-    A method provides `settings`, `evaluate` (NumPy points in, NumPy values out), `evaluate_lazily`
-    and `leverage`. `df`, `rss` and `loocv` take a pass each unless it knows them already.
-    """
-
-    sample: ChunkedSample
-
-    @abstractmethod
-    def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
-        """As `evaluate` at Dask points, to shape (n, m), cut as x is.
-
-        x is float64 with one axis. It may hold NaN, and its chunks may be empty or of unknown
-        size: `map_points` sees to all that.
-        """
-
-    def fitted(self) -> da.Array:
-        """The curves at the sample's rows."""
-        return self.evaluate_lazily(self.sample.x, 0)
-
-    @cached_property
-    def df(self) -> Floats:
-        """The trace of the smoother matrix."""
-        return self.sample.summarize(_column_sums, self.leverage())
-
-    def loocv(self) -> Floats:
-        """The mean squared leave-one-out error, by the shortcut rᵢ/(1 − Sᵢᵢ)."""
-        total = self.sample.summarize(left_out_squares, self.fitted(), self.leverage())
-        return total / self.sample.total_weight
-
-    def cell_starts(self) -> Floats:
-        """Where cells must start, for pooled rows to stand in for these in bands."""
-        return starts_by_leverage(self.sample, self.leverage(), self.df.max())
-
-    @classmethod
-    def restore(cls, sample: Sample, settings: State) -> Self:
-        """Not offered: a chunked model is never dropped."""
-        _in_memory_only()
-
-    def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
-        """Not offered: it takes a noise for each row."""
-        _in_memory_only()
-
-    def less_biased(self) -> Model:
-        """Not offered: only bands use it."""
-        _in_memory_only()
-
-
-def _column_sums(_: Sample, values: Floats) -> Floats:
-    return values.sum(axis=0)
-
-
-def map_points(function: Callable[..., Floats], x: da.Array, width: int, *shared: Any) -> da.Array:
-    """Lazily, ``function(points, *shared)`` on each chunk's points that are not NaN, if any.
-
-    Each of `shared` is a Dask array of one chunk, such as ``one_per_chunk([value])`` gives.
-    """
-    return map_chunks(partial(_at_present, function, width), x, *shared, width=width)
-
-
-def _at_present(function: Callable[..., Floats], width: int, x: Floats, *shared: Any) -> Floats:
+def _at_present(function: Callable[[Floats], Floats], width: int, x: Floats) -> Floats:
     present = ~np.isnan(x)
     if x.size and present.all():
-        return function(np.ascontiguousarray(x), *shared)
+        return function(np.ascontiguousarray(x))
     values = np.full((x.size, width), np.nan)
     if present.any():
-        values[present] = function(x[present], *shared)
+        values[present] = function(x[present])
     return values
+
+
+def _evaluate_lazily(model: SourceModel, x: da.Array, deriv: int) -> da.Array:
+    if isinstance(model, ChunkedModel):
+        return model.evaluate_lazily(x, deriv)
+    width = model.sample.n_curves
+    return map_chunks(partial(_at_present, model.evaluator(deriv), width), x, width=width)
 
 
 class DaskFit(Fit):
@@ -124,13 +61,10 @@ class DaskFit(Fit):
     """
 
     _data: ChunkedData
+    _keeps_every_model = True  # they hold graphs, not rows
 
     # A graph has no lasting form, so this pickles as Dask's own collections do.
     __reduce__ = object.__reduce__  # type: ignore[assignment]
-
-    def __init__(self, data: ChunkedData, pieces: Iterable[Piece]) -> None:
-        self._data = data
-        self._parts = [Part(c, model.settings(), path, model) for c, model, path in pieces]
 
     def __call__(self, x_new: Any, deriv: int = 0) -> Any:
         """As `fastsmooth.Fit`; a Dask array or column of points gives a lazy Dask array."""
@@ -144,7 +78,7 @@ class DaskFit(Fit):
         if points.ndim > 1 and np.isnan(points.size):  # reshaping needs the sizes
             points = points.copy().compute_chunk_sizes()
         x = map_chunks(partial(_finite_positions, zoneless(axis)), points.ravel())
-        values = self._shaped(self._joined(lambda _, model: model.evaluate_lazily(x, deriv)))
+        values = self._shaped(self._joined(lambda _, model: _evaluate_lazily(model, x, deriv)))
         return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])
 
     @cached_property
@@ -152,7 +86,7 @@ class DaskFit(Fit):
         """The curve at each input row, lazily; NaN where x is missing."""
         if self._data.complete:
             return self._shaped(self._joined(lambda _, model: model.fitted()))
-        return self._shaped(self._joined(lambda _, model: model.evaluate_lazily(self._data.x, 0)))
+        return self._shaped(self._joined(lambda _, model: _evaluate_lazily(model, self._data.x, 0)))
 
     @cached_property
     def residuals(self) -> da.Array:
@@ -164,7 +98,7 @@ class DaskFit(Fit):
         """The smoother matrix's diagonal, lazily."""
         data = self._data
 
-        def of(columns: Ints, model: ChunkedModel) -> da.Array:
+        def of(columns: Ints, model: SourceModel) -> da.Array:
             spread = partial(_leverage_of_all_rows, columns)
             return map_chunks(spread, data.x, data.y, data.w, model.leverage(), width=columns.size)
 
@@ -241,7 +175,7 @@ def _leverage_of_all_rows(
 ) -> Floats:
     full = np.zeros((x.size, columns.size))
     full[np.isnan(x)] = np.nan
-    full[usable_rows(columns[0], x, y, w)] = leverage
+    full[block_data(x, y, w).usable(columns[0])] = leverage
     return full
 
 

@@ -18,22 +18,22 @@ from fastsmooth._local.reduce.windows import bounded
 from fastsmooth._local.solve import factors
 from fastsmooth._local.solve.model import check_deriv
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Piece, by_value
+from fastsmooth._results.model import ChunkedModel, Piece, by_value
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import flag
-from fastsmooth.dask._bands import starts_by_width
 from fastsmooth.dask._data import ChunkedData, read_data
-from fastsmooth.dask._fit import ChunkedModel, DaskFit
-from fastsmooth.dask._quantiles import order_statistics
+from fastsmooth.dask._fit import DaskFit
 from fastsmooth.dask._sample import ChunkedSample
 from fastsmooth.dask._tasks import lazy_tree, map_chunks, on_one_core, one_per_chunk
 
-_ON_DASK = Passes(ChunkedSample.summarize, order_statistics)
+_ON_DASK = Passes(ChunkedSample.reduce, ChunkedSample.order_statistics)
 
 
 class _ChunkedLocalModel(ChunkedModel):
     """Holds nothing but the settings: every result is computed from the rows when it is asked."""
+
+    sample: ChunkedSample
 
     def __init__(self, sample: ChunkedSample, settings: State) -> None:
         self.sample, self._settings = sample, settings
@@ -47,7 +47,7 @@ class _ChunkedLocalModel(ChunkedModel):
         h = float(bounded(self._settings["bandwidth"], np.ptp(sample.bounds)))
 
         def gathered(task: Callable[..., Any], argument: Any, join: Callable[..., Any]) -> Delayed:
-            return lazy_tree(sample.apply(task, [argument] * sample.counts.size), join)
+            return lazy_tree(sample.apply(task, [argument] * len(sample.ranges)), join)
 
         centres, degree = dask.delayed(np.clip)(at, *sample.bounds), self._settings["degree"]
         found = gathered(partial(factors.nearby, degree), centres, factors.join_nearby)
@@ -72,14 +72,15 @@ class _ChunkedLocalModel(ChunkedModel):
 
     def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
         check_deriv(deriv, self._settings["degree"])
-        return self._lazily(partial(factors.estimates, deriv=deriv), x, self.sample.y.shape[1])
+        return self._lazily(partial(factors.estimates, deriv=deriv), x, self.sample.n_curves)
 
     def leverage(self) -> da.Array:
         per_weight = self._lazily(factors.unit_leverages, self.sample.x, 1)
         return self.sample.map(_times_weights, per_weight, width=1)
 
-    def cell_starts(self) -> Floats:
-        return starts_by_width(self.sample, self._settings["bandwidth"])
+    @property
+    def window_width(self) -> float:
+        return self._settings["bandwidth"]
 
     def residual_df(self) -> Floats:
         return self._residual_df
@@ -87,7 +88,7 @@ class _ChunkedLocalModel(ChunkedModel):
     @cached_property
     def _residual_df(self) -> Floats:
         squares = self._lazily(factors.squared_weights, self.sample.x, 1, squared=True)
-        return self.sample.x.size - 2 * self.df + self.sample.summarize(_total, squares)
+        return self.sample.n_rows - 2 * self.df + self.sample.reduce(_total, squares)
 
 
 def _distinct(x: Floats) -> Floats:

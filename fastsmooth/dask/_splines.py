@@ -1,76 +1,11 @@
 """Regression and penalized splines: the in-memory method, with its passes on the cluster."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
-import dask.array as da
-import numpy as np
-
-from fastsmooth._data.sample import Sample
-from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
-from fastsmooth._splines.reduce.rows import Rows, Task, take_curves, wrap
-from fastsmooth._splines.solve.model import SolvedModel
 from fastsmooth.dask._data import read_data
-from fastsmooth.dask._fit import ChunkedModel, DaskFit, map_points
-from fastsmooth.dask._quantiles import order_statistics
-from fastsmooth.dask._sample import ChunkedSample
-
-
-class _ChunkedRows(Rows):
-    """A sample on the cluster. Each call of `totals` is one pass, whatever the number of tasks."""
-
-    sample: ChunkedSample
-
-    def totals(self, tasks: Sequence[Task]) -> list[Any]:
-        return list(self.sample.summarize(partial(_summarize, tasks))) if tasks else []
-
-    def order_statistics(self, ranks: Ints) -> Floats:
-        return order_statistics(self.sample, ranks)
-
-    def wrapped(self, low: float, period: float) -> Self:
-        sample = self._changed(partial(wrap, low, period))
-        return type(self)(replace(sample, ranges=np.array(sample.summarize(_range))))
-
-    def take(self, columns: Ints) -> Self:
-        if columns.size == self.sample.y.shape[1]:
-            return self
-        sample = self._changed(partial(take_curves, columns))
-        return type(self)(replace(sample, y=sample.y[:, columns]))
-
-    def _changed(self, change: Callable[[Sample], Sample]) -> ChunkedSample:
-        return replace(self.sample, read=partial(_read_and_change, self.sample.read, change))
-
-
-def _summarize(tasks: Sequence[Task], chunk: Sample) -> tuple[Any, ...]:
-    return tuple(task(chunk) for task in tasks)
-
-
-def _range(chunk: Sample) -> list[tuple[float, float]]:
-    return [chunk.bounds]
-
-
-def _read_and_change(
-    read: Callable[..., Sample], change: Callable[[Sample], Sample], *blocks: Any
-) -> Sample:
-    return change(read(*blocks))
-
-
-class _ChunkedSplineModel(SolvedModel, ChunkedModel):
-    """The solved spline is on the client, and goes to the chunks to be evaluated there."""
-
-    sample: ChunkedSample
-
-    def evaluate_lazily(self, x: da.Array, deriv: int) -> da.Array:
-        mesh = self.curves.space.mesh_for(deriv)
-        evaluate = partial(mesh.evaluate, self.curves.derivative(deriv))
-        return map_points(evaluate, x, self.curves.centre.size)
-
-    def leverage(self) -> da.Array:
-        return self.sample.map(self.influence.leverage, width=self.df.size)
+from fastsmooth.dask._fit import DaskFit
 
 
 class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
@@ -121,8 +56,6 @@ def regression_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
-        _ChunkedRows,
-        _ChunkedSplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,
@@ -184,8 +117,6 @@ def penalized_spline(
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
-        _ChunkedRows,
-        _ChunkedSplineModel,
         knots=knots,
         n_knots=n_knots,
         placement=placement,

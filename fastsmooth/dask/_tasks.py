@@ -20,6 +20,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from threadpoolctl import ThreadpoolController
 
+from fastsmooth._data.source import add
 from fastsmooth._runtime.threads import threads
 
 T = TypeVar("T")
@@ -103,14 +104,6 @@ def one_per_chunk(values: Sequence[Any]) -> da.Array:
     lazy = [value for value in values if isinstance(value, Delayed)]
     graph = HighLevelGraph.from_collections(name, layer, dependencies=lazy)
     return da.Array(graph, name, ((1,) * len(values),), meta=np.empty(0, object))
-
-
-def add(left: Any, right: Any) -> Any:
-    """The sum of two numbers, arrays or lists, or field by field of two tuples of them."""
-    if not isinstance(left, tuple):
-        return left + right
-    sums = map(add, left, right)
-    return left._make(sums) if hasattr(left, "_make") else tuple(sums)
 
 
 def _fold(combine: Callable[[T, T], T], first: T, *others: T) -> T:

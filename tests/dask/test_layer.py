@@ -16,12 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from fastsmooth._data import door as in_memory
-from fastsmooth._results.model import Piece
+from fastsmooth._results.model import Piece, SourceModel
 from fastsmooth._runtime.threads import thread_count
 from fastsmooth.dask import DaskFit
 from fastsmooth.dask._data import read_data
-from fastsmooth.dask._fit import ChunkedModel, map_points
-from fastsmooth.dask._quantiles import order_statistics, quantiles
 from tests.dask.chunkings import cut, every_chunking, frame_columns, uneven
 
 ALL = np.arange(1)
@@ -49,10 +47,10 @@ def line_leverage(gram, chunk):
     return (weights_of(chunk) * (B @ np.linalg.inv(gram) * B).sum(axis=1))[:, None]
 
 
-class Line(ChunkedModel):
+class Line(SourceModel):
     def __init__(self, sample):
         self.sample = sample
-        self.gram, moments = sample.summarize(normal_equations)
+        self.gram, moments = sample.reduce(normal_equations)
         self.coef = np.linalg.solve(self.gram, moments)
 
     def settings(self):
@@ -61,8 +59,8 @@ class Line(ChunkedModel):
     def evaluate(self, x, deriv):
         return line(self.coef, x)
 
-    def evaluate_lazily(self, x, deriv):
-        return map_points(partial(line, self.coef), x, self.coef.shape[1])
+    def evaluator(self, deriv):
+        return partial(line, self.coef)
 
     def leverage(self):
         return self.sample.map(partial(line_leverage, self.gram), width=1)
@@ -236,8 +234,9 @@ def test_chunks_take_their_own_arguments_and_combine_in_order():
     x = np.arange(30.0)
     sample = read_data(cut(x, 0, *range(2, 28), 27), x, None, "raise").sample(ALL)
     firsts = sample.apply(lambda chunk: chunk.x[0])
-    found = sample.summarize(lambda _, first, count: [(first, count)], firsts, sample.counts)
-    assert found == list(zip(sample.ranges[:, 0], sample.counts, strict=True))
+    counts = sample.reduce(lambda chunk: [chunk.n_rows])
+    found = sample.reduce(lambda _, first, count: [(first, count)], firsts, counts)
+    assert found == list(zip(sample.ranges[:, 0], counts, strict=True))
     assert found[:2] == [(0, 2), (2, 1)]
 
 
@@ -251,13 +250,11 @@ def test_chunks_take_their_own_arguments_and_combine_in_order():
         np.zeros_like,
     ],
 )
-def test_quantiles_are_exact(shape):
+def test_order_statistics_are_exact(shape):
     x = shape(np.random.default_rng(0).normal(size=50_000))
     sample = read_data(*uneven(x, x, None), "raise").sample(ALL)
     ranks = np.r_[0:5, 0:50_000:97, 49_999]
-    assert_array_equal(order_statistics(sample, ranks), np.sort(x)[ranks])
-    shares = np.linspace(0, 1, 12)
-    assert_allclose(quantiles(sample, shares), np.quantile(x, shares), rtol=1e-14)
+    assert_array_equal(sample.order_statistics(ranks), np.sort(x)[ranks])
 
 
 def threads_in_use(_):
@@ -269,7 +266,7 @@ def test_a_task_takes_one_core_and_gives_the_others_back():
     sample = read_data(*uneven(*rows()), "raise").sample(ALL)
     before = threads_in_use(None)
     with dask.config.set(scheduler="threads"):
-        assert set(sample.summarize(threads_in_use)) == {1}
+        assert set(sample.reduce(threads_in_use)) == {1}
     assert threads_in_use(None) == before
 
 
@@ -284,7 +281,7 @@ def test_generating_a_chunk_and_summarising_it_are_one_task(gaps):
         sizes.append(np.size(result))
 
     with dask.callbacks.Callback(posttask=note):
-        sample.summarize(lambda chunk: chunk.y.sum())
+        sample.reduce(lambda chunk: chunk.y.sum())
     assert max(sizes) == 1
 
 

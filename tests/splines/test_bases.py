@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 
 import fastsmooth as fs
+from fastsmooth._data.ranks import order_statistics
 from fastsmooth._splines.basis import design
 from fastsmooth._splines.jit import bspline_values, spline_values
-from fastsmooth._splines.reduce.rows import order_statistics
 from tests.reference.bsplines import Splines
 
 X = np.r_[0, 1, np.random.default_rng(0).random(30)]

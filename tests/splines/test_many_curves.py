@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import fastsmooth as fs
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.rows import Rows
 from fastsmooth._splines.solve.system import systems_of
 
 
@@ -47,7 +46,7 @@ def test_the_banded_solver_answers_only_where_it_matches_the_sweeps(degree):
     x, y = curves(30, n=2000)
     lams = np.geomspace(1e-12, 1e2, 30)
     space = Space(np.linspace(0, 1, 60)[1:-1], 0.0, 1.0, degree, "linear")
-    (system,) = systems_of(Rows(Sample(x, y, UNIT_WEIGHTS)), [space], 2)
+    (system,) = systems_of(Sample(x, y, UNIT_WEIGHTS), [space], 2)
     pieces, rss, sound = system.normal_equations.solve(lams, system.summary)
     assert sound[:15].all()
     assert not sound[-1]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
-from fastsmooth._data.door import Data
+from fastsmooth._data.door import SourceData
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.reduce.cells import (
     cell_moments,
@@ -69,7 +69,9 @@ def _add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[An
 IN_MEMORY = Passes(_add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
 
 
-def plugin_bandwidths(data: Data, settings: State, shared: bool, passes: Passes) -> Floats:
+def plugin_bandwidths(
+    data: SourceData[Any], settings: State, shared: bool, passes: Passes
+) -> Floats:
     """Each curve's bandwidth, of shape (1, m); their median if they are to share one."""
     bandwidths = np.empty((1, data.y.shape[1]))
     for group in data.groups():
@@ -79,8 +81,8 @@ def plugin_bandwidths(data: Data, settings: State, shared: bool, passes: Passes)
 
 
 def _for_gaussian_lines(sample: Sample, passes: Passes) -> Floats:
-    trimmed, m = int(_TRIM * sample.x.size), sample.y.shape[1]
-    n = sample.x.size - 2 * trimmed
+    trimmed, m = int(_TRIM * sample.n_rows), sample.n_curves
+    n = sample.n_rows - 2 * trimmed
     most = max(min(n // _ROWS_PER_BLOCK, _MOST_BLOCKS), 1)
     blockings = [trimmed + n // count * np.arange(count) for count in range(1, most + 1)]
     # Every block of every blocking is a run of the cells between these ranks.

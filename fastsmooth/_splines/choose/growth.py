@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.sample import take_columns
-from fastsmooth._results.model import Model, Piece, Problem, by_value
+from fastsmooth._data.source import Source
+from fastsmooth._results.model import Piece, Problem, SourceModel, by_value
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
@@ -17,7 +18,7 @@ from fastsmooth._select.search import Scores, minimize
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.choose.scoring import gcv
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import misfit_by_chance, summaries_on
 from fastsmooth._splines.reduce.summary import MISFIT_THAT_COUNTS
 from fastsmooth._splines.solve.system import System
 
@@ -42,7 +43,7 @@ class OpenKnotsProblem(Problem):
 
     batch, tolerance = PenalizedProblem.batch, PenalizedProblem.tolerance
 
-    def __init__(self, rows: Rows, options: PenaltyOptions) -> None:
+    def __init__(self, rows: Source, options: PenaltyOptions) -> None:
         self.rows, self.options = rows, options
 
     @abstractmethod
@@ -59,11 +60,11 @@ class OpenKnotsProblem(Problem):
     def _groups(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
         """As `_spaces`, but only so many curves are copied out of y at a time."""
         for space, group in self._spaces(given):
-            whole = group.size == self.rows.sample.y.shape[1]
+            whole = group.size == self.rows.n_curves
             for part in np.array_split(group, 1 if whole else -(-group.size // _CURVES_COPIED)):
                 yield space, part
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
         return ((columns, model) for columns, model, _ in self.pieces(values[None]))
 
     def scan(self) -> Floats:
@@ -88,7 +89,7 @@ class OpenKnotsProblem(Problem):
 class CandidateProblem(OpenKnotsProblem):
     """Each curve takes the candidate space on which its criterion gets lowest."""
 
-    def __init__(self, rows: Rows, spaces: list[Space], options: PenaltyOptions) -> None:
+    def __init__(self, rows: Source, spaces: list[Space], options: PenaltyOptions) -> None:
         super().__init__(rows, options)
         self._candidates = spaces
 
@@ -115,7 +116,7 @@ class GrowingProblem(OpenKnotsProblem):
     """
 
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
-        n, m = self.rows.sample.y.shape
+        n, m = self.rows.n_rows, self.rows.n_curves
         most = _MOST_WITH_A_SHAPE if self.options.shapes else _MOST_INTERVALS
         most = min(most, max(1 << n.bit_length(), _FEWEST_INTERVALS))
         intervals = min(max(1 << (n // 8).bit_length(), 64), _FIRST_LOOK, most)
@@ -151,7 +152,7 @@ class GrowingProblem(OpenKnotsProblem):
         """Systems on nested knots, from the fewest to those that make so many intervals."""
         halvings = range((intervals // _FEWEST_INTERVALS).bit_length())
         spaces = self.options.knots.nested_spaces(self.rows, [intervals >> k for k in halvings])
-        summaries = self.rows.take(columns).summaries(spaces[:1])
+        summaries = summaries_on(self.rows.take(columns), spaces[:1])
         for fine, coarse in pairwise(spaces):
             summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))
         pairs = zip(spaces[::-1], summaries[::-1], strict=True)
@@ -170,12 +171,12 @@ def _enough_for_amounts(ladder: list[System], given: Floats, by_df: bool) -> Fla
     return enough & [[system.space.size < ladder[-1].space.size] for system in ladder]
 
 
-def _enough_for_data(rows: Rows, ladder: list[System], last: bool, columns: Ints) -> Flags:
+def _enough_for_data(rows: Source, ladder: list[System], last: bool, columns: Ints) -> Flags:
     """Whether each system has room to spare and scores as the finest does, at the finest's λ."""
     finest, each = ladder[-1].summary.take(columns), np.arange(columns.size)
     n, scan = finest.count, ladder[-1].scan()[::-1]
     df, rss = ladder[-1].solve(scan, finest, "df", "rss")
-    chance = rows.chance(finest.misfit(rss[-1], df[-1]))
+    chance = misfit_by_chance(rows, finest.misfit(rss[-1], df[-1]))
     scores = gcv(rss, df, n, chance)
     scores[1:][df[1:] > 0.8 * n] = np.inf  # GCV is erratic near interpolation
     exact = (_EXACT * finest.spread + finest.rounding) * finest.mass.sum()

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import one_of, whole_number
 from fastsmooth._select.curves import read_amounts
 from fastsmooth._splines.basis.space import MAX_DEGREE, Space
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import wrap
 
 MAX_KNOTS = 10**6
 _SAME_PHASE = 1e-9
@@ -36,11 +37,11 @@ class KnotOptions:
     period: float
     order: int = 0
 
-    def limits(self, rows: Rows) -> tuple[float, float]:
+    def limits(self, rows: Source) -> tuple[float, float]:
         """The bounds: as given, else the range of x, or one period from the smallest x."""
         if self.bounds is not None:
             return self.bounds
-        low, high = rows.sample.bounds
+        low, high = rows.bounds
         if self.period:
             high = low + self.period
             if high == low:
@@ -49,11 +50,11 @@ class KnotOptions:
             raise ValueError("x spans more than a float can hold; scale it down")
         return low, high if high > low else low + max(1.0, abs(low))
 
-    def space(self, rows: Rows, knots: Floats) -> Space:
+    def space(self, rows: Source, knots: Floats) -> Space:
         """The space on sorted knots within the bounds."""
         return Space(knots, *self.limits(rows), self.degree, self.ends, self.period)
 
-    def given_space(self, rows: Rows) -> Space:
+    def given_space(self, rows: Source) -> Space:
         """The space on the user's knots, without those on an end or repeated to no effect."""
         assert self.knots is not None
         knots, (low, high) = self.knots, self.limits(rows)
@@ -84,7 +85,7 @@ class KnotOptions:
         """A periodic penalty loses its digits on several knots within this distance."""
         return self.period * 1e-11 ** (1 / (self.order - 0.5)) if self.order > 1 else 0.0
 
-    def placed_spaces(self, rows: Rows, counts: list[int]) -> list[Space]:
+    def placed_spaces(self, rows: Source, counts: list[int]) -> list[Space]:
         """A space for each number of knots, or with fewer where they coincide.
 
         Quantiles are R's type 7, of the x within the bounds.
@@ -92,20 +93,20 @@ class KnotOptions:
         shares = [_even_shares(count) for count in counts]
         return [self._merged(rows, knots) for knots in self._place(rows, shares, on_rows=False)]
 
-    def nested_spaces(self, rows: Rows, intervals: list[int]) -> list[Space]:
+    def nested_spaces(self, rows: Source, intervals: list[int]) -> list[Space]:
         """Spaces for automatic knots, with powers of two from 16 as their numbers of intervals.
 
         Quantiles are rounded to a row's x. A heavy tail gets more, at shares that halve to the last
         row: under one wide polynomial its farthest rows would swamp the leave-one-out score.
         """
-        halves = 0.5 ** np.arange(4, max(rows.sample.x.size.bit_length(), 4) + 1)
+        halves = 0.5 ** np.arange(4, max(rows.n_rows.bit_length(), 4) + 1)
         shares = [halves, 1 - halves, *(_even_shares(count - 1) for count in intervals)]
         lower, upper, *placed = self._place(rows, shares, on_rows=True)
         reach = _HEAVY_TAIL * (upper[0] - lower[0])
         tails = [tail for tail in (lower, upper) if np.ptp(tail) > reach]
         return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
 
-    def _place(self, rows: Rows, shares: list[Floats], on_rows: bool) -> list[Floats]:
+    def _place(self, rows: Source, shares: list[Floats], on_rows: bool) -> list[Floats]:
         joined, (low, high) = np.concatenate(shares), self.limits(rows)
         if self.placement == "uniform" or not joined.size:
             placed = low + (high - low) * joined
@@ -113,7 +114,7 @@ class KnotOptions:
             placed = self._quantiles(rows, joined, on_rows)
         return np.split(placed, np.cumsum([part.size for part in shares[:-1]], dtype=int))
 
-    def _merged(self, rows: Rows, knots: Floats) -> Space:
+    def _merged(self, rows: Source, knots: Floats) -> Space:
         """The space on placed knots, without those that coincide or lie on a bound."""
         knots, (low, high) = np.sort(knots), self.limits(rows)
         # Wrapping leaves equal phases a rounding error apart.
@@ -124,14 +125,14 @@ class KnotOptions:
             knots = knots[np.diff((knots - low) // self._crowding, prepend=0) > 0]
         return self.space(rows, knots)
 
-    def _quantiles(self, rows: Rows, shares: Floats, on_rows: bool) -> Floats:
+    def _quantiles(self, rows: Source, shares: Floats, on_rows: bool) -> Floats:
         low, high = self.limits(rows)
-        first, count = 0, rows.sample.x.size
-        if low > rows.sample.bounds[0] or high < rows.sample.bounds[1]:
+        first, count = 0, rows.n_rows
+        if low > rows.bounds[0] or high < rows.bounds[1]:
             if self.period:
-                rows = rows.wrapped(low, self.period)
+                rows = rows.changed(partial(wrap, low, self.period))
             else:
-                first, count = rows.totals([partial(_count_within, low, high)])[0].tolist()
+                first, count = rows.reduce(partial(_count_within, low, high)).tolist()
         if not count:
             raise ValueError(
                 f"no x lies within the bounds {self.interval(low, high)}, so there are no "

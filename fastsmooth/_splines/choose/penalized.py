@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from fastsmooth._results.model import Model, by_value
+from fastsmooth._data.source import Source
+from fastsmooth._results.model import SourceModel, by_value
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.lazy import cached_property
@@ -15,8 +16,7 @@ from fastsmooth._select.search import Scores
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.scoring import Interpolant, RefereedProblem, Trial, score_trials
-from fastsmooth._splines.reduce.rows import Rows
-from fastsmooth._splines.solve.model import Build, solve
+from fastsmooth._splines.solve.model import model_of, solve
 from fastsmooth._splines.solve.shapes import check_space
 from fastsmooth._splines.solve.system import System, lowered_system, systems_of
 
@@ -33,7 +33,6 @@ class PenaltyOptions:
     criterion: str
     by_df: bool
     shapes: tuple[str, ...]
-    build: Build
 
 
 class PenalizedProblem(RefereedProblem):
@@ -42,7 +41,7 @@ class PenalizedProblem(RefereedProblem):
     batch = WIDTH
     tolerance = 0.002
 
-    def __init__(self, rows: Rows, space: Space, options: PenaltyOptions) -> None:
+    def __init__(self, rows: Source, space: Space, options: PenaltyOptions) -> None:
         check_space(space, options.shapes)
         self.rows, self.options, self.criterion = rows, options, options.criterion
         self.system = _determined(rows, systems_of(rows, [space], options.order)[0])
@@ -52,7 +51,7 @@ class PenalizedProblem(RefereedProblem):
         return self.system.scan()
 
     def score(self, values: Floats) -> Scores:
-        m = self.rows.sample.y.shape[1]
+        m = self.rows.n_curves
         table = np.full((4, len(values), m), np.nan)
         if values.shape[1] == 1:
             table[:] = _shared_table(
@@ -70,13 +69,13 @@ class PenalizedProblem(RefereedProblem):
     @cached_property
     def _interpolant(self) -> Interpolant:
         table_at = partial(_shared_table, self.rows, self.criterion, self.system)
-        return Interpolant(table_at, self.rows.sample.y.shape[1])
+        return Interpolant(table_at, self.rows.n_curves)
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
-        m = self.rows.sample.y.shape[1]
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
+        m = self.rows.n_curves
         if self.options.shapes or values.size == 1:
             groups = [(np.array([lam]), group) for lam, group in by_value(values, m)]
         else:
@@ -84,11 +83,11 @@ class PenalizedProblem(RefereedProblem):
             groups = [(values[block], block) for block in blocks]
         for lams, group in groups:
             for columns, solved in solve(self.system, lams, self.options.shapes, group):
-                yield columns, self.options.build(self.rows.take(columns).sample, solved)
+                yield columns, model_of(self.rows.take(columns), solved)
 
 
 def _shared_table(
-    rows: Rows, criterion: str, system: System, lams: Floats, columns: Ints
+    rows: Source, criterion: str, system: System, lams: Floats, columns: Ints
 ) -> Floats:
     """What `score_trials` gives for curves that share their λ, and so their rotations."""
 
@@ -98,7 +97,7 @@ def _shared_table(
     return np.concatenate(run(score, system.blocks(columns)), axis=2)
 
 
-def _determined(rows: Rows, system: System) -> System:
+def _determined(rows: Source, system: System) -> System:
     """The system, if the data pin down all that its penalty leaves free."""
     assert system.order is not None
     rank = system.summary.rank

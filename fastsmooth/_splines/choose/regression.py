@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._results.model import Model, by_value
+from fastsmooth._data.source import Source
+from fastsmooth._results.model import SourceModel, by_value
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.search import Scores
 from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.scoring import RefereedProblem, Trial, score_trials
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import misfit_by_chance
 from fastsmooth._splines.reduce.summary import MISFIT_THAT_COUNTS
 from fastsmooth._splines.solve.curves import solve_curves
-from fastsmooth._splines.solve.model import Build, Solved
+from fastsmooth._splines.solve.model import Solved, model_of
 from fastsmooth._splines.solve.system import System, lowered_system, systems_of
 
 CRITERIA = ("loocv", "gcv")
@@ -28,20 +29,19 @@ _GROWTH = 1.25
 class RegressionProblem(RefereedProblem):
     """The number of knots for some rows. With given knots, the value is ignored."""
 
-    rows: Rows
+    rows: Source
     options: KnotOptions
     criterion: str
-    build: Build
 
     tolerance = np.inf
 
     def __post_init__(self) -> None:
         self._systems: dict[float, System] = {}
-        self._reach = np.full(self.rows.sample.y.shape[1], np.inf)
+        self._reach = np.full(self.rows.n_curves, np.inf)
 
     def scan(self) -> Floats:
         """The usual counts, and higher ones for the curves in which those leave finer detail."""
-        (n, m), self._searching = self.rows.sample.y.shape, True
+        n, m, self._searching = self.rows.n_rows, self.rows.n_curves, True
         usual = min(n // 4, 2 * math.isqrt(n), _USUAL_KNOTS)
         counts = _counts(max(usual, min(n - 3, 4)))
         self._reach[:], waiting = counts[-1], np.arange(m)
@@ -58,7 +58,7 @@ class RegressionProblem(RefereedProblem):
         if curves is None:
             return np.zeros(columns.size, bool)
         misfit = system.summary.take(columns).misfit(curves.rss, system.space.size)
-        return misfit > MISFIT_THAT_COUNTS * self.rows.chance(misfit)
+        return misfit > MISFIT_THAT_COUNTS * misfit_by_chance(self.rows, misfit)
 
     def score(self, values: Floats) -> Scores:
         counts, m = values[:, 0], self._reach.size
@@ -76,13 +76,13 @@ class RegressionProblem(RefereedProblem):
         table[0] = np.where(np.isinf(table[0]).all(axis=0), table[2], table[0])
         return self._scores(finest.space, table)
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
-        for count, columns in by_value(values, self.rows.sample.y.shape[1]):
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
+        for count, columns in by_value(values, self.rows.n_curves):
             (system,) = self._systems_for([count])
             curves = solve_curves(system, np.zeros(1), columns)
             if curves is None:
                 raise _undetermined(system, self.options)
-            yield columns, self.build(self.rows.take(columns).sample, Solved(curves, system))
+            yield columns, model_of(self.rows.take(columns), Solved(curves, system))
 
     def _systems_for(self, counts: list[float]) -> list[System]:
         new = [count for count in dict.fromkeys(counts) if count not in self._systems]

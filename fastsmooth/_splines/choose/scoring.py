@@ -8,12 +8,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
+from fastsmooth._data.source import Source
 from fastsmooth._results.model import Problem, by_value
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.search import Scores
 from fastsmooth._splines.basis.mesh import penalty_root
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.rows import Rows
 from fastsmooth._splines.reduce.summary import press
 from fastsmooth._splines.solve.system import System
 
@@ -51,13 +51,13 @@ def _left_out(squares: Floats, lost: Floats, lams: Floats, n: int) -> Floats:
     return np.where(usable[:, None] & ~np.isnan(squares), gcv(squares, lost, n), np.inf)
 
 
-def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Floats]:
+def score_trials(rows: Source, criterion: str, trials: Sequence[Trial]) -> list[Floats]:
     """Each trial's scores, df, GCV scores and looseness, of shape (4, values of λ, columns).
 
     Undetermined fits score inf. Looseness is the highest variance of the curve, averaged over an
     interval, over that of one row.
     """
-    n, weight = rows.sample.x.size, rows.sample.total_weight
+    n, weight = rows.n_rows, rows.total_weight
     tables, roundings, passes = [], [], {}
     for k, (system, lams, columns) in enumerate(trials):
         summary = system.summary.take(columns)
@@ -78,7 +78,7 @@ def score_trials(rows: Rows, criterion: str, trials: Sequence[Trial]) -> list[Fl
         elif criterion == "reml":
             growth = system.log_det(lams, pivots) / max(n - system.free, 1)
             table[0] = needed * np.exp(np.minimum(growth, 100))[:, None]
-    for k, totals in zip(passes, rows.totals(list(passes.values())), strict=True):
+    for k, totals in zip(passes, rows.reduce_each(list(passes.values())), strict=True):
         tables[k][0] = _left_out(totals[:, :-1], totals[:, -1], trials[k].lams, n)
     for table, rounding in zip(tables, roundings, strict=True):
         # Scores at the level of rounding tie at 0, so that the smoothest such fit is taken.
@@ -167,7 +167,7 @@ class Referee:
 class RefereedProblem(Problem):
     """A problem whose search over all values, which starts with `scan`, has a `Referee`."""
 
-    rows: Rows
+    rows: Source
     criterion: str
     costly = True
     _searching = False
@@ -177,7 +177,7 @@ class RefereedProblem(Problem):
         if not self._searching:
             return Scores(table[0], table[1])
         if self._referee is None:
-            self._referee = Referee(self.rows.sample.x.size, self.criterion, finest, table)
+            self._referee = Referee(self.rows.n_rows, self.criterion, finest, table)
         return self._referee(table)
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import PerRow, Source
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.curves import Influence, Splines, influence_at, solve_curves
 from fastsmooth._splines.solve.sandwich import sandwich_roots
 from fastsmooth._splines.solve.shapes import constrain
@@ -31,10 +33,10 @@ class Solved:
     shaped_influence: Influence | None = None
 
 
-class SolvedModel(Model):
+class SolvedModel(SourceModel):
     """What a solved spline knows without its rows, wherever those are."""
 
-    def __init__(self, sample: Sample, solved: Solved) -> None:
+    def __init__(self, sample: Source, solved: Solved) -> None:
         self.sample, self.solved, self.curves = sample, solved, solved.curves
 
     @property
@@ -57,7 +59,15 @@ class SolvedModel(Model):
 
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         """The curves or a derivative at x."""
-        return self.curves.space.mesh_for(deriv).evaluate(self.curves.derivative(deriv), x)
+        return self.evaluator(deriv)(x)
+
+    def evaluator(self, deriv: int) -> Callable[[Floats], Floats]:
+        """The polynomial pieces alone."""
+        return partial(self.curves.space.mesh_for(deriv).evaluate, self.curves.derivative(deriv))
+
+    def leverage(self) -> PerRow:
+        """The diagonal of the smoother matrix."""
+        return self.sample.map(self.influence.leverage, width=self.df.size)
 
     @cached_property
     def influence(self) -> Influence:
@@ -74,24 +84,18 @@ class SolvedModel(Model):
         return self.curves.rss
 
 
-Build = Callable[[Sample, Solved], SolvedModel]
-"""A type of model: the one for rows in memory, or for rows on Dask."""
-
-
-class KnotModel(SolvedModel):
+class KnotModel(SolvedModel, Model):
     """Regression or penalized splines of a sample in memory."""
+
+    sample: Sample
 
     @classmethod
     def restore(cls, sample: Sample, settings: State) -> Self:
         """Fit again."""
-        (system,) = systems_of(Rows(sample), [Space(**settings["space"])], settings["order"])
+        (system,) = systems_of(sample, [Space(**settings["space"])], settings["order"])
         columns = np.arange(sample.y.shape[1])
         ((_, solved),) = solve(system, np.atleast_1d(settings["lam"]), settings["shapes"], columns)
         return cls(sample, solved)
-
-    def leverage(self) -> Floats:
-        """The diagonal of the smoother matrix."""
-        return self.influence.leverage(self.sample)
 
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The posterior variance, which without a penalty is the frequentist one."""
@@ -103,7 +107,7 @@ class KnotModel(SolvedModel):
         self._refuse_shapes()
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
-        (summary,) = Rows(replace(sample, w=np.ascontiguousarray(weights))).summaries([space])
+        (summary,) = summaries_on(replace(sample, w=np.ascontiguousarray(weights)), [space])
         return self._variance_from(sandwich_roots(*self._recursion, summary.r), x, deriv)
 
     def less_biased(self) -> Model:
@@ -143,7 +147,7 @@ class KnotModel(SolvedModel):
         roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
         added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
-        (system,) = systems_of(Rows(self.sample), [finer], None)
+        (system,) = systems_of(self.sample, [finer], None)
         curves = solve_curves(system, np.zeros(1), np.arange(1))
         # Where x has no more levels than the fit has parameters, there is no bias to remove.
         return self if curves is None else KnotModel(self.sample, Solved(curves, system))
@@ -154,6 +158,11 @@ class KnotModel(SolvedModel):
                 "a fit with a shape has no standard errors or bands, since it is not linear in y; "
                 "fit without shape for those, or bootstrap this fit"
             )
+
+
+def model_of(rows: Source, solved: Solved) -> SolvedModel:
+    """The model of solved curves; with standard errors, if the rows are in memory."""
+    return KnotModel(rows, solved) if isinstance(rows, Sample) else SolvedModel(rows, solved)
 
 
 def solve(

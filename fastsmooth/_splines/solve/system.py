@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.lazy import cached_property
@@ -13,7 +14,7 @@ from fastsmooth._runtime.threads import run
 from fastsmooth._select.invert import invert_df
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.rows import Rows
+from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.reduce.summary import Summary
 from fastsmooth._splines.solve.banded import NormalEquations
 from fastsmooth._splines.solve.chain import Chain, bspline_chain, stiff_chain
@@ -269,13 +270,13 @@ class System:
         return stiff - bspline
 
 
-def systems_of(rows: Rows, spaces: list[Space], order: int | None) -> list[System]:
+def systems_of(rows: Source, spaces: list[Space], order: int | None) -> list[System]:
     """The rows' system on each space."""
-    pairs = zip(spaces, rows.summaries(spaces), strict=True)
+    pairs = zip(spaces, summaries_on(rows, spaces), strict=True)
     return [System(space, order, summary) for space, summary in pairs]
 
 
-def lowered_system(rows: Rows, system: System, order: int | None) -> System:
+def lowered_system(rows: Source, system: System, order: int | None) -> System:
     """The polynomial through the few distinct x of a system that asks for more than they hold."""
     space = system.space
     ends = "linear" if space.ends == "natural" else space.ends

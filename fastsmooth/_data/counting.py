@@ -1,4 +1,4 @@
-"""Quantiles of x by counting, which makes them independent of the chunks and of the rows' order.
+"""Order statistics of x by counting, which needs neither the rows in memory nor any order.
 
 A pass counts the rows in some bins, and notes each bin's smallest and largest x. Every bin that
 holds a wanted rank is then split again, until the rank is pinned down.
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth.dask._sample import ChunkedSample
 
 _BINS = 1 << 14
 _FEWEST_BINS_IN_A_SPLIT = 32
@@ -20,26 +20,21 @@ _MAGNITUDE = np.int64(2**63 - 1)
 
 
 class _Bins(NamedTuple):
+    """The number of rows in each bin, and their smallest and largest x."""
+
     counts: Ints
     lows: Floats
     highs: Floats
 
 
-def quantiles(sample: ChunkedSample, probabilities: Floats) -> Floats:
-    """As ``np.quantile(sample.x, probabilities)``, to the accuracy of `order_statistics`."""
-    places = np.asarray(probabilities) * (sample.x.size - 1)
-    below = np.floor(places).astype(np.int64)
-    low, high = order_statistics(sample, np.stack([below, np.ceil(places).astype(np.int64)]))
-    return low + (high - low) * (places - below)
-
-
-def order_statistics(sample: ChunkedSample, ranks: Ints) -> Floats:
-    """``np.sort(sample.x)[ranks]``, usually in two or three passes.
+def counted_order_statistics(source: Source, ranks: Ints) -> Floats:
+    """``np.sort(x)[ranks]``, usually in two or three passes.
 
     Exact below 3e7 rows. Beyond that, a rank may be off by a share of 1e-7 of the rows.
     """
-    n, wanted = sample.x.size, ranks.ravel()
-    low, high = (np.full(wanted.size, end) for end in sample.bounds)
+    n, wanted = source.n_rows, ranks.ravel()
+    # Each rank lies in a bin of `count` rows from `low` to `high`, with `first` rows before it.
+    low, high = (np.full(wanted.size, end) for end in source.bounds)
     first, count = np.zeros(wanted.size, np.int64), np.full(wanted.size, n)
     while True:
         inside = (first < wanted) & (wanted < first + count - 1)
@@ -49,7 +44,7 @@ def order_statistics(sample: ChunkedSample, ranks: Ints) -> Floats:
             return np.where(share < 1, low + (high - low) * share, high).reshape(ranks.shape)
         lows, highs = np.unique([low[open_], high[open_]], axis=1)
         edges = _split(lows, highs, int(count[open_].max()))
-        bins = sample.summarize(partial(_count, edges), combine=_merge)
+        bins = source.reduce(partial(_count, edges), join=_merge)
         stops = np.cumsum(bins.counts)
         k = np.searchsorted(stops, wanted[open_], side="right")
         low[open_], high[open_], count[open_] = bins.lows[k], bins.highs[k], bins.counts[k]

@@ -1,4 +1,4 @@
-"""Standard errors and bands on Dask, from a stand-in that is small enough for the client.
+"""Standard errors and bands for rows that are elsewhere, from a stand-in that fits in memory.
 
 Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._results.pooling` explains.
 What is pooled is the residuals, so that the curve's rise across a cell is not taken for noise.
@@ -6,44 +6,42 @@ What is pooled is the residuals, so that the curve's rise across a cell is not t
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import PerRow, Source
 from fastsmooth._results.bands import Uncertainty, Within
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
 from fastsmooth._runtime.compile import Floats
-from fastsmooth.dask._sample import ChunkedSample
 
 _CELLS_PER_DF = 50
 
 
-def uncertainties(model: Any, in_memory: type[Model]) -> Iterator[Uncertainty]:
-    """One for each curve of a `ChunkedModel`, given the type of its twin in memory."""
-    stand_ins = _fetched(model) if model.sample.x.size <= FEW_ROWS else _pooled(model)
+def uncertainties(model: SourceModel, in_memory: type[Model]) -> Iterator[Uncertainty]:
+    """One for each curve of a model, given the type of its twin in memory."""
+    stand_ins = _fetched(model) if model.sample.n_rows <= FEW_ROWS else _pooled(model)
     for k, (sample, within) in enumerate(stand_ins):
         twin = in_memory.restore(sample, in_memory.settings_of_curve(model.settings(), k))
         yield Uncertainty(twin, within)
 
 
-def _fetched(model: Any) -> Iterator[tuple[Sample, None]]:
-    x, y, w = map(np.concatenate, zip(*model.sample.summarize(_rows), strict=True))
-    for k in range(y.shape[1]):
-        yield Sample(x, np.ascontiguousarray(y[:, [k]]), w), None
+def _fetched(model: SourceModel) -> Iterator[tuple[Sample, None]]:
+    rows = model.sample.within(np.array([-np.inf]), np.array([np.inf]))
+    for k in range(rows.n_curves):
+        yield rows.take(np.array([k])), None
 
 
-def _rows(chunk: Sample) -> list[tuple[Floats, Floats, Floats]]:
-    return [(chunk.x, chunk.y, chunk.w)]
-
-
-def _pooled(model: Any) -> Iterator[tuple[Sample, Within]]:
+def _pooled(model: SourceModel) -> Iterator[tuple[Sample, Within]]:
     sample = model.sample
-    cells = Cells.about(model.cell_starts(), sample.bounds, model.period)
+    if model.window_width:
+        starts = _starts_by_width(sample, model.window_width)
+    else:
+        starts = _starts_by_leverage(sample, model.leverage(), model.df.max())
+    cells = Cells.about(starts, sample.bounds, model.period)
     curves = model.evaluate(cells.edges, 0).T
-    for curve, sums in zip(curves, sample.summarize(partial(_add, cells, curves)), strict=True):
+    for curve, sums in zip(curves, sample.reduce(partial(_add, cells, curves)), strict=True):
         rows, within = cells.means(sums)
         yield rows.with_y(rows.y + np.interp(rows.x, cells.edges, curve)[:, None]), within
 
@@ -54,20 +52,20 @@ def _add(cells: Cells, curves: Floats, chunk: Sample) -> Floats:
     return np.stack([cells.sums(x, y - np.interp(x, cells.edges, f), chunk.w) for y, f in pairs])
 
 
-def starts_by_leverage(sample: ChunkedSample, leverage: da.Array, df: float) -> Floats:
+def _starts_by_leverage(sample: Source, leverage: PerRow, df: float) -> Floats:
     """Random x, for cells that share out the rows and the df. Rows of a sparse tail stay apart."""
     _refuse_too_many(df * _CELLS_PER_DF)
     per_df = max(CELLS_BY_COUNT / df, _CELLS_PER_DF)
-    draw = partial(_draw, CELLS_BY_COUNT / sample.x.size, per_df)
-    return np.concatenate(sample.summarize(draw, leverage))
+    draw = partial(_draw, CELLS_BY_COUNT / sample.n_rows, per_df)
+    return np.concatenate(sample.reduce(draw, leverage))
 
 
-def starts_by_width(sample: ChunkedSample, bandwidth: float) -> Floats:
+def _starts_by_width(sample: Source, bandwidth: float) -> Floats:
     """Values of x, for cells that share out the rows and are far narrower than a bandwidth."""
     thin = partial(_first_in_each, sample.bounds[0], bandwidth / _CELLS_PER_DF)
-    spaced = sample.summarize(partial(_of_x, thin), combine=thin)
-    draw = partial(_draw, CELLS_BY_COUNT / sample.x.size, 0.0)
-    return np.concatenate([spaced, *sample.summarize(draw)])
+    spaced = sample.reduce(partial(_of_x, thin), join=thin)
+    draw = partial(_draw, CELLS_BY_COUNT / sample.n_rows, 0.0)
+    return np.concatenate([spaced, *sample.reduce(draw)])
 
 
 def _draw(
