@@ -1,1 +1,1 @@
-"""What the code runs on: compiling, threads, SIMD and sorting."""
+"""What the code runs on: the compiler and its cache, the machine, threads, SIMD and sorting."""

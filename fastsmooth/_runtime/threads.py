@@ -8,18 +8,20 @@ aborts on concurrent calls. Threads are started per call, because a global pool 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
+from fastsmooth._runtime.machine import usable_cores
 from fastsmooth._runtime.options import whole_number
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _limit: ContextVar[int | None] = ContextVar("fastsmooth_threads", default=None)
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("fastsmooth_pool", default=None)
+_pool: ContextVar["_Pool | None"] = ContextVar("fastsmooth_pool", default=None)
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def threads(n: int) -> Iterator[None]:
     """Use at most `n` threads inside a ``with`` block.
 
     The default is ``NUMBA_NUM_THREADS``, else ``OMP_NUM_THREADS``, else every core that the
-    process may use. Results do not depend on the number of threads.
+    process may use, within a container's CPU quota. Results do not depend on the number.
 
     Parameters
     ----------
@@ -55,20 +57,73 @@ def thread_count() -> int:
         value = os.environ.get(variable, "").split(",")[0].strip()
         if value.isdigit() and int(value):
             return int(value)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return usable_cores()
+
+
+class _Pool:
+    """Threads that are started as they are needed.
+
+    A `ThreadPoolExecutor` would refuse all work once the main thread has ended.
+    """
+
+    def __init__(self) -> None:
+        self._threads: list[Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def share(self, work: Callable[[], None], count: int) -> None:
+        """Call `work` on up to `count` threads at once, this one among them, and wait for all."""
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+        def job() -> None:
+            try:
+                work()
+            except BaseException as error:
+                outcomes.put(error)
+            else:
+                outcomes.put(None)
+
+        others = self._start(count - 1)
+        for _ in range(others):
+            self._jobs.put(job)
+        work()
+        for error in [outcomes.get() for _ in range(others)]:
+            if error is not None:
+                raise error
+
+    def close(self) -> None:
+        """End the threads, once they have done their jobs."""
+        self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _start(self, wanted: int) -> int:
+        with suppress(RuntimeError):  # the system allows no more threads: do with fewer
+            while len(self._threads) < wanted:
+                thread = Thread(target=self._serve, name="fastsmooth")
+                thread.start()
+                self._threads.append(thread)
+        return min(wanted, len(self._threads))
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # it holds the caller's arrays
+        self._jobs.put(None)  # for the next thread
 
 
 @contextmanager
-def reusing_threads() -> Iterator[None]:
+def reusing_threads() -> Iterator[_Pool]:
     """Let every `run` in a block share its threads, since starting one takes about 0.2 ms."""
-    with ThreadPoolExecutor(max(thread_count() - 1, 1)) as pool:
-        token = _pool.set(pool)
-        try:
-            yield
-        finally:
-            _pool.reset(token)
+    if pool := _pool.get():
+        yield pool
+        return
+    pool = _Pool()
+    token = _pool.set(pool)
+    try:
+        yield pool
+    finally:
+        _pool.reset(token)
+        pool.close()
 
 
 def run(task: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
@@ -87,12 +142,8 @@ def run(task: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) ->
         finally:
             deque(waiting, maxlen=0)  # after an error or Ctrl-C, the other threads stop too
 
-    shared = _pool.get()
-    with nullcontext(shared) if shared else ThreadPoolExecutor(count - 1) as pool:
-        others = [pool.submit(work) for _ in range(count - 1)]
-        work()
-    for other in others:
-        other.result()
+    with reusing_threads() as pool:
+        pool.share(work, count)
     return results
 
 

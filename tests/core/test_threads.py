@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._runtime.threads import run, run_ranges, thread_count
+from fastsmooth._runtime.threads import reusing_threads, run, run_ranges, thread_count
 
 
 def test_the_limit_comes_from_the_block_then_the_environment(monkeypatch):
@@ -44,3 +44,37 @@ def test_an_interrupt_stops_the_tasks_that_wait():
 
 def test_ranges_cover_everything_once():
     assert run_ranges(lambda start, stop: (start, stop), 10, 4) == [(0, 3), (3, 6), (6, 10)]
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    barrier = threading.Barrier(2, timeout=60)
+    caller = threading.current_thread()
+
+    def task(_):
+        barrier.wait()
+        if threading.current_thread() is not caller:
+            raise ZeroDivisionError
+
+    with fs.threads(2), pytest.raises(ZeroDivisionError):
+        run(task, range(2))
+
+
+def test_a_block_shares_its_threads_and_ends_them():
+    barrier = threading.Barrier(3, timeout=60)
+
+    def task(_):
+        barrier.wait()
+        return threading.current_thread()
+
+    with fs.threads(3), reusing_threads():
+        used = {*run(task, range(3)), *run(task, range(3))}
+    assert sorted(thread.is_alive() for thread in used) == [False, False, True]
+
+
+def test_the_caller_does_the_work_if_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with fs.threads(3):
+        assert run(abs, [-1, -2, -3]) == [1, 2, 3]
