@@ -6,6 +6,7 @@ from fastsmooth._mars.fit import MARSFit
 from fastsmooth._mars.function import mars
 from fastsmooth._pca import pca
 from fastsmooth._pca.result import PCA
+from fastsmooth._precompile import precompile
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.threads import threads
 from fastsmooth._smoothing.fit import SmoothingSplineFit, smoothing_spline
@@ -41,6 +42,7 @@ __all__ = [
     "natural_basis",
     "pca",
     "penalized_spline",
+    "precompile",
     "regression_spline",
     "smoothing_spline",
     "threads",

@@ -1,4 +1,4 @@
-"""The same results from many threads, after fork, under spawn and from a read-only install."""
+"""The same results from many threads, after fork and under spawn."""
 
 import multiprocessing
 import os
@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
-from fastsmooth._runtime.compile import Loop
+from fastsmooth._runtime.compile import LOOPS
 from tests.functions import SMOOTHERS, call, noisy, table
 
 NAMES = [*SMOOTHERS, "mars", "pca"]
@@ -50,17 +50,95 @@ def test_calls_in_a_child_process(method, expected):
     assert_allclose(found, expected, 1e-12, 1e-12)
 
 
-def test_nowhere_to_cache(tmp_path):
-    code = """
-import tempfile, fastsmooth as fs
-def refuse(*args, **kwargs):
-    raise PermissionError
-tempfile.TemporaryFile = refuse  # how Numba tries a folder; modes would not stop root
-print(round(21 * fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).fitted[0], 9))
+DEADLOCK = """
+import threading, numba, numpy as np, fastsmooth as fs
+from numba.core.compiler_lock import global_compiler_lock
+from fastsmooth.jit import smoothing_spline_solve
+
+x, y = np.arange(4.0), np.array([0.0, 1, 0, 1])
+mine = numba.njit(lambda: smoothing_spline_solve(x, y, np.ones(4), 1.0)[0])
+other = threading.Thread(target=lambda: print(21 * fs.smoothing_spline(x, y, lam=1).fitted[0]))
+with global_compiler_lock:  # as while Numba compiles the user's function
+    other.start()
+    other.join(1)  # it now waits for the compiler
+    found = mine()
+other.join()
+print(21 * found[0])
 """
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"4.0"
-    assert not list(tmp_path.rglob("*.nb?"))
+
+# The child's alarm ends it if it hangs, so that it does not outlive the test.
+FORK = """
+import os, signal, sys, threading, time, fastsmooth as fs
+from numba.core.compiler_lock import global_compiler_lock
+
+def fit():
+    return fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1)
+
+def fork():
+    busy.wait()
+    if not os.fork():
+        signal.alarm(200)
+        print(21 * fit().fitted[0], flush=True)
+        os._exit(0)
+    os.wait()
+
+busy, forked = threading.Event(), threading.Event()
+"""
+
+WHILE_COMPILING = """
+def first_fit():
+    with global_compiler_lock:
+        busy.set()
+        time.sleep(0.5)
+        fit().fitted
+
+threading.Thread(target=first_fit).start()
+fork()
+print(21 * fit().fitted[0])
+"""
+
+WHILE_READING = """
+def pause(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "fitted":
+        busy.set()
+        forked.wait()
+
+def read(made):
+    sys.setprofile(pause)
+    print(21 * made.fitted[0])
+
+threading.Thread(target=read, args=[fit()]).start()
+fork()
+forked.set()
+"""
+
+AFTER_THE_MAIN_THREAD = """
+import threading, numpy as np, fastsmooth as fs
+
+def late():
+    threading.main_thread().join()
+    x = np.random.default_rng(0).random(300_000)
+    with fs.threads(2):
+        print(fs.smoothing_spline(x, 8 * x, lam=1)(0.5), fs.mars(x, 8 * x)(0.5))
+
+threading.Thread(target=late).start()
+"""
+
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param(DEADLOCK, id="a first fit while users' code compiles"),
+        pytest.param(FORK + WHILE_COMPILING, id="fork while compiling", marks=forks),
+        pytest.param(FORK + WHILE_READING, id="fork while reading fitted", marks=forks),
+        pytest.param(AFTER_THE_MAIN_THREAD, id="after the main thread"),
+    ],
+)
+def test_both_sides_finish(script):
+    printed = subprocess.check_output([sys.executable, "-c", script], timeout=300)
+    assert_allclose([float(word) for word in printed.split()], [4, 4])
 
 
 def test_a_loop_compiles_once_for_every_kind_of_array():
@@ -69,7 +147,4 @@ def test_a_loop_compiles_once_for_every_kind_of_array():
     frozen.setflags(write=False)
     for held in x, frozen, x.astype(np.float32), x[::-1]:
         fs.smoothing_spline(held, y)(held)
-    modules = [module for name, module in sys.modules.items() if name.startswith("fastsmooth.")]
-    loops = [v for module in modules for v in vars(module).values() if isinstance(v, Loop)]
-    counts = {len(loop.dispatcher.signatures) for loop in loops if "dispatcher" in vars(loop)}
-    assert counts == {1}
+    assert {len(loop._dispatcher.signatures) for loop in LOOPS if loop._dispatcher} == {1}

@@ -1,7 +1,7 @@
-"""How loops are compiled: the options, the cache, and one signature for each loop."""
+"""How loops are compiled: the options, and one signature for each loop."""
 
-import contextlib
 import inspect
+import os
 from collections.abc import Callable
 from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
@@ -9,10 +9,11 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
-from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.cache import LoopCache
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -32,6 +33,18 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+
+LOOPS: list["Loop[..., Any]"] = []
+"""Every loop of the modules imported so far."""
+
+# A child forked while another thread compiles would inherit a lock that nothing releases, and a
+# compiler stopped halfway. So a fork waits for the compiler.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def _numba_type(hint: Any) -> Any:
@@ -58,27 +71,46 @@ class Loop(Generic[P, R]):
     def __init__(self, function: Callable[P, R], reassociate: bool) -> None:
         self._function = function
         self._reassociate = reassociate
+        self._dispatcher: Any = None
         update_wrapper(self, function)
+        LOOPS.append(self)
 
-    @cached_property
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return (self._dispatcher or self.dispatcher())(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__  # by name, as a plain function is pickled
+
     def dispatcher(self) -> Any:
         """The compiled function."""
+        # Numba's lock, which users' code holds when it asks for a loop: a second could deadlock.
+        with global_compiler_lock:
+            if self._dispatcher is None:
+                self._dispatcher = self._compile()
+        return self._dispatcher
+
+    def precompile(self) -> bool:
+        """Compile or load the loop now, and say whether the cache holds it."""
+        return self.dispatcher()._cache.read() is not None
+
+    def _compile(self) -> Any:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError(
+                "fastsmooth cannot run with NUMBA_DISABLE_JIT set, since its loops use SIMD "
+                "instructions that have no Python form; unset that variable"
+            )
         dispatcher = numba.njit(**_options(self._reassociate))(self._function)
-        with contextlib.suppress(RuntimeError):  # nowhere to write: run uncached
-            dispatcher.enable_caching()
+        dispatcher._cache = LoopCache(self._function, dispatcher.targetctx.codegen())
         hints = (p.annotation for p in inspect.signature(self._function).parameters.values())
         dispatcher.compile(tuple(map(_numba_type, hints)))
         dispatcher.disable_compile()
         return dispatcher
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.dispatcher(*args, **kwargs)
-
 
 @typeof_impl.register(Loop)
 def _typeof_loop(value: Loop[..., Any], _context: object) -> Any:
     """Let compiled code call a loop."""
-    return types.Dispatcher(value.dispatcher)
+    return types.Dispatcher(value.dispatcher())
 
 
 def loop(function: Callable[P, R]) -> Loop[P, R]:
