@@ -6,10 +6,14 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import fastsmooth as fs
+from fastsmooth import jit
+from fastsmooth import sklearn as estimators
 from fastsmooth._pickle import FORMAT_VERSION, rebuild
 from tests.pickles.write import observed, results
+from tests.pickles.write_estimators import output
 
 
 class OnlyPlainData(pickle.Unpickler):
@@ -44,3 +48,25 @@ def test_a_newer_format_asks_for_an_upgrade():
     kind, version, state = fs.smoothing_spline([0, 1, 2], [0, 1, 0]).__reduce__()[1]
     with pytest.raises(ValueError, match="upgrade fastsmooth"):
         rebuild(kind, version + 1, state)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_released_estimators_open_and_refit(name):
+    files = Path(__file__).parent.glob("estimators-*.pickle")
+    stored = [entry for file in files for entry in pickle.loads(file.read_bytes())]
+    of_this_class = [entry for entry in stored if type(entry[0]) is getattr(estimators, name)]
+    assert of_this_class
+    for estimator, parameters, X, y, expected in of_this_class:
+        assert_allclose(output(estimator, X), expected, 1e-9, 1e-12)
+        # A parameter that was added since has its default.
+        assert estimator.get_params() == type(estimator)().get_params() | parameters
+        assert repr(estimator) == repr(clone(estimator))
+        for refitted in clone(estimator).fit(X, y), estimator.fit(X, y):
+            assert_allclose(output(refitted, X), expected, 1e-7, 1e-9)
+
+
+@pytest.mark.parametrize("name", jit.__all__)
+def test_the_jit_functions_pickle_by_name(name):
+    function = getattr(jit, name)
+    assert pickle.loads(pickle.dumps(function)) is function
