@@ -50,7 +50,8 @@ def test_the_banded_solver_answers_only_where_it_matches_the_sweeps(degree):
     pieces, rss, sound = system.normal_equations.solve(lams, system.summary)
     assert sound[:15].all()
     assert not sound[-1]
-    swept, swept_rss = system.solve(lams, system.summary, "curves", "rss")
+    fits = system.solve(lams, system.summary)
+    swept, swept_rss = fits.curves, fits.rss
     for j in np.flatnonzero(sound):
         assert_allclose(pieces[..., j], swept[j, ..., j], 0, 3e-11)
         assert rss[j] == pytest.approx(swept_rss[j, j], rel=1e-9)

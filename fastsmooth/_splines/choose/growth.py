@@ -175,7 +175,7 @@ def _enough_for_data(rows: Source, ladder: list[System], last: bool, columns: In
     """Whether each system has room to spare and scores as the finest does, at the finest's λ."""
     finest, each = ladder[-1].summary.take(columns), np.arange(columns.size)
     n, scan = finest.count, ladder[-1].scan()[::-1]
-    df, rss = ladder[-1].solve(scan, finest, "df", "rss")
+    df, rss, _ = ladder[-1].statistics(scan, finest)
     chance = misfit_by_chance(rows, finest.misfit(rss[-1], df[-1]))
     scores = gcv(rss, df, n, chance)
     scores[1:][df[1:] > 0.8 * n] = np.inf  # GCV is erratic near interpolation
@@ -187,7 +187,7 @@ def _enough_for_data(rows: Source, ladder: list[System], last: bool, columns: In
     tried, which = np.unique(best, return_inverse=True)
     enough = np.zeros((len(ladder), columns.size), bool)
     for level, system in enumerate(ladder):
-        df, rss = system.solve(scan[tried], system.summary.take(columns), "df", "rss")
+        df, rss, _ = system.statistics(scan[tried], system.summary.take(columns))
         score = gcv(rss, df, n, chance)[which, each]
         roomy = df <= _DF_PER_PARAMETER * system.space.size
         enough[level] = (score <= exact) | (resolved & roomy[which] & (score <= allowed))

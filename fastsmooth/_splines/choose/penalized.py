@@ -107,8 +107,7 @@ def _determined(rows: Source, system: System) -> System:
                 f"with period, knots may repeat at most {system.space.degree + 1 - system.order} "
                 "times, which is degree + 1 − penalty_order; repeat them less"
             )
-        roots, pivots = system.solve(np.array([np.inf]), system.summary, "roots", "pivots")
-        if not system.determines(roots[0], pivots[0]):
+        if not system.determines(system.solve(np.array([np.inf]), system.one_curve)):
             raise ValueError(
                 "repeated knots cut off a stretch with too few distinct x, and the penalty cannot "
                 "bridge a jump; repeat the knots less, or move them"

@@ -18,7 +18,6 @@ from fastsmooth._splines.reduce.summary import press
 from fastsmooth._splines.solve.system import System
 
 _MOST_LOST = 0.01
-_NEEDS = {"loocv": "curves", "gcv": "df", "reml": "objective"}
 _DECISIVE = 12.0
 """A gain in twice the log likelihood that chance gives about once in a thousand times."""
 _WILD = 1e3
@@ -61,23 +60,23 @@ def score_trials(rows: Source, criterion: str, trials: Sequence[Trial]) -> list[
     tables, roundings, passes = [], [], {}
     for k, (system, lams, columns) in enumerate(trials):
         summary = system.summary.take(columns)
-        fields = "df", "rss", "roots", "pivots", _NEEDS[criterion]
-        df, rss, roots, pivots, needed = system.solve(lams, summary, *fields)
+        fits = system.solve(lams, summary)
+        df, rss, objective, curves, roots, pivots = fits
         table = np.full((4, lams.size, columns.size), np.inf)
         tables.append(table)
         roundings.append(summary.rounding)
         if system.order is None:
             df[:] = system.space.size
         table[1] = df[:, None]
-        if system.order is None and not system.determines(roots[0], pivots[0]):
+        if system.order is None and not system.determines(fits):
             continue
         table[0] = table[2] = gcv(rss, df, n)
         table[3] = _looseness(roots)[:, None] * (weight / n)
         if criterion == "loocv":
-            passes[k] = partial(press, system.space.mesh, needed, summary.centre, roots, columns)
+            passes[k] = partial(press, system.space.mesh, curves, summary.centre, roots, columns)
         elif criterion == "reml":
             growth = system.log_det(lams, pivots) / max(n - system.free, 1)
-            table[0] = needed * np.exp(np.minimum(growth, 100))[:, None]
+            table[0] = objective * np.exp(np.minimum(growth, 100))[:, None]
     for k, totals in zip(passes, rows.reduce_each(list(passes.values())), strict=True):
         tables[k][0] = _left_out(totals[:, :-1], totals[:, -1], trials[k].lams, n)
     for table, rounding in zip(tables, roundings, strict=True):

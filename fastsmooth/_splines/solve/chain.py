@@ -6,11 +6,11 @@ so the state holds those apart.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from math import perm
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
@@ -21,20 +21,41 @@ from fastsmooth._splines.reduce.summary import Summary
 from fastsmooth._splines.solve.sweeps import backward, forward
 
 
-class Solutions(NamedTuple):
-    """The fits of m curves at k values of λ, which is the first axis of all.
+class Statistics(NamedTuple):
+    """How m curves fit at k values of λ. `df` has the shape (k,), and the others (k, m).
 
-    `curves` and `roots` are pieces: of f − centre, and of functions whose squares add up to its
-    variance over σ². `objective` adds the penalty to `rss`. The `pivots` that are not 0 multiply
-    to √det(BᵀWB + λΩ).
+    `objective` is `rss` plus the penalty.
     """
 
-    curves: Floats
-    roots: Floats
-    pivots: Floats
     df: Floats
     rss: Floats
     objective: Floats
+
+
+class Solutions(NamedTuple):
+    """The `Statistics` of some fits, and the fits themselves. λ is the first axis of all.
+
+    `curves` and `roots` are pieces: of f − centre, and of functions whose squares add up to its
+    variance over σ². The `pivots` that are not 0 multiply to √det(BᵀWB + λΩ).
+    """
+
+    df: Floats
+    rss: Floats
+    objective: Floats
+    curves: Floats
+    roots: Floats
+    pivots: Floats
+
+
+class Recursion(NamedTuple):
+    """The errors of a fit: state[c] = steps[c] state[c + 1] + shocks[c] (independent unit errors).
+
+    Cell c's piece is ``pieces[c] @ state[c]``.
+    """
+
+    pieces: Floats
+    steps: Floats
+    shocks: Floats
 
 
 @dataclass(frozen=True)
@@ -50,46 +71,49 @@ class Chain:
     drops: Ints
     penalty: Floats
 
-    def solve(self, summary: Summary, lams: Floats) -> Solutions:
+    def solve(self, lams: Floats, summary: Summary) -> Solutions:
         """The fits for up to `WIDTH` values of λ."""
+        out = self.allocate(lams.size, summary, with_pieces=True)
+        self.fill(out, lams, np.arange(lams.size), summary)
+        return out
+
+    def allocate(self, count: int, summary: Summary, with_pieces: bool) -> Solutions:
+        """Room for the fits at so many λ, or only for their statistics."""
         cells, q, s = self.pieces.shape
-        k, m = lams.size, summary.scatter.size
-        factor, least = self._forward(summary, lams)
-        sums = np.zeros((m + 1, WIDTH))
-        out = backward(
-            self.pieces, self.links, self.drops, factor, summary.r, summary.z, sums.ravel()
-        )
-        out = out.reshape(cells, q, m + s, WIDTH).transpose(3, 0, 1, 2)[:k]
-        diagonals = factor.reshape(cells, s, s + m, WIDTH).diagonal(axis1=1, axis2=2)
+        kept, scatter = count if with_pieces else 0, summary.scatter[None]
         return Solutions(
-            out[..., :m],
-            out[..., m:],
-            diagonals.transpose(1, 0, 2)[:k, self._dropped],
-            sums[m, :k],
-            summary.scatter + sums[:m, :k].T,
-            summary.scatter + least.reshape(m, WIDTH)[:, :k].T,
+            df=np.empty(count),
+            rss=scatter.repeat(count, axis=0),
+            objective=scatter.repeat(count, axis=0),
+            curves=np.empty((kept, cells, q, scatter.size)),
+            roots=np.empty((kept, cells, q, s)),
+            pivots=np.empty((kept, self._unknowns)),
         )
 
-    def recursion(self, summary: Summary, lam: float) -> tuple[Floats, Floats]:
-        """T and E: about the fit, state[c] = T[c] state[c + 1] + E[c] (independent unit errors)."""
+    def fill(self, out: Solutions, lams: Floats, slots: Ints, summary: Summary) -> Floats:
+        """Write the fits at up to `WIDTH` of the λ into their rows. Return the banded factor."""
+        chain, data = (self.pieces, self.links, self.drops), (summary.r, summary.z)
+        factor = np.empty(self._unknowns * (self.pieces.shape[2] + summary.scatter.size) * WIDTH)
+        forward(*chain, self.penalty, *data, lams, slots, factor, out.objective)
+        backward(*chain, *data, factor, slots, out.df, out.rss, out.curves, out.roots, out.pivots)
+        return factor
+
+    def recursion(self, lam: float, summary: Summary) -> Recursion:
+        """How the errors of the fit at λ pass from cell to cell."""
         cells, _, s = self.pieces.shape
-        factor, _ = self._forward(summary.take(np.arange(1)), np.array([lam]))
-        triangles = factor.reshape(cells, s, s + 1, WIDTH)[:, :, :s, 0]
-        solved = self._dropped & (triangles.diagonal(axis1=1, axis2=2) > 0)
+        out = self.allocate(1, summary, with_pieces=False)
+        factor = self.fill(out, np.array([lam]), np.arange(1), summary)
+        dropped = np.arange(s) < self.drops[:, None]
+        triangles = np.zeros((cells, s, s))
+        triangles[dropped] = factor.reshape(self._unknowns, -1, WIDTH)[:, :s, 0]
+        solved = triangles.diagonal(axis1=1, axis2=2) > 0
         inverses = np.linalg.inv(np.where(solved[:, :, None], triangles, np.eye(s)))
-        kept = np.roll(self.links, -1, axis=0) * ~self._dropped[:, :, None]
-        return inverses @ kept, inverses * solved[:, None, :]
+        shared = np.roll(self.links, -1, axis=0) * ~dropped[:, :, None]
+        return Recursion(self.pieces, inverses @ shared, inverses * solved[:, None, :])
 
     @cached_property
-    def _dropped(self) -> NDArray[np.bool_]:
-        return np.arange(self.pieces.shape[2]) < self.drops[:, None]
-
-    def _forward(self, summary: Summary, lams: Floats) -> tuple[Floats, Floats]:
-        cells, _, s = self.pieces.shape
-        roots, factor = np.zeros(WIDTH), np.zeros(cells * s * (s + summary.scatter.size) * WIDTH)
-        roots[: lams.size] = np.sqrt(lams)
-        tables = self.pieces, self.links, self.drops, self.penalty
-        return factor, forward(*tables, summary.r, summary.z, roots, factor)
+    def _unknowns(self) -> int:
+        return int(self.drops.sum())
 
 
 def bspline_chain(space: Space, order: int | None) -> Chain:
@@ -110,22 +134,24 @@ def stiff_chain(space: Space, order: int) -> Chain:
     if space.period:
         return _ring(space, order, constant_apart=order > 0)
     mesh, q = space.mesh, space.degree + 1
-    free = q - order
+    window = q - order  # the B-splines of f⁽ᵐ⁾ in a cell
     scales = np.vander(mesh.step / (space.high - space.low), order + 1, increasing=True)[:, :, None]
+    # The high powers of u are those of f⁽ᵐ⁾, integrated m times. The low ones are Taylor's.
     pieces = np.zeros((mesh.size, q, q))
-    if free:
+    if window:
         integrals = np.array([[1 / perm(power, order)] for power in range(order, q)])
-        pieces[:, order:, :free] = space.bsplines(free - 1) * integrals * scales[:, order:]
-    pieces[:, :order, free:] = np.eye(order)[::-1] * scales[:, :order]
-    # In a tail or a mirrored cell those are at u = 0 already; the others go back there from u = 1.
-    inner, shift = pieces[1 + mesh.mirrored : -1], pascal(q)[:order]
-    back = shift[:, :order] * (-1.0) ** np.add.outer(range(order), range(order))
-    inner[:, :order] = back @ (inner[:, :order] - shift[:, order:] @ inner[:, order:])
-    links, drops = _shifts(space.first, q, free)
+        pieces[:, order:, :window] = space.bsplines(window - 1) * integrals * scales[:, order:]
+    pieces[:, :order, window:] = np.eye(order)[::-1] * scales[:, :order]
+    # In a tail or a mirrored cell the state is at u = 0 already; the others go there from u = 1.
+    inner, to_one = pieces[1 + mesh.mirrored : -1], pascal(q)[:order]
+    to_zero = to_one[:, :order] * (-1.0) ** np.add.outer(range(order), range(order))
+    inner[:, :order] = to_zero @ (inner[:, :order] - to_one[:, order:] @ inner[:, order:])
+    # A cell's Taylor coefficients at its left end are the state of the cell before it.
     at_left = pieces[:, :order].copy()
     if mesh.mirrored:
-        at_left[1] = shift @ pieces[1]
-    links[:, free:] = (at_left / scales[:, :order])[:, ::-1]
+        at_left[1] = to_one @ pieces[1]
+    links, drops = _shifts(space.first, q, window)
+    links[:, window:] = (at_left / scales[:, :order])[:, ::-1]
     return _chain(space, order, space.with_tails(pieces), links, drops)
 
 
@@ -141,14 +167,19 @@ def _ring(space: Space, order: int | None, constant_apart: bool) -> Chain:
     return _chain(space, order, pieces, *_shifts(space.first, q + shared, q))
 
 
-def _shifts(first: Ints, s: int, moving: int) -> tuple[Floats, Ints]:
+def _shifts(first: Ints, s: int, window: int) -> tuple[Floats, Ints]:
     """Links and drops for states that start with a window of coefficients from number `first`."""
-    drops = np.empty(first.size, np.int64)
-    drops[:-1], drops[-1] = first[1:] - first[:-1], s
+    # The window moves on by `moves[c]` on entering cell c; past the last cell, all is dropped.
+    moves = np.concatenate(([s], first[1:] - first[:-1], [s]))
+    return _shift_matrices(s, window)[moves[:-1]], moves[1:]
+
+
+@cache
+def _shift_matrices(s: int, window: int) -> Floats:
+    """The link for each move of the window, from 0 to s. The rest of the state stays in place."""
     places = np.arange(s)
-    sources = places - np.arange(s + 1)[:, None] * (places < moving)
-    links = (sources[:, :, None] == places).astype(np.float64)
-    return links[drops[np.arange(-1, first.size - 1)]], drops
+    sources = places - np.arange(s + 1)[:, None] * (places < window)
+    return (sources[:, :, None] == places).astype(np.float64)
 
 
 def _chain(space: Space, order: int | None, pieces: Floats, links: Floats, drops: Ints) -> Chain:

@@ -88,24 +88,24 @@ def solve_curves(system: System, lams: Floats, columns: Ints) -> Splines | None:
 
 def _sweep_curves(system: System, lam: float, columns: Ints) -> tuple[Floats, Floats, float] | None:
     """The pieces and the rss of some curves at one λ, and the λ to report."""
-    fields = "curves", "rss", "roots", "pivots", "df"
     blocks = run(
-        lambda block: system.solve(np.array([lam]), system.summary.take(block), *fields),
+        lambda block: system.solve(np.array([lam]), system.summary.take(block)),
         system.blocks(columns),
     )
-    roots, pivots, df = (values[0] for values in blocks[0][2:])
-    if system.order is None and not system.determines(roots, pivots):
+    if system.order is None and not system.determines(blocks[0]):
         return None
-    pieces, rss = (np.concatenate([block[k][0] for block in blocks], axis=-1) for k in range(2))
-    return pieces, rss, lam if system.is_projection(lam, df) else system.reachable(lam)
+    pieces = np.dstack([block.curves[0] for block in blocks])
+    rss = np.hstack([block.rss[0] for block in blocks])
+    return pieces, rss, lam if system.is_projection(lam, blocks[0].df[0]) else system.reachable(lam)
 
 
 def influence_at(system: System, lams: Floats) -> Influence:
     """The influence of a system's rows at the λ that `solve_curves` has reported."""
-    roots, df = system.solve(lams, system.one_curve, "roots", "df")
+    fits = system.solve(lams, system.one_curve)
+    df = fits.df
     df[lams == np.inf] = system.free
     at_limit = np.array(list(map(system.is_projection, lams.tolist(), df.tolist())))
     df[at_limit] = np.rint(df[at_limit])
     slack = np.where(at_limit & (system.order is not None), _SLACK_AT_THE_LIMIT, NO_SLACK)
     slack[at_limit & (df == system.summary.count)] = 1
-    return Influence(system.space, roots, df, slack)
+    return Influence(system.space, fits.roots, df, slack)

@@ -15,6 +15,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.rows import summaries_on
+from fastsmooth._splines.solve.chain import Recursion
 from fastsmooth._splines.solve.curves import Influence, Splines, influence_at, solve_curves
 from fastsmooth._splines.solve.sandwich import sandwich_roots
 from fastsmooth._splines.solve.shapes import constrain
@@ -108,7 +109,7 @@ class KnotModel(SolvedModel, Model):
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
         (summary,) = summaries_on(replace(sample, w=np.ascontiguousarray(weights)), [space])
-        return self._variance_from(sandwich_roots(*self._recursion, summary.r), x, deriv)
+        return self._variance_from(sandwich_roots(self._recursion, summary.r), x, deriv)
 
     def less_biased(self) -> Model:
         """A smaller λ, or without a penalty, more knots."""
@@ -132,7 +133,7 @@ class KnotModel(SolvedModel, Model):
         return mesh.sum_of_squares(mesh.derivative(roots, deriv), x)
 
     @cached_property
-    def _recursion(self) -> tuple[Floats, Floats, Floats]:
+    def _recursion(self) -> Recursion:
         return self.solved.system.recursion(self.curves.lams[0])
 
     def _with_more_knots(self) -> Model:

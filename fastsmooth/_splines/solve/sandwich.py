@@ -11,12 +11,14 @@ import math
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In3, Out3, loop
+from fastsmooth._splines.solve.chain import Recursion
 
 
-def sandwich_roots(pieces: Floats, steps: Floats, shocks: Floats, noise_root: Floats) -> Floats:
-    """Pieces whose squares add up to the variance, from `System.recursion` and M's triangles."""
+def sandwich_roots(recursion: Recursion, noise_root: Floats) -> Floats:
+    """Pieces whose squares add up to the variance, from the fit's recursion and M's triangles."""
+    pieces, steps, shocks = recursion
     s = pieces.shape[2]
-    # Triangulating the rows [(T L)ᵀ, I] and [Eᵀ, 0] leaves [Lᵀ, G].
+    # Triangulating the rows [(step L)ᵀ, I] and [shockᵀ, 0] leaves [Lᵀ, G].
     unit = np.broadcast_to(np.eye(s), steps.shape)
     both = _accumulate(np.dstack((shocks.mT, 0 * unit)), steps.mT, unit)
     roots, links = pieces @ both[..., :s].mT, both[..., s:]

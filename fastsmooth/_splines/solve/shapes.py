@@ -19,6 +19,7 @@ from fastsmooth._runtime.options import one_of
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary
+from fastsmooth._splines.solve.chain import Recursion
 from fastsmooth._splines.solve.curves import Influence, Splines, influence_at
 from fastsmooth._splines.solve.system import System
 
@@ -138,7 +139,7 @@ class _Projection:
     """The shortest move from the free fit to one with the shape: Lawson and Hanson's dual."""
 
     def __init__(self, system: System, lam: float, signs: Signs) -> None:
-        self._signs, self._moves = signs, _moves(*system.recursion(lam))
+        self._signs, self._moves = signs, _moves(system.recursion(lam))
         normals = _constrained(system.space, signs, self._moves, np.zeros(1))
         lengths = np.linalg.norm(normals, axis=1)
         self._live = lengths > 0
@@ -196,8 +197,9 @@ def _nonnegative_solution(matrix: Floats, target: Floats) -> Floats:
     return nnls(matrix / norms, target / scale, maxiter=100 * norms.size)[0] * scale / norms
 
 
-def _moves(pieces: Floats, steps: Floats, shocks: Floats) -> Floats:
+def _moves(recursion: Recursion) -> Floats:
     """The pieces of functions that are orthonormal in the metric of BᵀWB + λΩ."""
+    pieces, steps, shocks = recursion
     used = np.count_nonzero(shocks, axis=1) > 0
     state = np.zeros((pieces.shape[2], used.sum()))
     moves = np.empty((*pieces.shape[:2], state.shape[1]))

@@ -1,17 +1,30 @@
 """Least squares along a chain of cells by Givens rotations, for `WIDTH` values of λ at once.
 
-Each cell has a state of s numbers. The forward sweep passes on a triangle that holds what the rows
-so far say about the state; the backward sweep solves. No normal equations are formed. Arrays here
-end in an axis of lanes, one for each λ. The symbols are those of docs/methods/splines.md.
+Each cell has a state of s numbers, its polynomial has q, and there are m curves. The forward sweep
+passes on a triangle that holds what the rows so far say about the state. Its rows for the numbers
+that end with the cell go into a banded factor, from which the backward sweep solves. No normal
+equations are formed.
+
+The factor and the work arrays are flat, and each entry is a vector with a lane for each λ. A row
+has s entries for the state and then one for each curve. Results go to the rows `slots` of arrays
+that have a row for each λ.
 """
 
-import numpy as np
+from typing import Annotated
 
-from fastsmooth._runtime.compile import Floats, In, In3, IntsIn, Out, inline, loop
+import numpy as np
+from numba import types
+
+from fastsmooth._runtime.compile import Floats, In, In3, IntsIn, Out, Out2, inline, loop
 from fastsmooth._runtime.lanes import WIDTH, Lanes, load, splat, sqrt, store, where_less
 
+Out4 = Annotated[Floats, types.float64[:, :, :, ::1]]
+
 _UNDERFLOW = 1e-145
+"""A pivot below this counts as 0, since its square is about to underflow."""
+
 _CANCELLED = 2e-15
+"""A sum this small beside its terms is only their rounding error."""
 
 
 @inline
@@ -22,6 +35,19 @@ def _get(array: Floats, index: int) -> Lanes:
 @inline
 def _put(array: Floats, index: int, value: Lanes) -> None:
     store(array, index * WIDTH, value)
+
+
+@inline
+def _add(array: Floats, index: int, value: Lanes) -> None:
+    _put(array, index, _get(array, index) + value)
+
+
+@inline
+def _zeros(count: int) -> Floats:
+    array = np.empty(count * WIDTH)
+    for i in range(count):
+        _put(array, i, splat(0.0))
+    return array
 
 
 @inline
@@ -41,74 +67,114 @@ def _rotate_in(triangle: Out, at: int, s: int, length: int, rows: Out, row: int)
             _put(rows, row + j, cos * b - sin * a)
 
 
+@inline
+def _at_the_data(r: Floats, pieces: Floats, c: int, power: int, j: int) -> float:
+    """An entry of ``r[c] @ pieces[c]``."""
+    value, size = 0.0, 0.0
+    for k in range(power, r.shape[1]):
+        value += r[c, power, k] * pieces[c, k, j]
+        size += abs(r[c, power, k] * pieces[c, k, j])
+    # A B-spline that vanishes at the data must not be fitted to its rounding error.
+    return value if abs(value) > _CANCELLED * size else 0.0
+
+
 @loop
 def forward(
-    pieces: In3, links: In3, drops: IntsIn, penalty: In3, r: In3, z: In3, root_lam: In, factor: Out
-) -> Floats:
-    """Fill a zeroed `factor` with each cell's triangle and m targets. Return the minima reached."""
+    pieces: In3,
+    links: In3,
+    drops: IntsIn,
+    penalty: In3,
+    r: In3,
+    z: In3,
+    lams: In,
+    slots: IntsIn,
+    factor: Out,
+    objective: Out2,
+) -> None:
+    """Fill `factor` for ``lams[slots]``, and add each curve's minimum to `objective`."""
     cells, q, s = pieces.shape
     m = z.shape[2]
     length = s + m
-    least, row = np.empty(m * WIDTH), np.empty(length * WIDTH)
-    for j in range(m):
-        _put(least, j, splat(0.0))
+    triangle, rows = _zeros(s * length), _zeros((s + q + penalty.shape[1]) * length)
+    minima, root_lam = _zeros(m), _zeros(1)
+    for lane in range(slots.size):
+        root_lam[lane] = np.sqrt(lams[slots[lane]])
+    written = 0
     for c in range(cells):
-        here, before = c * s * length, (c - 1) * s * length
-        carried = s - drops[c - 1] if c else 0
-        for i in range(carried + q + penalty.shape[1]):
-            if i < carried:
-                source = before + (s - carried + i) * length
+        # The cell's rows: what the cells before it left, in its own state; its data; its penalty.
+        end = 0
+        for i in range(drops[c - 1] if c else s, s):
+            for j in range(s):
+                entry = splat(0.0)
+                for k in range(i, s):
+                    entry += _get(triangle, i * length + k) * links[c, k, j]
+                _put(rows, end + j, entry)
+            for j in range(s, length):
+                _put(rows, end + j, _get(triangle, i * length + j))
+            end += length
+        for power in range(q):
+            if r[c, power, power] != 0:
                 for j in range(s):
-                    entry = splat(0.0)
-                    for k in range(s - carried + i, s):
-                        entry += _get(factor, source + k) * links[c, k, j]
-                    _put(row, j, entry)
-                for j in range(s, length):
-                    _put(row, j, _get(factor, source + j))
-            elif i < carried + q:
-                power = i - carried
-                if r[c, power, power] == 0:
-                    continue
-                for j in range(s):
-                    value, size = 0.0, 0.0
-                    for k in range(power, q):
-                        value += r[c, power, k] * pieces[c, k, j]
-                        size += abs(r[c, power, k] * pieces[c, k, j])
-                    # A B-spline that vanishes at the data must not be fitted to its rounding error.
-                    _put(row, j, splat(value if abs(value) > _CANCELLED * size else 0.0))
+                    _put(rows, end + j, splat(_at_the_data(r, pieces, c, power, j)))
                 for j in range(m):
-                    _put(row, s + j, splat(z[c, power, j]))
-            else:
-                for j in range(length):
-                    entry = splat(penalty[c, i - carried - q, j] if j < s else 0.0)
-                    _put(row, j, entry * load(root_lam, 0))
-            _rotate_in(factor, here, s, length, row, 0)
+                    _put(rows, end + s + j, splat(z[c, power, j]))
+                end += length
+        for i in range(penalty.shape[1]):
+            for j in range(length):
+                _put(rows, end + j, _get(root_lam, 0) * (penalty[c, i, j] if j < s else 0.0))
+            end += length
+
+        for i in range(s * length):
+            _put(triangle, i, splat(0.0))
+        for row in range(0, end, length):
+            _rotate_in(triangle, 0, s, length, rows, row)
             for j in range(m):
-                _put(least, j, _get(least, j) + _get(row, s + j) * _get(row, s + j))
-    return least
+                residual = _get(rows, row + s + j)
+                _add(minima, j, residual * residual)
+        for i in range(drops[c] * length):
+            _put(factor, written + i, _get(triangle, i))
+        written += drops[c] * length
+    for lane in range(slots.size):
+        for j in range(m):
+            objective[slots[lane], j] += minima[j * WIDTH + lane]
 
 
 @loop
 def backward(
-    pieces: In3, links: In3, drops: IntsIn, factor: In, r: In3, z: In3, sums: Out
-) -> Floats:
-    """The pieces, flat, of the m curves and of s roots of their variance in each cell.
+    pieces: In3,
+    links: In3,
+    drops: IntsIn,
+    r: In3,
+    z: In3,
+    factor: In,
+    slots: IntsIn,
+    df: Out,
+    rss: Out2,
+    curves: Out4,
+    roots: Out4,
+    pivots: Out2,
+) -> None:
+    """Fill `df`, add to `rss`, and fill `curves`, `roots` and `pivots` unless they are empty.
 
-    Add each curve's Σ ‖r a − z‖² to `sums`, and last the df, which is Σ ‖r a‖² over the roots. A
-    number of the state on which nothing bears is taken as 0.
+    The s roots of a cell's variance are solved for as the curves are, and the df is Σ ‖r a‖² over
+    their pieces a. A number of the state on which nothing bears is taken as 0.
     """
     cells, q, s = pieces.shape
     m = z.shape[2]
     length = s + m
-    out = np.empty(cells * q * length * WIDTH)
-    # The curves' states, the roots carried back, and a new root for each number dropped.
-    following, states = np.empty((length + s) * s * WIDTH), np.empty((length + s) * s * WIDTH)
-    inverses = np.empty(s * WIDTH)
+    # The states of the m curves, of the s roots, and of a new root for each number dropped.
+    following, states = _zeros((length + s) * s), _zeros((length + s) * s)
+    inverses, piece, squares, trace = _zeros(s), _zeros(q * length), _zeros(m), splat(0.0)
+    first_row = factor.size // (length * WIDTH)
     for c in range(cells - 1, -1, -1):
-        here, drop = c * s * length, drops[c]
+        drop = drops[c]
+        first_row -= drop
+        here = first_row * length
         for i in range(drop):
             pivot = _get(factor, here + i * length + i)
             _put(inverses, i, where_less(0.0, pivot, 1.0 / pivot, 0.0))
+
+        # Take the shared numbers from the next cell, and the dropped ones by back substitution.
         for v in range(length + drop):
             for i in range(s - 1, -1, -1):
                 entry = splat(1.0 if v - length == i else 0.0)
@@ -122,24 +188,42 @@ def backward(
                     for k in range(s):
                         entry += links[c + 1, i, k] * _get(following, v * s + k)
                 _put(states, v * s + i, entry)
+
+        # Keep the curves, and rotate the old and the new roots into s again.
         for i in range(length * s):
             _put(following, i, _get(states, i) if i < m * s else splat(0.0))
         for v in range(m, length + drop):
             _rotate_in(following, m * s, s, s, states, v * s)
+
+        # From states to pieces, and from those to the errors and the leverages of the cell's rows.
         for power in range(q - 1, -1, -1):
             leverage = splat(0.0)
             for v in range(length):
                 entry = splat(0.0)
                 for k in range(s):
                     entry += pieces[c, power, k] * _get(following, v * s + k)
-                _put(out, (c * q + power) * length + v, entry)
+                _put(piece, power * length + v, entry)
                 error = splat(-z[c, power, v] if v < m else 0.0)
                 for k in range(power, q):
-                    error += r[c, power, k] * _get(out, (c * q + k) * length + v)
+                    error += r[c, power, k] * _get(piece, k * length + v)
                 if v < m:
-                    _put(sums, v, _get(sums, v) + error * error)
+                    _add(squares, v, error * error)
                 else:
                     leverage += error * error
             # Beside a wide gap the variance is huge, and its rounding could carry this past 1.
-            _put(sums, m, _get(sums, m) + where_less(leverage, 1.0, leverage, 1.0))
-    return out
+            trace += where_less(leverage, 1.0, leverage, 1.0)
+
+        for lane in range(slots.size if curves.size else 0):
+            slot = slots[lane]
+            for i in range(drop):
+                pivots[slot, first_row + i] = factor[(here + i * length + i) * WIDTH + lane]
+            for power in range(q):
+                for v in range(m):
+                    curves[slot, c, power, v] = piece[(power * length + v) * WIDTH + lane]
+                for v in range(s):
+                    roots[slot, c, power, v] = piece[(power * length + m + v) * WIDTH + lane]
+    _put(piece, 0, trace)
+    for lane in range(slots.size):
+        df[slots[lane]] = piece[lane]
+        for j in range(m):
+            rss[slots[lane], j] += squares[j * WIDTH + lane]

@@ -1,7 +1,13 @@
-"""The penalized least-squares problem that a summary poses, for any λ from 0 to infinity."""
+"""The penalized least-squares problem that a summary poses, for any λ from 0 to infinity.
+
+Callers give λ in the units of x. Inside, it is *scaled* to bounds that are one unit apart, and two
+landmarks measure it. At the *onset*, the penalty in some cell first weighs as much as the rows
+there. At about the *total weight*, it leaves only the functions that it does not penalise.
+"""
 
 import math
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +23,47 @@ from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.reduce.summary import Summary
 from fastsmooth._splines.solve.banded import NormalEquations
-from fastsmooth._splines.solve.chain import Chain, bspline_chain, stiff_chain
+from fastsmooth._splines.solve.chain import (
+    Chain,
+    Recursion,
+    Solutions,
+    Statistics,
+    bspline_chain,
+    stiff_chain,
+)
 
-# Multiples of the λ at which the penalty starts to matter somewhere.
-_LOWEST, _NEGLIGIBLE, _SWITCH, _FIRST_SCANNED, _STIFFEST = 1e-26, 1e-13, 1e-6, 1e-4, 1e9
-# Multiples of the total weight, which is about the λ that leaves only the unpenalised functions.
-_ALWAYS_SAFE, _LAST_SCANNED, _CEILING = 1e-19, 10, 1e60
-_MOST_SCANNED = 12 * WIDTH
-_CURVES_AT_ONCE, _CELLS_AT_ONCE = 64, 1 << 13
+_LOWEST = 1e-26
+"""Times the onset: the smallest λ that stands in for 0, where the data leave the spline open."""
+
+_NEGLIGIBLE = 1e-13
+"""Times the onset: a λ that moves a fit which the data determine by no more than rounding."""
+
+_STIFF = 1e-6
+"""Times the onset: from here on, the stiff chain is usually the more accurate."""
+
+_FIRST_SCANNED = 1e-4
+"""Times the onset: the roughest fit of a search."""
+
+_INDEFINITE = 1e9
+"""Times the onset: beyond this, rounding could leave the normal equations indefinite."""
+
+_ALWAYS_SAFE = 1e-19
+"""Times the total weight: from here on, the penalty alone keeps below `_LARGEST_VARIANCE`."""
+
+_LAST_SCANNED = 10
+"""Times the total weight: the smoothest fit of a search, but for infinity."""
+
+_CEILING = 1e60
+"""Times the total weight: the λ that stands in for infinity."""
+
 _LARGEST_VARIANCE = 1e21
-"""Of the terms of a cell's polynomial at its rows. Rounding errors grow as its square root."""
+"""Of the terms of a cell's polynomial, over one row's. Rounding errors grow as its square root."""
+
+_MOST_SCANNED = 12 * WIDTH
+_CURVES_AT_ONCE = 64
+_CELLS_AT_ONCE = 1 << 13
+_WORTH_THREADS = 2000
+"""The size of a summary's z from which a sweep takes longer than starting a thread."""
 
 
 class System:
@@ -40,68 +77,7 @@ class System:
         # A penalty on f itself does not let a constant be taken out of y.
         self.summary = summary.about(np.zeros_like(summary.centre)) if order == 0 else summary
         self._unit = 1.0 if order is None else (space.high - space.low) ** (2 * order - 1)
-
-    def solve(self, lams: Floats, summary: Summary, *fields: str) -> list[Floats]:
-        """Some fields of `Solutions`, for any number of λ and for some of the summary's curves."""
-        if self.order is None:
-            solutions = self._bspline_chain.solve(summary, lams)
-            return [np.array(getattr(solutions, field), order="C") for field in fields]
-        return self._solve(self._effective(lams), summary, *fields)
-
-    def _solve(self, lams: Floats, summary: Summary, *fields: str) -> list[Floats]:
-        stiff = lams >= _SWITCH * self._onset
-        batches = [
-            part[start : start + WIDTH]
-            for part in (np.flatnonzero(~stiff), np.flatnonzero(stiff))
-            for start in range(0, part.size, WIDTH)
-        ]
-
-        def solve(batch: Ints) -> list[Floats]:
-            solutions = self._chain(lams[batch[0]]).solve(summary, lams[batch])
-            return [getattr(solutions, field) for field in fields]
-
-        solved = run(solve, batches, parallel=summary.z.size > 2000)
-        results = [np.empty((lams.size, *first.shape[1:])) for first in solved[0]]
-        for batch, values in zip(batches, solved, strict=True):
-            for result, value in zip(results, values, strict=True):
-                result[batch] = value
-        return results
-
-    def suits_normal_equations(self, lams: Floats) -> NDArray[np.bool_]:
-        """Whether each λ is worth trying there: the matrix is banded, and λ is no limit."""
-        if self.order is None or self.space.period:
-            return np.full(lams.size, not self.space.period)
-        # Further on, rounding could leave one matrix indefinite, and LAPACK would stop for all.
-        return (lams >= self._safe * self._unit) & (lams <= _STIFFEST * self._onset * self._unit)
-
-    @cached_property
-    def normal_equations(self) -> NormalEquations:
-        """The quick solver for well-conditioned fits."""
-        return NormalEquations(self.space, self.order, self.summary.r)
-
-    def blocks(self, columns: Ints) -> list[Ints]:
-        """Columns in blocks that the sweeps take at once, so that their triangles stay small."""
-        size = min(max(_CELLS_AT_ONCE // self.space.mesh.size, 1), _CURVES_AT_ONCE)
-        return [columns[k : k + size] for k in range(0, columns.size, size)]
-
-    def df_at(self, lams: Floats) -> Floats:
-        """The degrees of freedom."""
-        return self.solve(lams, self.one_curve, "df")[0]
-
-    def log_det(self, lams: Floats, pivots: Floats) -> Floats:
-        """−log det⁺(I − S), from the pivots at these λ."""
-        lams = self._effective(lams)
-        log_det = self._log_det(lams, pivots) - self._log_det_at_infinity
-        rough = lams < _SWITCH * self._onset
-        if rough.any():
-            log_det[rough] += self._log_det_between_chains
-        return log_det
-
-    def recursion(self, lam: float) -> tuple[Floats, Floats, Floats]:
-        """The pieces of the chain that fits at λ, and its `Chain.recursion`."""
-        (lam,) = self._effective(np.array([lam]))
-        chain = self._chain(lam)
-        return chain.pieces, *chain.recursion(self.one_curve, lam)
+        self._weight = float(summary.mass.sum())
 
     @cached_property
     def free(self) -> int:
@@ -115,17 +91,96 @@ class System:
         """How many jumps in the derivatives below the penalty's are let in by repeated knots."""
         return int(np.count_nonzero(self.space.truncated_powers() < (self.order or 0)))
 
+    @cached_property
+    def one_curve(self) -> Summary:
+        """The summary to solve with where y has no say."""
+        return self.summary.take(np.arange(1))
+
+    def blocks(self, columns: Ints) -> list[Ints]:
+        """Columns in blocks that the sweeps take at once, so that their triangles stay small."""
+        size = min(max(_CELLS_AT_ONCE // self.space.mesh.size, 1), _CURVES_AT_ONCE)
+        return [columns[k : k + size] for k in range(0, columns.size, size)]
+
+    # Solving
+
+    def solve(self, lams: Floats, summary: Summary) -> Solutions:
+        """The fits of some of the summary's curves. They take memory for each λ and cell."""
+        return self._sweep(self._scaled(lams), summary, with_pieces=True)
+
+    def statistics(self, lams: Floats, summary: Summary) -> Statistics:
+        """As `solve`, without the fits themselves; so any number of λ fits in memory."""
+        swept = self._sweep(self._scaled(lams), summary, with_pieces=False)
+        return Statistics(swept.df, swept.rss, swept.objective)
+
+    def df_at(self, lams: Floats) -> Floats:
+        """The degrees of freedom."""
+        return self.statistics(lams, self.one_curve).df
+
+    def recursion(self, lam: float) -> Recursion:
+        """How the errors of the fit at λ pass from cell to cell."""
+        (scaled,) = self._scaled(np.array([lam]))
+        return self._chain(scaled).recursion(scaled, self.one_curve)
+
+    @cached_property
+    def normal_equations(self) -> NormalEquations:
+        """The quick solver for well-conditioned fits."""
+        return NormalEquations(self.space, self.order, self.summary.r)
+
+    def suits_normal_equations(self, lams: Floats) -> NDArray[np.bool_]:
+        """Whether each λ is worth trying there: the matrix is banded, and λ is no limit."""
+        if self.order is None or self.space.period:
+            return np.full(lams.size, not self.space.period)
+        # One indefinite matrix would stop LAPACK for all.
+        return (lams >= self._safe * self._unit) & (lams <= _INDEFINITE * self._onset * self._unit)
+
+    def _sweep(self, scaled: Floats, summary: Summary, with_pieces: bool) -> Solutions:
+        stiff = scaled >= self._switch
+        batches = [
+            (self._chain(scaled[slots[0]]), slots[start : start + WIDTH])
+            for slots in ((~stiff).nonzero()[0], stiff.nonzero()[0])
+            for start in range(0, slots.size, WIDTH)
+        ]
+        # Both chains give results of the same shapes.
+        out = self._chain(scaled[0]).allocate(scaled.size, summary, with_pieces)
+
+        def fill(batch: tuple[Chain, Ints]) -> None:
+            chain, slots = batch
+            chain.fill(out, scaled, slots, summary)
+
+        run(fill, batches, parallel=summary.z.size > _WORTH_THREADS)
+        return out
+
+    def _chain(self, scaled: float) -> Chain:
+        return self._stiff_chain if scaled >= self._switch else self._bspline_chain
+
+    @cached_property
+    def _bspline_chain(self) -> Chain:
+        return bspline_chain(self.space, self.order)
+
+    @cached_property
+    def _stiff_chain(self) -> Chain:
+        assert self.order is not None
+        return stiff_chain(self.space, self.order)
+
+    @cached_property
+    def _switch(self) -> float:
+        """The scaled λ from which the stiff chain is used."""
+        return np.inf if self.order is None else _STIFF * self._onset
+
+    # The range of λ
+
     def scan(self) -> Floats:
         """Values of λ from nearly no smoothing to the most, on a lattice that all meshes share."""
         assert self.order is not None
+        # The smoother's width goes as λ^(1/2m), and a step widens it by about a quarter.
         step = 1.25 ** (2 * max(self.order, 1.5))
         top = _LAST_SCANNED * self._weight
         if not self.order:  # a narrow cell then holds out longest
             top = 100 * float(np.max(self.summary.mass / self.space.mesh.width)) / self._unit
-        span = max(math.log(top / (_FIRST_SCANNED * self._onset), step), 1)
-        stride = math.ceil(span / (_MOST_SCANNED - 2))
-        lams = top / step ** (stride * np.arange(math.ceil(span / stride), -1, -1))
-        return np.append(lams * self._unit, np.inf)
+        steps = max(math.log(top / (_FIRST_SCANNED * self._onset), step), 1)
+        stride = math.ceil(steps / (_MOST_SCANNED - 2))
+        scaled = top / step ** (stride * np.arange(math.ceil(steps / stride), -1, -1))
+        return np.append(scaled * self._unit, np.inf)
 
     def lam_for(self, df: Floats) -> Floats:
         """The λ that gives each number of degrees of freedom."""
@@ -139,8 +194,9 @@ class System:
         between = (df > low) & (df < high)
         if between.any():
             scan = self.scan()[:-1]
-            beyond = np.r_[scan[0] * 1e-4, scan[0] * 1e-9, scan[-1] * 1e4, scan[-1] * 1e16]
-            lams[between] = invert_df(self.df_at, np.r_[scan[::3], beyond], df[between])
+            # A df close to either limit lies beyond the scan.
+            beyond = [scan[0] * 1e-9, scan[0] * 1e-4, scan[-1] * 1e4, scan[-1] * 1e16]
+            lams[between] = invert_df(self.df_at, np.append(scan[::3], beyond), df[between])
         return lams
 
     def reachable(self, lam: float) -> float:
@@ -152,31 +208,74 @@ class System:
         return min(lam, _CEILING * self._weight * self._unit) / self._unit / self._onset
 
     def is_projection(self, lam: float, df: float) -> bool:
-        """Whether a fit has reached its limit at λ = 0."""
+        """Whether a fit has reached its limit at λ = 0, where df is a whole number."""
         if self.order is None:
             return True
-        if lam <= _LOWEST * self._onset * self._unit or self.reachable(lam) > lam:
-            return abs(df - round(df)) < 1e-6
-        return lam <= _NEGLIGIBLE * self._onset * self._unit and abs(df - round(df)) < 1e-9
+        stiffness, fraction = self.stiffness(lam), abs(df - round(df))
+        if stiffness <= _LOWEST or self.reachable(lam) > lam:
+            return fraction < 1e-6
+        return stiffness <= _NEGLIGIBLE and fraction < 1e-9
 
-    def determines(self, roots: Floats, pivots: Floats) -> bool:
-        """Whether the data pin down the fit with these roots and pivots, to some digits."""
-        if np.count_nonzero(pivots) < self.space.size:
+    def _scaled(self, lams: Floats) -> Floats:
+        """Scaled λ, kept to where the limits are reached but for rounding."""
+        if self.order is None:
+            return np.zeros(lams.size)
+        scaled = np.minimum(lams, _CEILING * self._weight * self._unit) / self._unit
+        return np.maximum(scaled, self._floor) if scaled.min() < self._safe else scaled
+
+    @cached_property
+    def _onset(self) -> float:
+        assert self.order is not None
+        space, mass = self.space, self.summary.mass
+        rows = penalty_rows(space.pieces, space.mesh.width / (space.high - space.low), self.order)
+        penalty = np.einsum("cij,cij->c", rows, rows)
+        both = (mass > 0) & (penalty > 0)
+        return float((mass[both] / penalty[both]).min(initial=self._weight))
+
+    @cached_property
+    def _safe(self) -> float:
+        """A scaled λ that is no lower than the floor, and far quicker to find."""
+        return max(_ALWAYS_SAFE * self._weight, _NEGLIGIBLE * self._onset)
+
+    @cached_property
+    def _floor(self) -> float:
+        """The scaled λ that stands in for all lower ones; 0 if the data alone determine the fit."""
+        if self.determines(self._bspline_chain.solve(np.zeros(1), self.one_curve)):
+            return 0.0
+        falling = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
+        dfs: list[float] = []
+        for batch in falling.reshape(-1, WIDTH):
+            fits = self._sweep(batch, self.one_curve, with_pieces=True)
+            sound = len(list(takewhile(self._keeps_digits, fits.roots)))
+            dfs.extend(fits.df[:sound])
+            if sound < WIDTH:
+                break
+        # Once df has reached its limit, a smaller λ only adds rounding error.
+        for scaled, df in zip(falling, dfs, strict=False):
+            if scaled <= _NEGLIGIBLE * self._onset and abs(df - round(dfs[-1])) < 1e-10:
+                return float(scaled)
+        return float(falling[max(len(dfs) - 1, 0)])
+
+    # Whether the data determine a fit
+
+    def determines(self, fit: Solutions) -> bool:
+        """Whether the data pin down a fit at one λ, to some digits."""
+        (roots,), mass = fit.roots, self.summary.mass
+        if np.count_nonzero(fit.pivots) < self.space.size:
             return False
         # Rows on the knots hide what cancels between cells. Only an outer interval is excused from
         # this test, since an outlier in x makes it wide.
-        mass, inner = self.summary.mass, roots[2:-2]
         with np.errstate(over="ignore", invalid="ignore"):
-            variance = np.einsum("cpj,cpj->c", inner, inner)
-            variance *= np.maximum(mass[2:-2], mass[mass > 0].min())
-        return bool(variance.max(initial=0) < _LARGEST_VARIANCE and self._keeps_digits(roots))
+            variance = np.einsum("cpj,cpj->c", roots, roots)
+            variance *= np.maximum(mass, mass[mass > 0].min())
+        return bool(variance[2:-2].max(initial=0) < _LARGEST_VARIANCE) and self._keeps_digits(roots)
 
     def loosest_interval(self) -> tuple[float, float]:
         """The ends of the stretch of x where the data say least about an unpenalised spline."""
         mesh, mass = self.space.mesh, self.summary.mass
-        chain = bspline_chain(self.space, None)
-        ridge = Chain(chain.pieces, chain.links, chain.drops, chain.pieces)
-        roots = ridge.solve(self.one_curve, 1e-12 * mass[mass > 0].min(keepdims=True)).roots[0]
+        # A faint penalty on the pieces themselves makes every variance finite.
+        ridge = replace(self._bspline_chain, penalty=self._bspline_chain.pieces)
+        (roots,) = ridge.solve(1e-12 * mass[mass > 0].min(keepdims=True), self.one_curve).roots
         variance = (penalty_rows(roots, np.ones(mesh.size), 0) ** 2).sum(axis=(1, 2))
         first = last = int(variance.argmax())
         while first > 1 and not mass[first - 1]:
@@ -185,76 +284,31 @@ class System:
             last += 1
         return mesh.left[first], mesh.left[last + 1]
 
-    def _keeps_digits(self, roots: Floats) -> NDArray[np.bool_]:
+    def _keeps_digits(self, roots: Floats) -> bool:
         """A wide gap makes the variance huge, which harms only if it has to cancel at the rows."""
         with np.errstate(over="ignore", invalid="ignore"):
-            terms = ((np.abs(self.summary.r) @ np.abs(roots)) ** 2).sum(axis=(-2, -1))
-        return terms.max(axis=-1) < _LARGEST_VARIANCE
+            terms = np.abs(self.summary.r) @ np.abs(roots)
+            return bool(np.einsum("cpj,cpj->c", terms, terms).max() < _LARGEST_VARIANCE)
 
-    @cached_property
-    def one_curve(self) -> Summary:
-        """The summary to solve with where y has no say."""
-        return self.summary.take(np.arange(1))
+    # The determinant, for REML
 
-    @cached_property
-    def _weight(self) -> float:
-        return float(self.summary.mass.sum())
+    def log_det(self, lams: Floats, pivots: Floats) -> Floats:
+        """−log det⁺(I − S), from the pivots at these λ."""
+        scaled = self._scaled(lams)
+        log_det = self._log_det(scaled, pivots) - self._log_det_at_infinity
+        on_bsplines = scaled < self._switch
+        if on_bsplines.any():
+            log_det[on_bsplines] += self._log_det_between_chains
+        return log_det
 
-    @cached_property
-    def _bspline_chain(self) -> Chain:
-        return bspline_chain(self.space, self.order)
-
-    @cached_property
-    def _stiff_chain(self) -> Chain:
-        assert self.order is not None
-        return stiff_chain(self.space, self.order)
-
-    def _chain(self, lam: float) -> Chain:
-        is_stiff = self.order is not None and lam >= _SWITCH * self._onset
-        return self._stiff_chain if is_stiff else self._bspline_chain
-
-    @cached_property
-    def _onset(self) -> float:
-        """The lowest λ at which the penalty in some cell weighs as much as the rows there."""
-        assert self.order is not None
-        space, mass = self.space, self.summary.mass
-        rows = penalty_rows(space.pieces, space.mesh.width / (space.high - space.low), self.order)
-        penalty = np.einsum("cij,cij->c", rows, rows)
-        both = (mass > 0) & (penalty > 0)
-        return float(np.min(mass[both] / penalty[both], initial=self._weight))
-
-    @cached_property
-    def _floor(self) -> float:
-        """The λ that stands in for all lower ones; 0 if the data alone determine the fit."""
-        alone = self._bspline_chain.solve(self.one_curve, np.zeros(1))
-        if self.determines(alone.roots[0], alone.pivots[0]):
-            return 0.0
-        lams = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
-        roots, df = self._solve(lams, self.one_curve, "roots", "df")
-        last = max(int(np.logical_and.accumulate(self._keeps_digits(roots)).sum()) - 1, 0)
-        # Once df has reached its limit, a smaller λ only adds rounding error.
-        arrived = (lams <= _NEGLIGIBLE * self._onset) & (np.abs(df - np.rint(df[last])) < 1e-10)
-        return float(lams[min(int(arrived.argmax()), last) if arrived.any() else last])
-
-    @cached_property
-    def _safe(self) -> float:
-        """A λ that is no lower than the floor."""
-        return max(_ALWAYS_SAFE * self._weight, _NEGLIGIBLE * self._onset)
-
-    def _effective(self, lams: Floats) -> Floats:
-        """λ for bounds one unit apart, kept to where the limits are reached but for rounding."""
-        if self.order is None:
-            return lams
-        lams = np.minimum(lams, _CEILING * self._weight * self._unit) / self._unit
-        return np.maximum(lams, self._floor) if lams.min() < self._safe else lams
-
-    def _log_det(self, lams: Floats, pivots: Floats) -> Floats:
-        penalised = (self.space.size - self.free) * np.log(np.maximum(lams, 1e-300))
+    def _log_det(self, scaled: Floats, pivots: Floats) -> Floats:
+        """The log of det(BᵀWB + λΩ) / det⁺(λΩ), but for a constant that depends on the chain."""
+        penalised = (self.space.size - self.free) * np.log(np.maximum(scaled, 1e-300))
         return 2 * np.log(np.where(pivots > 0, pivots, 1)).sum(axis=1) - penalised
 
     def _log_det_on(self, chain: Chain, lam: float) -> float:
-        lams = np.array([lam])
-        return float(self._log_det(lams, chain.solve(self.one_curve, lams).pivots)[0])
+        scaled = np.array([lam])
+        return float(self._log_det(scaled, chain.solve(scaled, self.one_curve).pivots)[0])
 
     @cached_property
     def _log_det_at_infinity(self) -> float:
@@ -263,11 +317,8 @@ class System:
     @cached_property
     def _log_det_between_chains(self) -> float:
         """The chains' coordinates differ, and so their determinants do by a constant factor."""
-        stiff, bspline = (
-            self._log_det_on(chain, self._onset)
-            for chain in (self._stiff_chain, self._bspline_chain)
-        )
-        return stiff - bspline
+        lam = max(self._onset, self._switch)
+        return self._log_det_on(self._stiff_chain, lam) - self._log_det_on(self._bspline_chain, lam)
 
 
 def systems_of(rows: Source, spaces: list[Space], order: int | None) -> list[System]:
