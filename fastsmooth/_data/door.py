@@ -9,16 +9,20 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import frozen, label, numbers
 from fastsmooth._data.axis import Axis
+from fastsmooth._data.checks import (
+    LARGEST,
+    Tally,
+    check_nan_policy,
+    check_weights_shape,
+    check_x_shape,
+    check_y_shape,
+)
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._runtime.options import one_of
 from fastsmooth._runtime.threads import run_ranges
 
 S = TypeVar("S", bound=Source, covariant=True)
-
-LARGEST = 1e100
-"""Sums of squares must fit in a float, so sizes stay between this and its inverse."""
 
 
 @dataclass(frozen=True)
@@ -132,77 +136,26 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
     ends = run_ranges(block, len(array), max(1, (1 << 17) * len(array) // array.size))
     if all(low >= -LARGEST and high <= LARGEST for low, high in ends):
         return Scanned(frozen(copy), 0, min(ends)[0])
-    missing = np.count_nonzero(np.isnan(copy))
-    refuse_bad_values(name, np.count_nonzero(np.isinf(copy)), missing, nan_policy)
-    low = np.fmin.reduce(copy, axis=None)
-    refuse_size(name, max(-low, np.fmax.reduce(copy, axis=None)))
-    return Scanned(frozen(copy), int(missing), low)
-
-
-def refuse_size(name: str, size: float, small_too: bool = False) -> None:
-    """Raise the usual error, given the largest absolute value."""
-    if size > LARGEST or (small_too and 0 < size < 1 / LARGEST):
-        raise ValueError(
-            f"the largest size in {name} is {size:.3g}, outside {1 / LARGEST:g} to {LARGEST:g}, "
-            "where sums of squares fit in a float; rescale it"
-        )
-
-
-def _refuse_tiny_curves(y: Floats) -> None:
-    if all(abs(value) >= 1 / LARGEST for value in y[len(y) // 2].tolist()):
-        return  # one ordinary value clears a curve
-    sizes = np.fmax(np.fmax.reduce(y, axis=0), -np.fmin.reduce(y, axis=0))
-    refuse_size("y", sizes.min(where=sizes > 0, initial=1), small_too=True)
-
-
-def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -> None:
-    """Raise the usual error, given the counts of infinite and of missing values."""
-    if infinite:
-        raise ValueError(f"{name} has {infinite} infinite value(s); remove or replace them")
-    if missing and nan_policy == "raise":
-        raise ValueError(
-            f"{name} has {missing} missing value(s) (NaN, NaT or masked); "
-            'pass nan_policy="omit" to leave those rows out'
-        )
-
-
-def refuse_bad_weights(negative: Any, positive: Any) -> None:
-    """Raise the usual error, given the counts of negative and of positive weights."""
-    if negative:
-        raise ValueError(f"weights has {negative} negative value(s); weights must be 0 or more")
-    if not positive:
-        raise ValueError("weights are all zero; at least one must be positive")
-
-
-def check_nan_policy(nan_policy: str) -> str:
-    """Check the `nan_policy` option."""
-    return one_of(nan_policy, "nan_policy", ("raise", "omit"))
+    tally = Tally.of(copy)
+    tally.check(name, nan_policy)
+    return Scanned(frozen(copy), tally.missing, np.fmin.reduce(copy, axis=None))
 
 
 def read_x(x: Any, nan_policy: str) -> tuple[Axis, Scanned]:
     """Check and copy one variable."""
     check_nan_policy(nan_policy)
     axis, array = Axis.learn(x)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(f"x must be one variable, of shape (n,) or (n, 1); got {array.shape}")
-    if not array.size:
-        raise ValueError("x is empty: there are no rows to fit")
-    return axis, scan(array, "x", nan_policy)
+    check_x_shape(array.shape)
+    return axis, scan(array.reshape(-1), "x", nan_policy)
 
 
 def read_weights(weights: Any, n: int, nan_policy: str, m: int = 1) -> Scanned:
     """Check and copy weights, to shape (n, 1) or (n, m)."""
     array = numbers(weights, "weights")
-    if array.shape not in ((n,), (n, 1), (n, m)):
-        raise ValueError(
-            f"weights must have the data's length, as shape ({n},)"
-            f"{f' or ({n}, {m})' if m > 1 else ''}; got {array.shape}"
-        )
+    check_weights_shape(array.shape, n, m)
     scanned = scan(array.reshape(n, -1), "weights", nan_policy)
     if not scanned.low > 0:
-        refuse_bad_weights(np.count_nonzero(scanned.values < 0), (scanned.values > 0).any())
+        Tally.of(scanned.values).check_weights()
     return scanned
 
 
@@ -211,12 +164,11 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     axis, xs = read_x(x, nan_policy)
     n = xs.values.size
     array = numbers(y, "y")
-    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
-        raise ValueError(f"y must have shape (n,), or (n, m) for m curves; got {array.shape}")
-    if len(array) != n:
-        raise ValueError(f"x and y must have the same length; got {n} and {len(array)} rows")
+    check_y_shape(array.shape, n)
     ys = scan(array.reshape(n, -1), "y", nan_policy)
-    _refuse_tiny_curves(ys.values)
+    # One ordinary value clears a curve, which nearly always spares a pass.
+    if not all(abs(value) >= 1 / LARGEST for value in ys.values[n // 2].tolist()):
+        Tally.of(ys.values).check_curves()
     complete = not (xs.missing or ys.missing)
     w = None
     if weights is not None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import is_missing, numbers, unwrap
 from fastsmooth._data.axis import Axis
-from fastsmooth._data.door import check_nan_policy, refuse_bad_values
+from fastsmooth._data.checks import check_nan_policy, refuse_bad_values
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 

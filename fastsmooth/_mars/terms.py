@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.door import refuse_bad_values
+from fastsmooth._data.checks import refuse_bad_values
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, predict
 from fastsmooth._runtime.compile import Floats, Ints

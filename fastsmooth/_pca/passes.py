@@ -1,14 +1,16 @@
 """The two passes over a table: its moments, and its product with a matrix. Neither copies it."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._data.source import add
 from fastsmooth._data.tables import Table
 from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.threads import run_ranges
 
@@ -21,32 +23,38 @@ _RANGE_VALUES = 1 << 20
 _MOST_RANGES = 64
 
 
-class Moments(NamedTuple):
+class Counts(NamedTuple):
+    """The numbers of rows that were used, of infinite values and of missing values."""
+
+    rows: int
+    infinite: int
+    missing: int
+
+
+@dataclass(frozen=True)
+class Moments:
     """The weighted mean of some rows, and their products about it.
 
     The mean is ``shift + offset``, kept apart so that means near 1e9 differ by all their digits.
-    `tally` counts the rows that were used, the infinite values and the missing values.
     """
 
-    tally: Ints
+    counts: Counts
     weight: float
     shift: Floats
     offset: Floats
     scatter: Floats
 
-
-def merge(a: Moments, b: Moments) -> Moments:
-    """The moments of two sets of rows together, by Chan, Golub and LeVeque's update."""
-    tally, weight = a.tally + b.tally, a.weight + b.weight
-    if a.weight < b.weight:
-        a, b = b, a
-    if not b.weight:
-        return a._replace(tally=tally)
-    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the end result
-        gap = (b.shift - a.shift) + (b.offset - a.offset)
-        share = b.weight / weight
-        scatter = a.scatter + b.scatter + a.weight * share * np.outer(gap, gap)
-        return Moments(tally, weight, a.shift, a.offset + share * gap, scatter)
+    def __add__(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together, by Chan, Golub and LeVeque's update."""
+        counts, weight = add(self.counts, other.counts), self.weight + other.weight
+        heavy, light = (other, self) if self.weight < other.weight else (self, other)
+        if not light.weight:
+            return replace(heavy, counts=counts)
+        with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the end result
+            gap = (light.shift - heavy.shift) + (light.offset - heavy.offset)
+            share = light.weight / weight
+            scatter = heavy.scatter + light.scatter + heavy.weight * share * np.outer(gap, gap)
+            return Moments(counts, weight, heavy.shift, heavy.offset + share * gap, scatter)
 
 
 class Projection(NamedTuple):
@@ -103,7 +111,7 @@ def moments(table: Table, w: Floats, projection: Projection | None = None) -> Mo
             far = found.weight * found.offset**2 > 4 * found.scatter.diagonal()
             return about(found.shift + found.offset) if far.any() else found
 
-    return reduce(merge, run_ranges(of_range, n, _range_rows(n, p)))
+    return reduce(add, run_ranges(of_range, n, _range_rows(n, p)))
 
 
 def _few_rows(table: Table, w: Floats, start: int, stop: int) -> Floats:
@@ -135,7 +143,8 @@ def _moments_about(shift: Floats, blocks: Iterator[tuple[slice, Floats]], w: Flo
     weight, sums = float(gram[p, p]), gram[p, :p]
     offset = sums / (weight or 1)
     lower = gram[:p, :p] - np.outer(sums, offset)
-    return Moments(tally, weight, shift, offset, np.where(np.tri(p, dtype=bool), lower, lower.T))
+    scatter = np.where(np.tri(p, dtype=bool), lower, lower.T)
+    return Moments(Counts(*tally.tolist()), weight, shift, offset, scatter)
 
 
 def _padded(size: int) -> int:

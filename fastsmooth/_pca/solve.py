@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.door import check_nan_policy, refuse_bad_values
+from fastsmooth._data.checks import check_nan_policy, refuse_bad_values
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pca.passes import Moments, Projection
 from fastsmooth._pickle import State
@@ -84,7 +84,7 @@ def from_moments(
     request: Request, first: Moments, project: Callable[[Projection], Moments]
 ) -> State:
     """The result for a tall table. `project` takes a second pass, if small variances need one."""
-    n, infinite, missing = first.tally.tolist()
+    n, infinite, missing = first.counts
     refuse_bad_values("X", infinite, missing, request.nan_policy)
     request.check_rows(n)
     mean, covariance = first.shift + first.offset, _covariance(first)
@@ -150,7 +150,7 @@ def _of_centred(request: Request, centred: Floats, total: float) -> tuple[Floats
 
 
 def _covariance(moments: Moments) -> Floats:
-    n = moments.tally[0]
+    n = moments.counts.rows
     return moments.scatter / (moments.weight * ((n - 1) / n))
 
 

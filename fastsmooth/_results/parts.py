@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import frozen
 from fastsmooth._data.axis import Axis
-from fastsmooth._data.door import LARGEST, Data, SourceData, refuse_size
+from fastsmooth._data.checks import present_points
+from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.source import Source
 from fastsmooth._pickle import State, Stored
 from fastsmooth._results.model import Model, Piece, SourceModel
@@ -121,13 +122,8 @@ class Parts(Stored):
         """The points that are not missing, flat; which those are (None for all); and the shape."""
         positions = self._data.axis.positions(x_new, "x_new")
         x = positions.reshape(-1)
-        if not x.size or (x.min() >= -LARGEST and x.max() <= LARGEST):
-            return x, None, positions.shape
-        if np.isinf(x).any():
-            raise ValueError("x_new has infinite values; evaluate at finite points")
-        present = ~np.isnan(x)
-        refuse_size("x_new", np.abs(x[present]).max(initial=0))
-        return x[present], present, positions.shape
+        present = present_points(x)
+        return x if present is None else x[present], present, positions.shape
 
     def _placed(
         self, values: Floats, present: NDArray[np.bool_] | None, shape: tuple[int, ...]

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
 from fastsmooth._data.arrays import unwrap
+from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.source import add
 from fastsmooth.dask._tasks import chunk_results, map_chunks, one_per_chunk, reduce_tree
 
@@ -28,11 +30,34 @@ def is_frame(values: Any) -> bool:
     return dask.is_dask_collection(values) and hasattr(type(values), "divisions")
 
 
+def is_shuffled(array: da.Array) -> bool:
+    """Whether the rows come through a shuffle that leaves their order to chance.
+
+    Dask's shuffles on disk and between workers do. It has no public way to ask, so we look for the
+    task that each of them starts from or waits at.
+    """
+    return any(
+        key_split(key) == "zpartd"
+        or type(getattr(task, "spec", None)).__name__ == "DataFrameShuffleSpec"
+        for layer in array.dask.layers.values()
+        if layer.is_materialized()
+        for key, task in layer.items()
+    )
+
+
 def has_time_zone(values: Any, name: str) -> bool:
     """Whether these are dates with a time zone, which their arrays no longer show."""
     if is_frame(values):
         return unwrap(values._meta, name)[1]
     return not dask.is_dask_collection(values) and unwrap(values, name)[1]
+
+
+def example_of(values: Any, name: str) -> Any:
+    """A few values in memory of the kind that a Dask collection holds, with any time zone."""
+    if is_frame(values) and has_time_zone(values, name):
+        return values._meta_nonempty
+    array = unwrap(values._meta, name)[0] if is_frame(values) else as_array(values, name)
+    return np.zeros(1, array.dtype)
 
 
 def as_array(values: Any, name: str) -> da.Array:
@@ -83,6 +108,11 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, da.Array]:
     }
 
 
+def width_of(array: Any) -> int:
+    """The number of columns, which is 1 for an array of one axis."""
+    return array.shape[1] if array.ndim == 2 else 1
+
+
 def _width(array: Any) -> int | None:
     return array.shape[1] if array.ndim == 2 else None
 
@@ -114,10 +144,8 @@ def _whole_rows(array: da.Array, name: str) -> da.Array:
     return array.rechunk({1: -1})
 
 
-def first_pass(
-    function: Callable[..., T], arrays: Arrays, combine: Callable[[T, T], T] = add
-) -> tuple[Arrays, T]:
-    """The arrays cut at the same rows, and the function's combined result on their chunks.
+def first_pass(function: Callable[..., T], arrays: Arrays) -> tuple[Arrays, T]:
+    """The arrays cut at the same rows, and the sum of the function's results on their chunks.
 
     Equally many chunks of unknown size nearly always match. So we try them as they are, and pay a
     pass for their sizes only if they do not.
@@ -126,10 +154,15 @@ def first_pass(
     unknown = any(math.isnan(array.shape[0]) for array in given)
     if unknown and len({array.numblocks[0] for array in given}) == 1:
         results = chunk_results(partial(_if_equally_long, function), *arrays.values())
-        if (result := reduce_tree(results, partial(_if_both, combine))) is not None:
+        if (result := reduce_tree(results, _add_if_both)) is not None:
             return arrays, result
     arrays = same_chunks(arrays)
-    return arrays, reduce_tree(chunk_results(function, *arrays.values()), combine)
+    return arrays, next_pass(function, arrays)
+
+
+def next_pass(function: Callable[..., T], arrays: Arrays) -> T:
+    """The sum of the function's results on the chunks of arrays that are cut alike."""
+    return reduce_tree(chunk_results(function, *arrays.values()))
 
 
 def _if_equally_long(function: Callable[..., T], *blocks: Any) -> T | None:
@@ -137,8 +170,8 @@ def _if_equally_long(function: Callable[..., T], *blocks: Any) -> T | None:
     return function(*blocks) if len(lengths) == 1 else None
 
 
-def _if_both(combine: Callable[[T, T], T], left: T | None, right: T | None) -> T | None:
-    return None if left is None or right is None else combine(left, right)
+def _add_if_both(left: T | None, right: T | None) -> T | None:
+    return None if left is None or right is None else add(left, right)
 
 
 def some_rows(share: float, *arrays: da.Array | None) -> list[Any]:
@@ -167,11 +200,7 @@ def same_chunks(given: Arrays) -> Arrays:
     }
     first, *others = arrays
     for name in others:
-        if len(arrays[name]) != len(arrays[first]):
-            raise ValueError(
-                f"{first} and {name} must have the same length; "
-                f"got {len(arrays[first])} and {len(arrays[name])} rows"
-            )
+        check_lengths(first, len(arrays[first]), name, len(arrays[name]))
     rows = max((array.chunks[0] for array in arrays.values()), key=len)
     return given | {name: _cut(array, rows) for name, array in arrays.items()}
 

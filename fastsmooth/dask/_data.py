@@ -1,6 +1,6 @@
 """The door for fits of one variable on Dask: one pass checks and counts x, y and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -10,43 +10,50 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import as_floats, label, unwrap
 from fastsmooth._data.axis import Axis
-from fastsmooth._data.door import (
-    Data,
-    SourceData,
+from fastsmooth._data.checks import (
+    Tally,
     check_nan_policy,
-    refuse_bad_values,
-    refuse_bad_weights,
-    refuse_size,
+    check_weights_shape,
+    check_x_shape,
+    check_y_shape,
 )
+from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import add
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays
+from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays, width_of
 from fastsmooth.dask._sample import ChunkedSample, Outline
 from fastsmooth.dask._tasks import map_chunks
 
 
-class _Survey(NamedTuple):
-    """What the first pass learns of a chunk.
+class _CleanRows(NamedTuple):
+    """The rows of a block that count for one curve. `ends` holds their least and greatest raw x."""
 
-    `bad` counts the infinite and the missing values of x, y and weights, then the negative and the
-    positive weights. `sizes` holds the largest absolute value of each column of y, then of the
-    weights. `counts`, `weights` and `ends` describe each curve's clean rows, with a single entry
-    where it holds for all. `ends` and `extent` (of all rows) are values of x as given.
+    rows: int
+    weight: float
+    ends: NDArray[Any]
+
+
+class _Survey(NamedTuple):
+    """What the first pass learns of a block.
+
+    `extent` holds the least and the greatest x as it was given, and `gaps` says which curves miss a
+    value. `clean` has an entry for each curve, or a single one that holds for all.
     """
 
     rows: int
-    bad: Ints
-    sizes: Floats
+    tallies: dict[str, Tally]
     extent: NDArray[Any]
     gaps: NDArray[np.bool_]
-    counts: Ints
-    weights: Floats
-    ends: list[NDArray[Any]]
+    clean: list[_CleanRows]
+
+    def of_curve(self, column: int) -> _CleanRows:
+        return self.clean[min(column, len(self.clean) - 1)]
 
 
 @dataclass(frozen=True, eq=False)
 class ChunkedData(SourceData[ChunkedSample]):
-    """The input as lazy float64 Dask arrays, cut alike into known sizes."""
+    """The input as lazy float64 Dask arrays, cut alike into blocks of known size."""
 
     surveys: list[_Survey]
 
@@ -60,21 +67,20 @@ class ChunkedData(SourceData[ChunkedSample]):
 
     def sample(self, columns: Ints) -> ChunkedSample:
         """The clean rows of curves from one group."""
-        own = [(s, min(columns[0], len(s.ends) - 1)) for s in self.surveys]
-        rows = [int(s.counts[j]) for s, j in own]
+        clean = [survey.of_curve(columns[0]) for survey in self.surveys]
+        rows = tuple(block.rows for block in clean)
         if not any(rows):
             raise self._nothing_left(columns[0])
-        ends = np.array([s.ends[j] for s, j in own if s.counts[j]])
-        outline = Outline(
-            ranges=zoneless(self.axis).positions(ends, "x").tolist(),
-            weight=float(sum(s.weights[j] for s, j in own)),
-        )
+        ends = np.array([block.ends for block in clean if block.rows])
+        ranges = zoneless(self.axis).positions(ends, "x").tolist()
+        outline = Outline(ranges, sum(block.weight for block in clean))
         read = partial(_clean_rows, columns, self.complete)
-        return ChunkedSample((self.x, self.y, self.w), read, tuple(rows), columns.size, outline)
+        return ChunkedSample((self.x, self.y, self.w), read, rows, columns.size, outline)
 
     def rows_used(self) -> Ints:
         """The number of clean rows of each curve, or one number for all."""
-        return reduce(np.add, (survey.counts for survey in self.surveys))
+        each = ([curve.rows for curve in survey.clean] for survey in self.surveys)
+        return reduce(np.add, map(np.array, each))
 
 
 def zoneless(axis: Axis) -> Axis:
@@ -96,77 +102,67 @@ def _as_columns(name: str, block: Any) -> Floats:
     return values if values.ndim == 2 else values[:, None]
 
 
-def count_bad(values: NDArray[Any]) -> tuple[int, int]:
-    """The numbers of infinite and of missing values."""
-    if np.isfinite(values).all():
-        return 0, 0
-    return int(np.count_nonzero(np.isinf(values))), int(np.count_nonzero(np.isnan(values)))
-
-
 def _ends(x: NDArray[Any]) -> NDArray[Any]:
     return np.array([x.min(), x.max()]) if x.size else np.empty(0)
 
 
-def _sizes(values: Floats) -> Floats:
-    return np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
-
-
 def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
+    """X stays as it was given: its origin is known only once every block has been seen."""
     x, y = unwrap(x, "x")[0], _as_columns("y", y)
     masked, x = np.ma.getmaskarray(x), np.asarray(x)
-    bad = np.zeros((4, 2), np.int64)
-    bad[0], bad[1] = count_bad(x[~masked] if masked.any() else x), count_bad(y)
-    bad[0, 1] += np.count_nonzero(masked)
-    present = ~(masked | np.isnan(x)) if bad[0, 1] else ~masked
-    extent = _ends(x[present] if bad[0, 1] else x)
-    clean = present[:, None] & ~np.isnan(y) if bad[1, 1] else present[:, None]
-    gaps = np.isnan(y).any(axis=0) if bad[1, 1] else np.zeros(y.shape[1], bool)
+    present = ~(masked | np.isnan(x))
+    known = x if present.all() else x[present]
+    extent = _ends(known)
+    # Times and integers are never infinite, nor too large.
+    of_x = Tally.of(as_floats(known, "x") if x.dtype.kind == "f" else np.empty(0))
+    tallies = {"x": replace(of_x, missing=x.size - known.size), "y": Tally.of(y)}
+
+    usable, gaps = present[:, None], np.zeros(y.shape[1], bool)
+    if tallies["y"].missing:
+        usable, gaps = usable & ~np.isnan(y), np.isnan(y).any(axis=0)
     if w is not None:
         w = _as_columns("weights", w)
-        bad[2], bad[3] = count_bad(w), (np.count_nonzero(w < 0), np.count_nonzero(w > 0))
-        clean = clean & (w > 0)
-    counts = np.array([np.count_nonzero(rows) for rows in clean.T])
+        tallies["weights"] = Tally.of(w)
+        usable = usable & (w > 0)
+    counts = [int(np.count_nonzero(rows)) for rows in usable.T]
     with np.errstate(over="ignore"):  # weights that large are refused
-        weights = counts * 1.0 if w is None else np.where(clean, w, 0).sum(axis=0)
-    ends = [extent if rows.all() else _ends(x[rows]) for rows in clean.T]
-    sizes = np.append(_sizes(y), 0 if w is None else _sizes(w).max())
-    return [_Survey(len(x), bad, sizes, extent, gaps, counts, weights, ends)]
+        weights = counts if w is None else np.where(usable, w, 0).sum(axis=0)
+    clean = [
+        _CleanRows(count, float(weight), extent if count == known.size else _ends(x[rows]))
+        for count, weight, rows in zip(counts, weights, usable.T, strict=True)
+    ]
+    return [_Survey(x.size, tallies, extent, gaps, clean)]
 
 
-def _check_shapes(x: da.Array, y: da.Array, w: da.Array | None) -> None:
-    if x.shape[1:] not in ((), (1,)):
-        raise ValueError(f"x must be one variable, of shape (n,) or (n, 1); got {x.shape}")
-    if y.shape[1:] == (0,):
-        raise ValueError(f"y must have shape (n,), or (n, m) for m curves; got {y.shape}")
-    if w is not None and w.shape[1:] not in ((), (1,), y.shape[1:]):
-        raise ValueError(f"weights must have shape (n,), or that of y, {y.shape}; got {w.shape}")
+def _check_values(surveys: list[_Survey], nan_policy: str) -> None:
+    for name in surveys[0].tallies:
+        tally = reduce(add, (survey.tallies[name] for survey in surveys))
+        tally.check(name, nan_policy)
+        if name == "y":
+            tally.check_curves()
+        elif name == "weights":
+            tally.check_weights()
 
 
 def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
     """Check the arguments of a fit of one variable, in one pass."""
     check_nan_policy(nan_policy)
     arrays = read_arrays(x=x, y=y, weights=weights)
-    _check_shapes(*arrays.values())
+    n = arrays["x"].shape[0]
+    check_x_shape(arrays["x"].shape)
+    check_y_shape(arrays["y"].shape, n)
+    if weights is not None:
+        check_weights_shape(arrays["weights"].shape, n, width_of(arrays["y"]))
     if arrays["x"].ndim == 2:
         arrays["x"] = arrays["x"][:, 0]
     arrays, surveys = first_pass(_survey, arrays)
     rows = [survey.rows for survey in surveys]
-    if not any(rows):
-        raise ValueError("x is empty: there are no rows to fit")
-    *bad, signs = np.sum([survey.bad for survey in surveys], axis=0)
-    for name, (infinite, missing) in zip(arrays, bad, strict=True):
-        refuse_bad_values(name, infinite, missing, nan_policy)
-    if weights is not None:
-        refuse_bad_weights(*signs)
-    axis, ends = Axis.learn(np.array([survey.extent for survey in surveys if survey.extent.size]))
-    *y_sizes, weight_size = np.max([survey.sizes for survey in surveys], axis=0)
-    refuse_size("x", float(np.abs(ends).max(initial=0)))
-    refuse_size("weights", weight_size)
-    for size in y_sizes:
-        refuse_size("y", size, small_too=True)
+    check_x_shape((sum(rows),))
+    _check_values(surveys, nan_policy)
+    axis, _ = Axis.learn(np.array([survey.extent for survey in surveys if survey.extent.size]))
 
     def lazy_columns(name: str) -> da.Array:
-        width = arrays[name].shape[1] if arrays[name].ndim == 2 else 1
+        width = width_of(arrays[name])
         return map_chunks(partial(_as_columns, name), arrays[name], width=width, rows=rows)
 
     return ChunkedData(
@@ -175,8 +171,9 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
         w=None if weights is None else lazy_columns("weights"),
         axis=axis._replace(kind="time-zone-aware dates") if has_time_zone(x, "x") else axis,
         many=arrays["y"].ndim == 2,
-        complete=all((survey.counts == survey.rows).all() for survey in surveys),
+        complete=all(curve.rows == survey.rows for survey in surveys for curve in survey.clean),
         x_name=label(x, "x"),
         y_name=label(y, "y"),
+        curve_names=tuple(map(str, getattr(y, "columns", ()))),
         surveys=surveys,
     )

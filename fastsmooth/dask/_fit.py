@@ -1,6 +1,5 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,40 +7,30 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._data.axis import Axis
 from fastsmooth._data.door import Data
 from fastsmooth._results.bands import Uncertainty
 from fastsmooth._results.canvas import note
 from fastsmooth._results.fit import Fit
-from fastsmooth._results.model import ChunkedModel, SourceModel
+from fastsmooth._results.model import SourceModel
 from fastsmooth._results.plotting import draw_fit, draw_residuals
 from fastsmooth._results.stand_ins import uncertainties
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import whole_number
-from fastsmooth.dask._arrays import ROWS_TO_DRAW, as_array, is_frame, some_rows
-from fastsmooth.dask._data import ChunkedData, block_data, zoneless
+from fastsmooth.dask._arrays import (
+    ROWS_TO_DRAW,
+    as_array,
+    example_of,
+    is_frame,
+    is_shuffled,
+    some_rows,
+)
+from fastsmooth.dask._data import ChunkedData, block_data
+from fastsmooth.dask._points import curves_at, curves_at_column, positions, side_by_side
 from fastsmooth.dask._tasks import map_chunks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def _at_present(function: Callable[[Floats], Floats], width: int, x: Floats) -> Floats:
-    present = ~np.isnan(x)
-    if x.size and present.all():
-        return function(np.ascontiguousarray(x))
-    values = np.full((x.size, width), np.nan)
-    if present.any():
-        values[present] = function(x[present])
-    return values
-
-
-def _evaluate_lazily(model: SourceModel, x: da.Array, deriv: int) -> da.Array:
-    if isinstance(model, ChunkedModel):
-        return model.evaluate_lazily(x, deriv)
-    width = model.sample.n_curves
-    return map_chunks(partial(_at_present, model.evaluator(deriv), width), x, width=width)
 
 
 class DaskFit(Fit):
@@ -67,42 +56,47 @@ class DaskFit(Fit):
     __reduce__ = object.__reduce__  # type: ignore[assignment]
 
     def __call__(self, x_new: Any, deriv: int = 0) -> Any:
-        """As `fastsmooth.Fit`; a Dask array or column of points gives a lazy Dask array."""
+        """As `fastsmooth.Fit`, but lazily for points in Dask.
+
+        A Dask Series gives a Series that lines up with it, or for many curves a DataFrame. Other
+        Dask points give a Dask array.
+        """
         if not dask.is_dask_collection(x_new):
             return super().__call__(x_new, deriv)
         deriv = whole_number(deriv, "deriv")
-        points, axis = as_array(x_new, "x_new"), self._data.axis
+        data, models = self._data, list(self._models())
         # Points of the wrong kind are refused now, while their time zone still shows.
-        zoned = is_frame(x_new) and points.dtype.kind == "M"
-        axis.positions(x_new._meta_nonempty if zoned else np.zeros(1, points.dtype), "x_new")
+        data.axis.positions(example_of(x_new, "x_new"), "x_new")
+        if is_frame(x_new) and x_new.ndim == 1:
+            column = x_new.to_series() if hasattr(type(x_new), "to_series") else x_new  # an Index
+            names = list(data.curve_names or range(data.y.shape[1])) if data.many else None
+            return curves_at_column(models, data.axis, column, deriv, names)
+        points = as_array(x_new, "x_new")
         if points.ndim > 1 and np.isnan(points.size):  # reshaping needs the sizes
             points = points.copy().compute_chunk_sizes()
-        x = map_chunks(partial(_finite_positions, zoneless(axis)), points.ravel())
-        values = self._shaped(self._joined(lambda _, model: _evaluate_lazily(model, x, deriv)))
+        values = self._shaped(curves_at(models, positions(data.axis, points.ravel()), deriv))
         return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])
 
     @cached_property
     def fitted(self) -> da.Array:
         """The curve at each input row, lazily; NaN where x is missing."""
-        if self._data.complete:
-            return self._shaped(self._joined(lambda _, model: model.fitted()))
-        return self._shaped(self._joined(lambda _, model: _evaluate_lazily(model, self._data.x, 0)))
+        return self._by_row("fitted", self._fitted())
 
     @cached_property
     def residuals(self) -> da.Array:
         """Each row's y minus `fitted`, lazily."""
-        return self._shaped(self._data.y) - self.fitted
+        return self._by_row("residuals", self._data.y - self._fitted())
 
     @cached_property
     def leverage(self) -> da.Array:
         """The smoother matrix's diagonal, lazily."""
-        data = self._data
+        data, models = self._data, list(self._models())
 
         def of(columns: Ints, model: SourceModel) -> da.Array:
             spread = partial(_leverage_of_all_rows, columns)
             return map_chunks(spread, data.x, data.y, data.w, model.leverage(), width=columns.size)
 
-        return self._shaped(self._joined(of))
+        return self._by_row("leverage", side_by_side(models, [of(*each) for each in models]))
 
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
@@ -121,7 +115,7 @@ class DaskFit(Fit):
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
         """As `fastsmooth.Fit.plot_residuals`. Of many rows, a random share is drawn."""
-        some = self._some_rows(self.residuals if self._data.many else self.residuals[:, None])
+        some = self._some_rows(self._data.y - self._fitted())
         return self._noted(draw_residuals(ax, some, some.y), some)
 
     def _rough_df(self) -> float:
@@ -132,20 +126,38 @@ class DaskFit(Fit):
         """Enough of the data for a picture, in memory, with these values for y."""
         data, (n, m) = self._data, values.shape
         x, y, w = some_rows(max(ROWS_TO_DRAW // m, 1000) / n, data.x, values, data.w)
-        return Data(x, y, w, data.axis, data.many, data.complete, data.x_name, data.y_name)
+        return Data(
+            x,
+            y,
+            w,
+            data.axis,
+            data.many,
+            data.complete,
+            data.x_name,
+            data.y_name,
+            curve_names=data.curve_names,
+        )
 
     def _noted(self, ax: "Axes", some: Data) -> "Axes":
         if some.x.size < self._data.x.size:
             note(ax, f"{some.x.size:,} of {self._data.x.size:,} rows shown")
         return ax
 
-    def _joined(self, result: Callable[[Ints, Any], da.Array]) -> da.Array:
-        """Each model's lazy result, with the curves in the order of y's columns."""
-        columns, results = zip(*((c, result(c, model)) for c, model in self._models()), strict=True)
-        if len(results) == 1:
-            return results[0]
-        order = np.concatenate(columns).argsort()
-        return map_chunks(partial(_side_by_side, order), *results, width=order.size)
+    def _fitted(self) -> da.Array:
+        models = list(self._models())
+        if self._data.complete:
+            return side_by_side(models, [model.fitted() for _, model in models])
+        return curves_at(models, self._data.x, 0)
+
+    def _by_row(self, name: str, values: da.Array) -> da.Array:
+        """A result that users will match with their rows by position."""
+        if is_shuffled(values):
+            raise ValueError(
+                f"{name} would not line up with the rows, which a merge, sort or shuffle puts in "
+                "another order each time that they are computed. Fit the columns of "
+                "frame.persist(), or use fit(frame[x]), which always lines up"
+            )
+        return self._shaped(values)
 
     def _shaped(self, values: Any) -> Any:
         if not isinstance(values, da.Array):
@@ -163,13 +175,6 @@ class DaskFit(Fit):
         return self._stand_ins
 
 
-def _finite_positions(axis: Axis, block: Any) -> Floats:
-    x = axis.positions(block, "x_new")
-    if np.isinf(x).any():
-        raise ValueError("x_new has infinite values; evaluate at finite points")
-    return x
-
-
 def _leverage_of_all_rows(
     columns: Ints, x: Floats, y: Floats, w: Floats | None, leverage: Floats
 ) -> Floats:
@@ -177,7 +182,3 @@ def _leverage_of_all_rows(
     full[np.isnan(x)] = np.nan
     full[block_data(x, y, w).usable(columns[0])] = leverage
     return full
-
-
-def _side_by_side(order: Ints, *blocks: Floats) -> Floats:
-    return np.hstack(blocks)[:, order]

@@ -1,40 +1,36 @@
-"""PCA on Dask: each chunk reduces to its mean and a p × p matrix."""
+"""PCA on Dask. `fastsmooth._pca.chunks` does the work."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._data.arrays import as_floats, numbers
-from fastsmooth._data.door import refuse_bad_values, refuse_bad_weights, refuse_size
-from fastsmooth._data.sample import UNIT_WEIGHTS
+from fastsmooth._data.checks import check_weights_shape
 from fastsmooth._data.tables import Schema, Table, read_table
 from fastsmooth._pca import pca as pca_in_memory
-from fastsmooth._pca.passes import Moments, Projection, merge, moments
+from fastsmooth._pca.chunks import chunk_moments, from_chunks
 from fastsmooth._pca.result import PCA
-from fastsmooth._pca.solve import Request, from_moments, read_request
+from fastsmooth._pca.solve import Request, read_request
 from fastsmooth._pickle import State
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats
 from fastsmooth.dask._arrays import (
     ROWS_TO_DRAW,
     first_pass,
     is_frame,
+    next_pass,
     read_arrays,
     same_chunks,
     some_rows,
+    width_of,
 )
-from fastsmooth.dask._data import count_bad
-from fastsmooth.dask._tasks import chunk_results, map_chunks, on_one_core, reduce_tree
+from fastsmooth.dask._tasks import map_chunks, on_one_core
 
 _WIDE = 500
 """From this many columns on, p × p matrices may outweigh a table that has fewer rows."""
-
-_ROUNDING_SHOWS = 1e-8
-"""Below this share of its size, a column's spread keeps under 8 digits in floats."""
 
 
 class DaskPCA(PCA):
@@ -81,36 +77,8 @@ def _map_rows(
             labels = {str(label): label for label in X.columns}
             X = X[[labels[column] for column in schema.names]]
     array = read_arrays(**{name: X})[name]
-    schema.read(np.empty((0, _width(array))), name)
+    schema.read(np.empty((0, width_of(array))), name)
     return map_chunks(function, array, width=width)
-
-
-def _width(array: da.Array) -> int:
-    return array.shape[1] if array.ndim == 2 else 1
-
-
-class _Summary(NamedTuple):
-    """`weights` counts the rows; then the infinite, missing, negative and positive weights."""
-
-    moments: Moments
-    weights: Ints
-    heaviest: float
-
-
-def _summarize(projection: Projection | None, block: Any, weights: Any) -> _Summary:
-    rows = numbers(block, "X")
-    rows = rows if rows.ndim == 2 else rows[:, None]
-    w, counts = UNIT_WEIGHTS, [0, 0, 0, len(rows)]
-    if weights is not None:
-        w = as_floats(weights, "weights").ravel()
-        counts = [*count_bad(w), int((w < 0).sum()), int((w > 0).sum())]
-        w = np.where((w > 0) & (w < np.inf), w, 0)
-    found = moments(Table(rows, Schema(rows.shape[1])), w, projection)
-    return _Summary(found, np.array([len(rows), *counts]), w.max(initial=0))
-
-
-def _combine(a: _Summary, b: _Summary) -> _Summary:
-    return _Summary(merge(a.moments, b.moments), a.weights + b.weights, max(a.heaviest, b.heaviest))
 
 
 def _fit_whole(request: Request, X: Any, weights: Any) -> State:
@@ -125,7 +93,7 @@ def _example(X: Any) -> Table:
         X = X._meta_nonempty
     elif dask.is_dask_collection(X):
         array = read_arrays(X=X)["X"]
-        X = np.zeros((1, _width(array)), array.dtype)
+        X = np.zeros((1, width_of(array)), array.dtype)
     table = read_table(X)
     if table.schema.axes:
         raise TypeError(
@@ -133,18 +101,6 @@ def _example(X: Any) -> Table:
             "huge integers; on Dask, subtract an origin and convert it to numbers"
         )
     return table
-
-
-def _refuse_rounded(example: Table, found: Moments) -> None:
-    """Chunks share no origin, so they round integers beyond 2⁵³. That must not show in a spread."""
-    sizes, spreads = np.abs(found.shift), np.sqrt(np.abs(found.scatter.diagonal()) / found.weight)
-    for j in np.flatnonzero((sizes >= 2**53) & (spreads < _ROUNDING_SHOWS * sizes)):
-        column = example.source[j] if isinstance(example.source, list) else example.source
-        if column.dtype.kind in "iu":
-            raise ValueError(
-                f"the column {example.schema.labels[j]!r} of X holds huge integers whose "
-                "differences floats would lose; on Dask, subtract an origin first"
-            )
 
 
 def pca(
@@ -182,8 +138,8 @@ def pca(
     example = _example(X)
     request = read_request(example.schema, n_components, scale, nan_policy)
     arrays = read_arrays(X=X, weights=weights)
-    if weights is not None and _width(arrays["weights"]) != 1:
-        raise ValueError(f"weights must have shape (n,); got {arrays['weights'].shape}")
+    if weights is not None:
+        check_weights_shape(arrays["weights"].shape, arrays["X"].shape[0], 1)
     if request.schema.width >= _WIDE:
         if math.isnan(arrays["X"].shape[0]):
             arrays = same_chunks(arrays)
@@ -191,18 +147,5 @@ def pca(
             whole = dask.delayed(partial(on_one_core, _fit_whole, request), traverse=False)
             return DaskPCA(whole(*arrays.values()).compute())
 
-    arrays, first = first_pass(partial(_summarize, None), arrays, _combine)
-    rows, infinite, missing, negative, positive = first.weights
-    if not rows:
-        raise ValueError("X is empty: there are no rows to fit")
-    refuse_bad_values("weights", infinite, missing, nan_policy)
-    refuse_bad_weights(negative, positive)
-    refuse_size("weights", first.heaviest, small_too=True)
-    if first.moments.weight:
-        _refuse_rounded(example, first.moments)
-
-    def project(projection: Projection) -> Moments:
-        summaries = chunk_results(partial(_summarize, projection), *arrays.values())
-        return reduce_tree(summaries, _combine).moments
-
-    return DaskPCA(from_moments(request, first.moments, project))
+    arrays, first = first_pass(chunk_moments, arrays)
+    return DaskPCA(from_chunks(request, example, first, partial(next_pass, arrays=arrays)))

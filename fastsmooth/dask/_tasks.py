@@ -17,7 +17,6 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 from threadpoolctl import ThreadpoolController
 
 from fastsmooth._data.source import add
@@ -90,20 +89,13 @@ def chunk_results(function: Callable[..., Any], *arrays: da.Array | None) -> lis
     return list(map_chunks(function, *arrays, width=1, dtype=object).to_delayed()[:, 0])
 
 
-def _same(value: T) -> T:
-    return value
-
-
 def one_per_chunk(values: Sequence[Any]) -> da.Array:
     """An argument for `map_chunks` that hands each chunk its own value, plain or `Delayed`."""
-    name = f"argument-{uuid.uuid4().hex}"
-    layer = {
-        (name, k): (_same, value.key) if isinstance(value, Delayed) else (partial(_same, value),)
-        for k, value in enumerate(values)
-    }
-    lazy = [value for value in values if isinstance(value, Delayed)]
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=lazy)
-    return da.Array(graph, name, ((1,) * len(values),), meta=np.empty(0, object))
+    if any(isinstance(value, Delayed) for value in values):
+        lazy = (v if isinstance(v, Delayed) else dask.delayed(v, traverse=False) for v in values)
+        return da.concatenate([da.from_delayed(value, (1,), object) for value in lazy])
+    boxed = da.from_array(np.fromiter(values, object), chunks=1, name=False)
+    return map_chunks(np.ndarray.item, boxed, dtype=object)
 
 
 def _fold(combine: Callable[[T, T], T], first: T, *others: T) -> T:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastsmooth._data.door import refuse_bad_values
+from fastsmooth._data.checks import refuse_bad_values
 from fastsmooth._runtime.compile import Floats
 
 T = TypeVar("T")

@@ -199,7 +199,7 @@ def test_other_bad_input():
         ((x, y + 1j), TypeError, "y holds complex"),
         ((x.astype(str), y), TypeError, "x holds text"),
         ((da.ones((60, 2)), y), ValueError, "x must be one variable"),
-        ((x, y, da.ones((60, 2))), ValueError, "weights must have shape"),
+        ((x, y, da.ones((60, 2))), ValueError, "weights must have the data's length"),
         ((x, dask.delayed(1)), TypeError, "pass a Dask array"),
         ((x, y, None, "skip"), ValueError, "nan_policy must be"),
     ]:

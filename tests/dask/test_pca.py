@@ -84,7 +84,7 @@ def test_bad_values_are_counted_over_all_chunks():
         (X, np.where(spoil, -1, w), "weights has 2 negative"),
         (X, 0 * w, "all zero"),
         (X, 1e-300 * w, "rescale"),
-        (X, X, "weights must have shape"),
+        (X, X, "weights must have the data's length"),
     ]:
         lazy, lazy_weights = uneven(rows, weights)
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,126 @@
+"""The curves at Dask points: an array for an array, and a column for a column."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastsmooth._data.axis import Axis
+from fastsmooth._data.checks import present_points
+from fastsmooth._results.model import ChunkedModel, SourceModel
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth.dask._arrays import as_array
+from fastsmooth.dask._data import zoneless
+from fastsmooth.dask._tasks import map_chunks, on_one_core
+
+Models = Sequence[tuple[Ints, SourceModel]]
+"""Models that cover the columns of y between them, each with its own."""
+
+Evaluator = Callable[[Floats], Floats]
+
+
+def positions(axis: Axis, points: da.Array) -> da.Array:
+    """Points of one axis as floats, which are checked when they are computed."""
+    return map_chunks(partial(_positions, zoneless(axis)), points)
+
+
+def curves_at(models: Models, x: da.Array, deriv: int) -> da.Array:
+    """All the curves at `positions`, side by side; NaN where one is missing."""
+
+    def of(model: SourceModel) -> da.Array:
+        if isinstance(model, ChunkedModel):
+            return model.evaluate_lazily(x, deriv)
+        return map_chunks(_evaluator(model, deriv), x, width=model.sample.n_curves)
+
+    return side_by_side(models, [of(model) for _, model in models])
+
+
+def side_by_side(models: Models, results: Sequence[da.Array]) -> da.Array:
+    """Join a result of each model, with the curves in the order of y's columns."""
+    if len(results) == 1:
+        return results[0]
+    order = _order(models)
+    return map_chunks(partial(_in_order, order), *results, width=order.size)
+
+
+def curves_at_column(
+    models: Models, axis: Axis, column: Any, deriv: int, names: Sequence[Any] | None
+) -> Any:
+    """A Series that lines up with a Dask Series of points; or a DataFrame, given curves' names.
+
+    After a shuffle, the rows of a partition come in another order each time. So the result must be
+    a step of the column's own graph, which takes whatever points it is handed.
+    """
+    if any(isinstance(model, ChunkedModel) for _, model in models):
+        # Such a step can be handed one shared value, but not a value for each partition.
+        x = positions(axis, as_array(column, "x_new"))
+        values = curves_at(models, x, deriv)
+        curves = dask.delayed(_table)(*(a.to_delayed(False).ravel().tolist() for a in (x, values)))
+    else:
+        each = [_evaluator(model, deriv) for _, model in models]
+        curves = dask.delayed(partial(_all_curves, _order(models), each), traverse=False)
+    empty = column._meta
+    meta = _labelled(np.empty((0, 1 if names is None else len(names))), empty, names)
+    return column.map_partitions(_on_partition, curves, partial(_positions, axis), names, meta=meta)
+
+
+def _positions(axis: Axis, points: Any) -> Floats:
+    x = axis.positions(points, "x_new")
+    present_points(x)
+    return x
+
+
+def _order(models: Models) -> Ints:
+    return np.concatenate([columns for columns, _ in models]).argsort()
+
+
+def _in_order(order: Ints, *blocks: Floats) -> Floats:
+    return np.hstack(blocks)[:, order]
+
+
+def _all_curves(order: Ints, evaluators: list[Evaluator], x: Floats) -> Floats:
+    return _in_order(order, *(evaluate(x) for evaluate in evaluators))
+
+
+def _evaluator(model: SourceModel, deriv: int) -> Evaluator:
+    return partial(_at_present, model.evaluator(deriv), model.sample.n_curves)
+
+
+def _at_present(evaluate: Evaluator, width: int, x: Floats) -> Floats:
+    present = ~np.isnan(x)
+    if x.size and present.all():
+        return evaluate(np.ascontiguousarray(x))
+    values = np.full((x.size, width), np.nan)
+    if present.any():
+        values[present] = evaluate(x[present])
+    return values
+
+
+def _table(points: list[Floats], values: list[Floats]) -> Evaluator:
+    """The curves as a function that knows only these points."""
+    distinct, firsts = np.unique(np.concatenate(points), return_index=True)
+    return partial(_look_up, distinct, np.concatenate(values)[firsts])
+
+
+def _look_up(known: Floats, values: Floats, x: Floats) -> Floats:
+    places = np.minimum(np.searchsorted(known, x), known.size - 1)
+    if not np.array_equal(known[places], x, equal_nan=True):
+        raise ValueError("x_new holds other points each time that it is computed; persist it first")
+    return values[places]
+
+
+def _on_partition(
+    points: Any, curves: Evaluator, read: Callable[[Any], Floats], names: Sequence[Any] | None
+) -> Any:
+    return _labelled(on_one_core(curves, read(points)), points, names)
+
+
+def _labelled(values: Floats, points: Any, names: Sequence[Any] | None) -> Any:
+    import pandas as pd
+
+    if names is None:
+        return pd.Series(values[:, 0], index=points.index)
+    return pd.DataFrame(values, index=points.index, columns=names)
