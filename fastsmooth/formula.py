@@ -3,7 +3,7 @@
 Both formula libraries recognise a stateful term by its attributes, so neither is imported.
 """
 
-import sys
+import inspect
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -14,8 +14,7 @@ import numpy as np
 from fastsmooth import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import require
-from fastsmooth._splines.bases import SplineBasis
-from fastsmooth._splines.basis.design import dense_design
+from fastsmooth._splines.bases import SplineBasis, side_by_side
 
 __all__ = ["bs", "ns", "register", "tp"]
 
@@ -31,12 +30,12 @@ def _learned(learn: _Learn, x: Any, df: int | None, options: dict[str, Any]) -> 
 
 def _dense(basis: Basis, x: Any) -> Floats:
     if isinstance(basis, SplineBasis):
-        return dense_design([basis._design()], [basis._points(x)])
+        return side_by_side([basis], [x], sparse=False)
     return basis(x)
 
 
 def _inside_a_formula() -> bool:
-    frames = traceback.walk_stack(sys._getframe())
+    frames = traceback.walk_stack(inspect.currentframe())
     return any(frame.f_globals.get("__name__") in _FORMULA_EVALUATORS for frame, _ in frames)
 
 

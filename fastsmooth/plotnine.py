@@ -4,6 +4,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fastsmooth import smoothing_spline
 from fastsmooth._layers import Method, check_band, check_method, smooth_group
 from fastsmooth._runtime.options import require
@@ -42,6 +44,8 @@ def smoother(
     check_band(band)
 
     def predict(data: Any, grid: Any, params: dict[str, Any]) -> Any:
+        if params["fullrange"]:  # for an integer x, plotnine's grid holds only the two ends
+            grid = np.linspace(grid[0], grid[-1], params["n"])
         keywords = {"nan_policy": "omit", **options, **params["method_args"]}
         fit = method(data["x"], data["y"], weights=data.get("weight"), **keywords)
         columns = smooth_group(fit, grid, band if params["se"] else None, params["level"])

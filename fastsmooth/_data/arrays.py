@@ -1,7 +1,9 @@
 """From the containers that users hold to NumPy arrays, without importing their libraries."""
 
 import datetime as dt
+import re
 import sys
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -9,9 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmooth._data.frames import frame_columns, library_of
 from fastsmooth._runtime.compile import Floats
 
 A = TypeVar("A", bound=np.ndarray)
+
+# Stricter than NumPy, which reads "20240131" as a year, and "now" too.
+_ISO_DATE = re.compile(
+    r"(?P<local>\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?)?)?)?)"
+    r"(?P<zone>Z|[+-]\d\d:?\d\d)?"
+)
 
 
 def frozen(array: A) -> A:
@@ -20,39 +29,25 @@ def frozen(array: A) -> A:
     return array
 
 
-def label(values: Any, default: str) -> str:
-    """The name that a series or a one-column frame carries."""
-    columns: Any = getattr(values, "columns", ())
-    name = columns[0] if len(columns) == 1 else getattr(values, "name", None)
-    return name if isinstance(name, str) and name else default
-
-
-def unwrap(values: Any, name: str) -> tuple[NDArray[Any], bool]:
+def unwrap(values: Any, name: str, *, iso_text: bool = False) -> tuple[NDArray[Any], bool]:
     """An array of numbers, dates or durations, and whether it holds dates with a time zone.
 
     Dates with a zone come back in UTC. Missing integers are masked, since NaN would round the rest.
+    With `iso_text`, text is read as dates.
     """
     aware = False
-    if not isinstance(values, np.ndarray):
-        library = type(values).__module__.partition(".")[0]
-        if library == "pandas":
-            values, aware = _from_pandas(values, name)
-        elif library == "polars":
-            values, aware = _from_polars(values)
-        elif library == "pyarrow":
-            return unwrap(values.to_pandas(), name)
-        elif library == "scipy":
-            raise TypeError(f"{name} is sparse; pass {name}.toarray()")
-        elif isinstance(values, range):
-            values = np.arange(values.start, values.stop, values.step)
+    if not isinstance(values, np.ndarray | list | tuple | float):
+        values, aware = _from_container(values, name, iso_text)
     try:
         array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; its rows must have equal lengths") from error
     if isinstance(values, list | tuple) and array.dtype.kind == "f" and (abs(array) > 2**53).any():
         array = np.array(values, object)  # a NaN among huge integers has rounded them
+    if iso_text and array.dtype.kind in "UT":
+        array = np.array(values, object)
     if array.dtype.kind == "O":
-        array, aware = _from_objects(array, name)
+        array, aware = _from_objects(array, name, iso_text)
     if array.dtype.kind not in "biufmM":
         held = {"c": "complex numbers", "V": "records"}.get(array.dtype.kind, "text")
         raise TypeError(f"{name} holds {held}; convert it to real numbers")
@@ -74,15 +69,53 @@ def as_floats(values: Any, name: str) -> Floats:
     return np.require(numbers(values, name), np.float64, ["C", "A", "E"])
 
 
-def _from_pandas(values: Any, name: str) -> tuple[Any, bool]:
-    if getattr(values, "ndim", 0) == 2:
-        if values.shape[1] == 1:
-            column, aware = _from_pandas(values.iloc[:, 0], name)
-            return column[:, None], aware
-        # Beside numbers, pandas would turn booleans into objects.
-        if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in values.dtypes):
-            return values, False
-        return np.column_stack([numbers(column, name) for _, column in values.items()]), False
+def _from_container(values: Any, name: str, iso_text: bool) -> tuple[Any, bool]:
+    library = library_of(values)
+    if _is_plain_frame(values):
+        return values.to_numpy(), False
+    if (columns := frame_columns(values, name)) is not None:
+        return _from_columns(columns, name, iso_text)
+    if library == "xarray":
+        return unwrap(values.data, name, iso_text=iso_text)  # to_numpy would drop a time zone
+    if library == "pandas":
+        return _from_pandas(values)
+    if library == "polars":
+        return _from_polars(values)
+    if library == "pyarrow":
+        return _from_arrow(values, name)
+    if type(values).__module__.startswith("scipy.sparse"):
+        raise TypeError(f"{name} is sparse; pass {name}.toarray()")
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step), False
+    return values, False
+
+
+def _is_plain_frame(values: Any) -> bool:
+    """Whether a frame has several columns, of numbers that its library converts well at once."""
+    library = library_of(values)
+    if library == "xarray":
+        return type(values).__name__ == "DataArray" and values.ndim > 1 and values.dtype.kind == "f"
+    if library not in ("pandas", "polars") or type(values).__name__ != "DataFrame":
+        return False
+    if values.shape[1] < 2:
+        return False
+    if library == "polars":
+        return all(dtype.is_float() or dtype.is_integer() for dtype in values.dtypes)
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in values.dtypes)
+
+
+def _from_columns(columns: dict[str, Any], name: str, iso_text: bool) -> tuple[Any, bool]:
+    if not columns:
+        raise ValueError(f"{name} has no columns; at least one is needed")
+    if len(columns) == 1:
+        (only,) = columns.values()
+        column, aware = unwrap(only, name, iso_text=iso_text)
+        return column[:, None], aware
+    each = [numbers(column, f"{name}[{label!r}]") for label, column in columns.items()]
+    return np.column_stack(each), False
+
+
+def _from_pandas(values: Any) -> tuple[Any, bool]:
     dtype = getattr(values, "dtype", None)
     if dtype is None or isinstance(dtype, np.dtype):
         return np.asarray(values), False
@@ -100,14 +133,23 @@ def _from_pandas(values: Any, name: str) -> tuple[Any, bool]:
 
 
 def _from_polars(values: Any) -> tuple[Any, bool]:
-    if hasattr(values, "columns"):
-        if len(values.columns) != 1:
-            return values.to_numpy(), False
-        column, aware = _from_polars(values.to_series())
-        return column[:, None], aware
     if values.dtype.is_integer() and values.null_count():
         return _masked(values.fill_null(0).to_numpy(), values.is_null().to_numpy()), False
     return values.to_numpy(), getattr(values.dtype, "time_zone", None) is not None
+
+
+def _from_arrow(values: Any, name: str) -> tuple[Any, bool]:
+    arrow = sys.modules["pyarrow"]
+    if isinstance(values, arrow.Scalar):
+        column, aware = _from_arrow(arrow.repeat(values, 1), name)
+        return column.reshape(()), aware
+    if not isinstance(values, arrow.Array | arrow.ChunkedArray):
+        raise TypeError(f"{name} is a PyArrow {type(values).__name__}; pass a table or an array")
+    if arrow.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if arrow.types.is_integer(values.type) and values.null_count:
+        return _masked(np.asarray(values.fill_null(0)), np.asarray(values.is_null())), False
+    return np.asarray(values), getattr(values.type, "tz", None) is not None
 
 
 def _masked(array: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
@@ -121,16 +163,18 @@ def is_missing(item: Any) -> bool:
     return isinstance(item, float | np.generic) and bool(item != item)
 
 
-def _from_objects(array: NDArray[Any], name: str) -> tuple[NDArray[Any], bool]:
+def _from_objects(array: NDArray[Any], name: str, iso_text: bool) -> tuple[NDArray[Any], bool]:
     missing = np.ma.getmaskarray(array).ravel() | np.array([*map(is_missing, array.flat)], bool)
     items = np.asarray(array).ravel()[~missing]
     held = set(map(type, items))
     zoned = {False}
     if not held:
         return np.full(array.shape, np.nan), False
-    if all(issubclass(kind, dt.date | np.datetime64) for kind in held):
-        zoned = {getattr(item, "tzinfo", None) is not None for item in items}
-        present = np.array([_instant(item) for item in items])
+    dates = (dt.date, np.datetime64, str) if iso_text else (dt.date, np.datetime64)
+    if all(issubclass(kind, dates) for kind in held):
+        instants = [_instant(item, name) for item in items]
+        present = np.array([instant for instant, _ in instants])
+        zoned = {aware for _, aware in instants}
     elif all(issubclass(kind, dt.timedelta | dt.time | np.timedelta64) for kind in held):
         present = np.array([_duration(item) for item in items])
     elif all(issubclass(kind, Real | Decimal | np.bool_) for kind in held):
@@ -146,12 +190,28 @@ def _from_objects(array: NDArray[Any], name: str) -> tuple[NDArray[Any], bool]:
     return _masked(result.reshape(array.shape), missing.reshape(array.shape)), zoned.pop()
 
 
-def _instant(item: Any) -> np.datetime64:
+def _instant(item: Any, name: str) -> tuple[np.datetime64, bool]:
+    """A date, in UTC if it has a time zone; and whether it has."""
+    if isinstance(item, str):
+        return _parse_date(item, name)
+    aware = getattr(item, "tzinfo", None) is not None
     if hasattr(item, "asm8"):  # a pandas Timestamp, which has nanoseconds
-        return item.asm8
-    if getattr(item, "tzinfo", None) is not None:
-        item = item.astimezone(dt.UTC).replace(tzinfo=None)
-    return np.datetime64(item)
+        return item.asm8, aware
+    return np.datetime64(item.astimezone(dt.UTC).replace(tzinfo=None) if aware else item), aware
+
+
+def _parse_date(text: str, name: str) -> tuple[np.datetime64, bool]:
+    if parts := _ISO_DATE.fullmatch(text):
+        with suppress(ValueError):  # such as the 30th of February
+            local = np.datetime64(parts["local"])
+            if not parts["zone"]:
+                return local, False
+            offset = dt.datetime.strptime(parts["zone"], "%z").utcoffset()
+            return local - np.timedelta64(offset), True
+    raise ValueError(
+        f"{name} holds {str(text)!r}, which is not an ISO date; write it as in '2024-01-31', "
+        "'2024-01-31T12:30' or, with a time zone, '2024-01-31T12:30+01:00'"
+    )
 
 
 def _duration(item: Any) -> np.timedelta64:

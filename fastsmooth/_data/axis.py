@@ -46,7 +46,7 @@ class Axis(NamedTuple):
     def positions(self, values: Any, name: str) -> Floats:
         """Points such as `x_new` or `knots` on this axis, in their shape. Often not a copy."""
         try:
-            array, aware = unwrap(values, name)
+            array, aware = unwrap(values, name, iso_text=self.is_dates)
         except TypeError as error:
             if self.kind == "numbers":
                 raise
@@ -71,6 +71,21 @@ class Axis(NamedTuple):
                 raise TypeError(f"{name} is a duration but x held numbers; pass a number")
             array = Axis("durations")._convert(array, name)
         return as_floats(array, name)
+
+    def refuse_mistaken_unit(self, values: Any, name: str, x: Floats) -> None:
+        """Refuse a bare width that spans no two times in x: it was hardly meant in seconds."""
+        if self.kind == "numbers" or values is None:
+            return
+        array, _ = unwrap(values, name)
+        if array.dtype.kind in "mM" or not array.size or not (width := array.max()) > 0:
+            return
+        # The first rows nearly always hold a gap that is small enough, which spares a full sort.
+        if _smallest_gap(x[:1000]) > width and width < (gap := _smallest_gap(x)) < np.inf:
+            raise ValueError(
+                f"{name}={width:g} counts seconds, since x holds {self.kind}, and no two x are "
+                f"closer than {gap:g} seconds; pass a duration, such as "
+                f"datetime.timedelta(days={width:g})"
+            )
 
     def restore(self, positions: Floats) -> NDArray[Any]:
         """Finite positions in the user's units, as `positions` takes them."""
@@ -117,6 +132,11 @@ class Axis(NamedTuple):
         wide = array.astype(np.uint64 if array.dtype.kind == "u" else np.int64, copy=False)
         high, low = divmod(self.origin, 2**32)
         return ((wide >> 32) - float(high)) * 2.0**32 + ((wide & (2**32 - 1)) - float(low))
+
+
+def _smallest_gap(x: Floats) -> float:
+    distinct = np.asarray(np.unique(x))  # of a Dask array too
+    return float(np.fmin.reduce(np.diff(distinct), initial=np.inf))
 
 
 def _far_from_zero(first: int, ticks: NDArray[Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import frozen, label, numbers
+from fastsmooth._data.arrays import frozen, numbers
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.checks import (
     LARGEST,
@@ -17,6 +17,8 @@ from fastsmooth._data.checks import (
     check_x_shape,
     check_y_shape,
 )
+from fastsmooth._data.frames import column_names, label
+from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._runtime.compile import Floats, Ints
@@ -137,7 +139,10 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
     if all(low >= -LARGEST and high <= LARGEST for low, high in ends):
         return Scanned(frozen(copy), 0, min(ends)[0])
     tally = Tally.of(copy)
-    tally.check(name, nan_policy)
+    tally.check(name, "omit")
+    if tally.missing and nan_policy == "raise":
+        left = np.count_nonzero(~np.isnan(copy), axis=0)
+        refuse_missing([Missing.of(name, copy)], left, len(copy))
     return Scanned(frozen(copy), tally.missing, np.fmin.reduce(copy, axis=None))
 
 
@@ -161,19 +166,24 @@ def read_weights(weights: Any, n: int, nan_policy: str, m: int = 1) -> Scanned:
 
 def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     """Check and copy the arguments of a fit of one variable."""
-    axis, xs = read_x(x, nan_policy)
+    check_nan_policy(nan_policy)  # applied last, so that one error covers all three arguments
+    axis, xs = read_x(x, "omit")
     n = xs.values.size
     array = numbers(y, "y")
     check_y_shape(array.shape, n)
-    ys = scan(array.reshape(n, -1), "y", nan_policy)
+    ys = scan(array.reshape(n, -1), "y", "omit")
     # One ordinary value clears a curve, which nearly always spares a pass.
     if not all(abs(value) >= 1 / LARGEST for value in ys.values[n // 2].tolist()):
         Tally.of(ys.values).check_curves()
-    complete = not (xs.missing or ys.missing)
-    w = None
-    if weights is not None:
-        w, missing, low = read_weights(weights, n, nan_policy, ys.values.shape[1])
-        complete = complete and not missing and bool(low > 0)
+    ws = None if weights is None else read_weights(weights, n, "omit", ys.values.shape[1])
+    missing = xs.missing or ys.missing or (ws is not None and ws.missing)
+    complete = not missing and (ws is None or bool(ws.low > 0))
+    w = None if ws is None else ws.values
     many = array.ndim == 2
-    names, curves = (label(x, "x"), label(y, "y")), tuple(map(str, getattr(y, "columns", ())))
-    return Data(xs.values, ys.values, w, axis, many, complete, *names, curve_names=curves)
+    names = label(x, "x"), label(y, "y")
+    data = Data(xs.values, ys.values, w, axis, many, complete, *names, curve_names=column_names(y))
+    if missing and nan_policy == "raise":
+        arguments = [Missing.of("x", data.x), Missing.of("y", data.y, data.curve_names)]
+        arguments += [] if w is None else [Missing.of("weights", w)]
+        refuse_missing(arguments, data.rows_used(), n)
+    return data

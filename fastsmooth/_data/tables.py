@@ -1,20 +1,22 @@
 """The door for a table X: arrays and frames, read by block or by column without a whole copy."""
 
-from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import is_missing, numbers, unwrap
+from fastsmooth._data.arrays import numbers, unwrap
 from fastsmooth._data.axis import Axis
+from fastsmooth._data.categories import factorize, is_categorical
 from fastsmooth._data.checks import check_nan_policy, refuse_bad_values
+from fastsmooth._data.frames import frame_columns, library_of, quoted
+from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
 _BLOCK_VALUES = 1 << 17
-_CATEGORICAL_DTYPES = ("categor", "str", "dictionary", "large_string", "enum")
 
 
 @dataclass(frozen=True)
@@ -46,37 +48,41 @@ class Schema:
         axes = {j: Axis(*axis) for j, axis in state["axes"].items()}
         return cls(state["width"], state["names"], state["levels"], axes)
 
-    def read(self, X: Any, name: str = "X") -> "Table":
+    def read(self, X: Any, name: str = "X", used: Collection[int] | None = None) -> "Table":
         """New rows. A frame is matched by name if the schema has names, else by position.
 
         A 1-D X is one column if the schema has one, and otherwise one row. A row of a pandas frame
-        is matched by name too.
+        is matched by name too. Columns outside `used` may be absent, and hold anything afterwards.
         """
-        one_row = self.width > 1 and _library(X) == "pandas" and X.ndim == 1
+        one_row = self.width > 1 and library_of(X) == "pandas" and X.ndim == 1
         if one_row and any(str(label) in (self.names or ()) for label in X.index):
             X = X.to_frame().T
-        columns = _frame_columns(X, name)
-        if columns is not None and self.names is not None and hasattr(X, "columns"):
-            absent = [label for label in self.names if label not in columns]
-            if absent:
+        wanted = range(self.width) if used is None else used
+        frame = frame_columns(X, name)
+        if frame is not None and self.names is not None:
+            needed = [self.names[j] for j in wanted]
+            if absent := [label for label in needed if label not in frame]:
                 raise ValueError(
-                    f"{name} lacks the column(s) {_some(absent)}; the fit used {_some(self.names)}"
+                    f"{name} lacks the column(s) {quoted(absent)}; the fit uses {quoted(needed)}"
                 )
-            values = [columns[label] for label in self.names]
-        elif columns is not None and (self.width == 1 or hasattr(X, "columns")):
-            values = list(columns.values())
-            self._check_width(len(values), name)
+            columns: list[Any] = [frame.get(label) for label in self.names]
+        elif frame is not None:
+            columns = list(frame.values())
+        elif self.width == 1 and _is_series(X):
+            columns = [X]
+        elif self.levels or self.axes:
+            array = np.asanyarray(X, dtype=None if hasattr(X, "dtype") else object)
+            columns = list(_matrix(array, name, one_row=self.width > 1).T)
         else:
-            if self.levels or self.axes:
-                array = np.asanyarray(X, dtype=None if hasattr(X, "dtype") else object)
-            else:
-                array = numbers(X, name)
-            array = _matrix(array, name, one_row=self.width > 1)
+            array = _matrix(numbers(X, name), name, one_row=self.width > 1)
             self._check_width(array.shape[1], name)
-            if not (self.levels or self.axes):
-                return Table(array, self, name)
-            values = list(array.T)
-        return Table([self._convert(j, part, name) for j, part in enumerate(values)], self, name)
+            return Table(array, self, name)
+        self._check_width(len(columns), name)
+        rows = len(columns[0]) if frame is None else len(next(iter(frame.values()), ()))
+        source = [np.broadcast_to(0.0, rows)] * self.width
+        for j in wanted:
+            source[j] = self._convert(j, columns[j], name)
+        return Table(source, self, name)
 
     def _check_width(self, width: int, name: str) -> None:
         if width != self.width:
@@ -88,12 +94,12 @@ class Schema:
             return self.axes[j].positions(values, name)
         if j not in self.levels:
             return numbers(values, name)
-        codes, found = _factorize(values)
+        codes, found = factorize(values)
         positions = {level: k for k, level in enumerate(self.levels[j])}
         if unknown := [level for level in found if level not in positions]:
             raise ValueError(
-                f"{name} holds {_some(unknown)}, which the fit never saw; "
-                f"its categories are {_some(self.levels[j])}"
+                f"{name} holds {quoted(unknown)}, which the fit never saw; "
+                f"its categories are {quoted(self.levels[j])}"
             )
         return np.array([*(positions[level] for level in found), np.nan])[codes]
 
@@ -139,27 +145,45 @@ class Table:
         values = self.source[j] if isinstance(self.source, list) else self.source[:, j]
         return np.require(values[rows], np.float64, ["C", "A", "E"])
 
-    def complete_rows(self, nan_policy: str) -> NDArray[np.bool_] | None:
+    def complete_rows(
+        self, nan_policy: str, beside: Sequence[tuple[str, Floats, Sequence[str]]] = ()
+    ) -> NDArray[np.bool_] | None:
         """Which rows have no missing value; None if all. Raises the usual errors for bad values.
+
+        `beside` lists other arguments that miss values in these rows, such as y: the name of each,
+        its values and the names of its columns.
 
         This takes a pass over the data. A caller whose own pass would show a NaN or an infinity
         need only call it after seeing one.
         """
         check_nan_policy(nan_policy)
-        n = self.shape[0]
+        complete, missing = self._find_missing()
+        if not (missing.total or beside):
+            return None
+        for _, values, _ in beside:
+            complete &= ~np.isnan(values).any(axis=1)
+        if nan_policy == "raise":
+            arguments = [missing, *(Missing.of(*argument) for argument in beside)]
+            refuse_missing(arguments, np.count_nonzero(complete), complete.size)
+        return complete
+
+    def _find_missing(self) -> tuple[NDArray[np.bool_], Missing]:
+        """The complete rows, and what the others miss. Infinite values are refused."""
+        n, p = self.shape
         complete = np.ones(n, bool)
 
-        def count(start: int, stop: int) -> tuple[int, int]:
+        def count(start: int, stop: int) -> tuple[int, NDArray[Any] | int]:
             block = self.block(start, stop)
             if np.isfinite(block).all():
                 return 0, 0
             missing = np.isnan(block)
             complete[start:stop] = ~missing.any(axis=1)
-            return int(np.count_nonzero(np.isinf(block))), int(np.count_nonzero(missing))
+            return int(np.count_nonzero(np.isinf(block))), missing.sum(axis=0)
 
-        infinite, missing = map(sum, zip(*run_ranges(count, n, self.block_rows), strict=True))
-        refuse_bad_values(self.name, infinite, missing, nan_policy)
-        return complete if missing else None
+        infinite, by_column = zip(*run_ranges(count, n, self.block_rows), strict=True)
+        refuse_bad_values(self.name, sum(infinite), 0, "omit")
+        counts = sum(by_column, np.zeros(p, int))
+        return complete, Missing(self.name, counts.sum(), counts > 0, self.schema.names)
 
 
 def read_table(X: Any, name: str = "X", *, mixed: bool = False) -> Table:
@@ -168,10 +192,11 @@ def read_table(X: Any, name: str = "X", *, mixed: bool = False) -> Table:
     Times are read as seconds, and they and integers beyond 2⁵³ from an origin. With `mixed`, a
     frame's text and categorical columns are read as codes; without it they are refused.
     """
-    columns = _frame_columns(X, name)
-    if columns is not None:
-        named = hasattr(X, "columns") or getattr(X, "name", None)
-        table = _learn(columns, name, mixed, named=bool(named))
+    if (columns := frame_columns(X, name)) is not None:
+        table = _learn(columns, name, mixed, named=True)
+    elif _is_series(X):
+        title = getattr(X, "name", None)
+        table = _learn({str(title): X}, name, mixed, named=bool(title))
     else:
         array = _matrix(unwrap(X, name)[0], name, one_row=False)
         if _needs_axis(array):
@@ -192,12 +217,12 @@ def _learn(columns: dict[Any, Any], name: str, mixed: bool, named: bool) -> Tabl
     source = []
     for j, (label, values) in enumerate(columns.items()):
         where = f"{name}[{label!r}]" if named else f"{name}[:, {j}]"
-        if _is_categorical(values):
+        if is_categorical(values):
             if not mixed:
                 raise TypeError(
                     f"{where} holds text or categories; drop the column or encode it as numbers"
                 )
-            codes, schema.levels[j] = _factorize(values, declared=True)
+            codes, schema.levels[j] = factorize(values, declared=True)
             source.append(np.where(codes < 0, np.nan, codes))
         else:
             axis, array = Axis.learn(values, where)
@@ -223,63 +248,5 @@ def _matrix(array: NDArray[Any], name: str, one_row: bool) -> NDArray[Any]:
     return array.reshape(1, -1) if one_row else array.reshape(-1, 1)
 
 
-def _library(values: Any) -> str:
-    """The library of a frame or series, seen through subclasses."""
-    found = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
-    return next(iter(found & {"pandas", "polars"}), "")
-
-
-def _frame_columns(X: Any, name: str) -> dict[str, Any] | None:
-    """The columns of a frame or series by name; None for anything else."""
-    library = _library(X)
-    if not library:
-        return None
-    if type(X).__name__ == "LazyFrame":
-        raise TypeError(f"{name} is lazy; pass {name}.collect()")
-    if not hasattr(X, "columns"):
-        return {str(getattr(X, "name", None)): X}
-    pairs = X.items() if library == "pandas" else X.to_dict().items()
-    columns = {str(label): values for label, values in pairs}
-    if len(columns) < len(X.columns):
-        repeated = [label for label, count in Counter(map(str, X.columns)).items() if count > 1]
-        raise ValueError(f"{name} repeats the column name(s) {_some(repeated)}; make them unique")
-    return columns
-
-
-def _is_categorical(values: Any) -> bool:
-    if not _library(values):
-        return False
-    dtype = str(values.dtype).lower()
-    if dtype == "object":
-        return any(isinstance(item, str) for item in values)
-    return dtype.startswith(_CATEGORICAL_DTYPES) and "struct" not in dtype
-
-
-def _factorize(values: Any, declared: bool = False) -> tuple[NDArray[Any], tuple[Any, ...]]:
-    """Each value's position among the sorted categories, or -1; and those categories.
-
-    With `declared`, they include those that the dtype lists but no row holds.
-    """
-    library = _library(values)
-    if library == "pandas":
-        codes, uniques = values.factorize()
-        found = uniques.tolist()
-    elif library == "polars":
-        found = values.drop_nulls().unique().to_list()
-        codes = values.replace_strict(found, range(len(found)), default=-1).to_numpy()
-    else:
-        seen: dict[Any, int] = {}
-        places = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in values.tolist()]
-        codes = np.array(places, int)
-        found = list(seen)
-    if declared and str(values.dtype).lower().startswith(("category", "enum")):
-        found += list(values.dtype.categories)
-    # Intervals, stamps and the like become text, so that a pickle needs no other library.
-    found = [level if isinstance(level, str | int | float) else str(level) for level in found]
-    levels = sorted(set(found), key=lambda level: (isinstance(level, str), level))
-    positions = {level: k for k, level in enumerate(levels)}
-    return np.array([*(positions[level] for level in found), -1])[codes], tuple(levels)
-
-
-def _some(items: Any) -> str:
-    return ", ".join(map(repr, items[:8])) + (", ..." if len(items) > 8 else "")
+def _is_series(X: Any) -> bool:
+    return bool(library_of(X)) and getattr(X, "ndim", 1) == 1 and hasattr(X, "__len__")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._results.fit import Fit
-from fastsmooth._runtime.options import whole_number
+from fastsmooth._runtime.options import derivative_order
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -63,7 +63,7 @@ class LocalFit(Fit):
         """
         from scipy.sparse import csr_array, get_index_dtype
 
-        deriv = whole_number(deriv, "deriv")
+        deriv = derivative_order(deriv)
         settings, n = self._parts[0].settings, self._data.x.size
         if len(self._parts) > 1 and (
             settings.get("robust_iters")

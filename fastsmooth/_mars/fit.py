@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import frozen
-from fastsmooth._data.tables import Schema
+from fastsmooth._data.tables import Schema, Table
 from fastsmooth._mars import pictures
 from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate, equation
 from fastsmooth._pickle import State, Stored
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run_ranges
 
 
@@ -35,6 +36,7 @@ class Contents:
     quantiles: Floats
     responses: tuple[str, ...]
     many: bool
+    rows_used: int
 
 
 class MARSFit(Stored, kind="mars"):
@@ -62,24 +64,25 @@ class MARSFit(Stored, kind="mars"):
         self._terms = [contents.added[int(k)] for k in sorted(contents.path[: contents.size, 0])]
 
     def __call__(self, X_new: Any) -> Floats:
-        """Predict, with NaN for a row that has a missing value.
+        """Predict, with NaN for a row that misses a value that the model uses.
 
         Parameters
         ----------
         X_new : array_like or data frame of shape (k, p)
-            If the fit was made from a frame, a frame is matched by column name.
+            If the fit was made from a frame, a frame is matched by column name. It needs only
+            the columns that the model uses.
 
         Returns
         -------
         ndarray of shape (k,) or (k, m)
         """
-        table = self._schema.read(X_new, "X_new")
+        table = self._read(X_new, "X_new")
         values = self._shaped(self._evaluate(table, self._contents.coef))
         return values[0] if np.isscalar(X_new) or getattr(X_new, "shape", None) == () else values
 
     def basis(self, X: Any) -> Floats:
         """The terms at the rows of X, as columns: ``fit(X)`` is ``fit.basis(X) @ fit.coef``."""
-        return self._evaluate(self._schema.read(X), np.eye(len(self._terms)))
+        return self._evaluate(self._read(X), np.eye(len(self._terms)))
 
     def gradient(self, X: Any) -> Floats:
         """The derivatives by each column at the rows of X, of shape (k, p) or (k, p, m).
@@ -87,8 +90,9 @@ class MARSFit(Stored, kind="mars"):
         At a knot this is the derivative from the right. It is 0 for a categorical column, and per
         second for times.
         """
-        table, coef = self._schema.read(X), self._contents.coef
-        complete = table.complete_rows("omit")
+        table, coef = self._read(X), self._contents.coef
+        refuse_oversize((*table.shape, coef.shape[1]), "pass fewer rows at a time")
+        missing = np.isnan(self._evaluate(table, coef[:, :1])[:, 0])
         out = np.zeros((*table.shape, coef.shape[1]))
 
         def fill(start: int, stop: int) -> None:
@@ -100,8 +104,7 @@ class MARSFit(Stored, kind="mars"):
             out[start:stop] = sums.transpose(2, 0, 1)
 
         run_ranges(fill, len(out), table.block_rows)
-        if complete is not None:
-            out[~complete] = np.nan
+        out[missing] = np.nan
         return self._shaped(out)
 
     @cached_property
@@ -189,7 +192,7 @@ class MARSFit(Stored, kind="mars"):
 
     def __repr__(self) -> str:
         return (
-            f"MARSFit(n={len(self.fitted)}, terms={len(self._terms)}, "
+            f"MARSFit(n={self._contents.rows_used}, terms={len(self._terms)}, "
             f"variables={len(self._ranking)} of {self._schema.width}, "
             f"gcv={self.gcv:.4g}, r2={self.r2:.4g})"
         )
@@ -209,6 +212,9 @@ class MARSFit(Stored, kind="mars"):
         used = {column for term in self._terms for column, _, _ in term}
         return sorted(used, key=lambda j: (-self.importance[j], j))
 
+    def _read(self, X: Any, name: str = "X") -> Table:
+        return self._schema.read(X, name, used=sorted(self._ranking))
+
     def _shaped(self, values: Floats) -> Floats:
         return values if self._contents.many else values[..., 0]
 
@@ -217,5 +223,6 @@ class MARSFit(Stored, kind="mars"):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
+        state = {"rows_used": len(state["fitted"])} | state  # which release 0.1 did not store
         contents = Contents(*(state[field.name] for field in fields(Contents)))
         return cls(Schema.from_state(state["schema"]), contents)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._data.arrays import label, numbers
+from fastsmooth._data.arrays import numbers
 from fastsmooth._data.door import read_weights, scan
+from fastsmooth._data.frames import column_names, label
 from fastsmooth._data.sample import UNIT_WEIGHTS
 from fastsmooth._data.tables import Schema, Table, read_table
 from fastsmooth._mars.backward import Pruned, gcv_factor, prune
@@ -45,7 +46,7 @@ def mars(
 
     Parameters
     ----------
-    X : array_like or data frame of shape (n, p)
+    X : array_like, data frame or dict of columns, of shape (n, p)
         A 1-D `X` is one column. A frame's categorical and text columns enter level by level.
     y : array_like of shape (n,) or (n, m)
         Several responses share their terms. Their errors are added, so put them on one scale.
@@ -106,9 +107,8 @@ def mars(
     table = read_table(X, mixed=True)
     schema = table.schema
     roles = _roles(schema, linear)
-    complete = table.complete_rows(nan_policy)
     given = numbers(y, "y")
-    responses, w, rows = _read_responses(given, weights, table.shape[0], complete, nan_policy)
+    responses, w, rows = _read_responses(table, given, column_names(y), weights, nan_policy)
     usable = slice(None) if rows is None else rows
     n = len(responses) if rows is None else rows.size
     rules = Rules.read(
@@ -157,28 +157,33 @@ def mars(
         quantiles,
         names,
         given.ndim == 2,
+        n,
     )
     return MARSFit(schema, contents)
 
 
 def _read_responses(
-    y: Any, weights: Any, n: int, complete: Any, nan_policy: str
+    table: Table, y: Any, names: tuple[str, ...], weights: Any, nan_policy: str
 ) -> tuple[Floats, Floats, Ints | None]:
     """Every row of y, as (n, m); the usable rows' weights; and those rows, or None for all."""
+    n = table.shape[0]
     if y.ndim not in (1, 2) or y.shape[1:] == (0,):
         raise ValueError(f"y must have shape (n,), or (n, m) for m responses; got {y.shape}")
     if len(y) != n:
         raise ValueError(f"X and y must have the same length; got {n} and {len(y)} rows")
-    responses, missing, _ = scan(y.reshape(n, -1), "y", nan_policy)
-    conditions = [] if complete is None else [complete]
-    if missing:
-        conditions.append(~np.isnan(responses).any(axis=1))
+    responses, missing, _ = scan(y.reshape(n, -1), "y", "omit")
+    incomplete = [("y", responses, names)] if missing else []
+    conditions = []
     w = UNIT_WEIGHTS
     if weights is not None:
-        values, missing, low = read_weights(weights, n, nan_policy)
+        values, missing, low = read_weights(weights, n, "omit")
         w = values[:, 0]
-        if missing or low == 0:
+        if missing:
+            incomplete.append(("weights", values, ()))
+        if low == 0:
             conditions.append(w > 0)
+    if (complete := table.complete_rows(nan_policy, incomplete)) is not None:
+        conditions.append(complete)
     if not conditions:
         return responses, w, None
     rows = np.flatnonzero(np.all(conditions, axis=0))
@@ -226,7 +231,7 @@ def _roles(schema: Schema, linear: Any) -> Ints:
 def _response_names(y: Any, m: int) -> tuple[str, ...]:
     if m == 1:
         return (label(y, "y"),)
-    return tuple(map(str, getattr(y, "columns", [f"y{k}" for k in range(m)])))
+    return column_names(y) or tuple(f"y{k}" for k in range(m))
 
 
 def _plain_terms(basis: TermBasis, table: Table, rows: Ints | None) -> dict[int, PlainTerm]:

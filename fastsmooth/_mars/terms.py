@@ -10,6 +10,7 @@ from fastsmooth._data.checks import refuse_bad_values
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, predict
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run_ranges
 
 PlainFactor = tuple[int, float, int]
@@ -137,18 +138,20 @@ class Evaluator:
         self._positions = [index[term] for term in terms]
 
     def __call__(self, table: Table, coef: Floats) -> Floats:
-        """``basis @ coef``, with NaN in the rows that have a missing value."""
+        """``basis @ coef``, with NaN in the rows that miss a value that the terms use."""
         n = table.shape[0]
         spread = np.zeros((coef.shape[1], len(self._rows)))
         spread[:, self._positions] = coef.T
+        refuse_oversize((n, coef.shape[1]), "pass fewer rows at a time")
         out = np.empty((n, coef.shape[1]))
 
         def fill(start: int, stop: int) -> int:
             block = table.block(start, stop)
             if predict(block, self._used, self._rows, spread, out[start:stop]):
                 return 0
-            out[start:stop][np.isnan(block).any(axis=1)] = np.nan
-            return int(np.count_nonzero(np.isinf(block)))
+            used = block[:, self._used]
+            out[start:stop][np.isnan(used).any(axis=1)] = np.nan
+            return int(np.count_nonzero(np.isinf(used)))
 
         refuse_bad_values(table.name, sum(run_ranges(fill, n, 2 * table.block_rows)), 0, "omit")
         return out

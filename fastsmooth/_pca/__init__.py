@@ -67,7 +67,9 @@ def pca(
     n, p = table.shape
     w = UNIT_WEIGHTS
     if weights is not None:
-        values, missing, _ = read_weights(weights, n, nan_policy)
+        values, missing, _ = read_weights(weights, n, "omit")
+        if missing and nan_policy == "raise":
+            table.complete_rows(nan_policy, [("weights", values, ())])
         w = (np.nan_to_num(values) if missing else values).ravel()
         if (largest := w.max()) < _LIGHT:
             w = w / largest

@@ -12,6 +12,7 @@ from fastsmooth._data.tables import Table
 from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run_ranges
 
 _WIDEST_FOR_LOOPS = 400
@@ -75,9 +76,10 @@ class Projection(NamedTuple):
         multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
         return out
 
-    def of_table(self, table: Table, nan_policy: str = "omit") -> Floats:
-        """Map every row. One that misses a value gives NaN, or the usual error."""
+    def of_table(self, table: Table) -> Floats:
+        """Map every row. One that misses a value gives NaN."""
         n, p = table.shape
+        refuse_oversize((n, self.matrix.shape[1]), "pass fewer rows at a time")
         out = np.empty((n, self.matrix.shape[1]))
 
         def all_finite(start: int, stop: int) -> bool:
@@ -86,7 +88,7 @@ class Projection(NamedTuple):
             return bool(np.isfinite(out[start:stop, 0]).all())
 
         if not all(run_ranges(all_finite, n, _range_rows(n, p))):
-            table.complete_rows(nan_policy)  # which always refuses infinite values
+            table.complete_rows("omit")  # which refuses infinite values
         return out
 
 

@@ -91,7 +91,9 @@ class PCA(Stored, kind="pca"):
         >>> fs.pca([[0, 0], [3, 4], [6, 8]], 1).transform([[9, 12]])
         array([[10.]])
         """
-        return self._scores(X, "omit")
+        mean = self._values["mean"]  # from each column's origin, as the schema reads X
+        projection = Projection(mean, self.components.T / self.scale[:, None])
+        return projection.of_table(self._schema.read(X))
 
     def inverse_transform(self, Z: ArrayLike) -> Any:
         """The rows that have these scores, in the data's units.
@@ -172,11 +174,6 @@ class PCA(Stored, kind="pca"):
         sd = np.sqrt(plane.explained_variance)
         scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X) / np.where(sd, sd, 1)
         return plots.biplot(scores, plane.components.T * sd, self.columns, titles, ax)
-
-    def _scores(self, X: Any, nan_policy: str) -> Floats:
-        mean = self._values["mean"]  # from each column's origin, as the schema reads X
-        projection = Projection(mean, self.components.T / self.scale[:, None])
-        return projection.of_table(self._schema.read(X), nan_policy)
 
     def _scores_to_draw(self, X: Any) -> Floats:
         return self.transform(X)

@@ -14,7 +14,7 @@ from fastsmooth._results.plotting import MOST_NAMED, draw_fit, draw_path, draw_r
 from fastsmooth._results.pooling import coarse
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.options import one_of, real_number, whole_number
+from fastsmooth._runtime.options import derivative_order, one_of, real_number
 from fastsmooth._select.search import PATH
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Fit(Parts):
         float or ndarray
             The shape of `x_new`, with a last axis for many curves.
         """
-        deriv = whole_number(deriv, "deriv")
+        deriv = derivative_order(deriv)
         return self._at(x_new, lambda x: self._gather(lambda _, model: model.evaluate(x, deriv)))
 
     @cached_property
@@ -147,7 +147,7 @@ class Fit(Parts):
         >>> round(fit.se(1.5, noise="constant"), 3)
         0.405
         """
-        deriv = whole_number(deriv, "deriv")
+        deriv = derivative_order(deriv)
         one_of(noise, "noise", ("varying", "constant"))
         return self._at(
             x_new, lambda x: np.stack([u.se(x, deriv, noise) for u in self._uncertainties()], -1)
@@ -196,7 +196,7 @@ class Fit(Parts):
         >>> bool(np.all((lower < np.sin(x)) & (np.sin(x) < upper)))
         True
         """
-        deriv = whole_number(deriv, "deriv")
+        deriv = derivative_order(deriv)
         one_of(noise, "noise", ("varying", "constant"))
         one_of(kind, "kind", ("pointwise", "simultaneous", "prediction"))
         if not 0 < real_number(level, "level", high=1) < 1:

@@ -15,6 +15,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._pickle import State, Stored
 from fastsmooth._results.model import Model, Piece, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.machine import refuse_oversize
 
 
 @dataclass
@@ -121,6 +122,7 @@ class Parts(Stored):
     def _points(self, x_new: ArrayLike) -> tuple[Floats, NDArray[np.bool_] | None, tuple[int, ...]]:
         """The points that are not missing, flat; which those are (None for all); and the shape."""
         positions = self._data.axis.positions(x_new, "x_new")
+        refuse_oversize((positions.size, self._data.y.shape[1]), "pass fewer points at a time")
         x = positions.reshape(-1)
         present = present_points(x)
         return x if present is None else x[present], present, positions.shape

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+MAX_DERIV = 100
+"""Far above any curve's degree, beyond which its derivatives are 0."""
+
 
 def one_of(value: Any, name: str, allowed: Collection[str]) -> str:
     """Check that an option is one of the allowed words."""
@@ -36,6 +39,11 @@ def whole_number(value: Any, name: str, *, low: int = 0, high: float = math.inf)
         raise TypeError(f"{name} must be an integer; got {value!r}")
     _within(value, name, "an integer", low, high)
     return int(value)
+
+
+def derivative_order(deriv: Any) -> int:
+    """Check the option `deriv`."""
+    return whole_number(deriv, "deriv", high=MAX_DERIV)
 
 
 def real_number(value: Any, name: str, *, low: float = 0, high: float = math.inf) -> float:

@@ -1,5 +1,6 @@
 """Bases that remember their knots, so that new data gets the same columns."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,13 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.door import read_x
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
+from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pickle import State, Stored
 from fastsmooth._results.plotting import draw_basis
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.options import flag, whole_number
-from fastsmooth._splines.basis.design import Design, power_design, sparse_design
+from fastsmooth._runtime.options import derivative_order, flag, whole_number
+from fastsmooth._splines.basis.design import Design, dense_design, power_design, sparse_design
 from fastsmooth._splines.basis.mesh import gauss_rule, penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import MAX_KNOTS, read_knot_options
@@ -71,7 +73,7 @@ class Basis(Stored):
         scipy.sparse.csr_array or ndarray, shape (n, df)
             Dense for truncated powers only.
         """
-        return self._matrix(self._points(x_new), whole_number(deriv, "deriv"))
+        return self._matrix(self._points(x_new), derivative_order(deriv))
 
     def penalty(self, order: int = 2) -> Any:
         """The matrix Ω with cᵀΩc = ∫(f⁽ᵐ⁾)² over the bounds, where f has the coefficients c.
@@ -173,6 +175,17 @@ class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
         rows = power_design(self._space, self._intercept, x, order, offsets)
         rows *= np.sqrt(width * weights).reshape(-1, 1)
         return rows.T @ rows
+
+
+def side_by_side(
+    bases: Sequence[SplineBasis], columns: Sequence[Any], *, sparse: bool, nan_policy: str = "omit"
+) -> Any:
+    """The design matrix of each basis at its own column of a table X, written into one output."""
+    variables = [basis._points(column) for basis, column in zip(bases, columns, strict=True)]
+    if nan_policy == "raise" and any(np.isnan(x.sum()) for x in variables):
+        Table(variables, Schema(len(variables))).complete_rows(nan_policy)
+    write = sparse_design if sparse else dense_design
+    return write([basis._design() for basis in bases], variables)
 
 
 def bspline_basis(
@@ -305,6 +318,7 @@ def _learn(
     intercept = flag(intercept, "intercept")
     axis, (values, missing, _) = read_x(x, nan_policy)
     options = read_knot_options(axis, *knot_options)
+    axis.refuse_mistaken_unit(knot_options[-1], "period", values)
     if missing == values.size:
         raise ValueError("x has only missing values, so there is nothing to place knots by")
     values = values[~np.isnan(values)] if missing else values

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import as_floats, label, unwrap
+from fastsmooth._data.arrays import as_floats, unwrap
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.checks import (
     Tally,
@@ -18,6 +18,7 @@ from fastsmooth._data.checks import (
     check_y_shape,
 )
 from fastsmooth._data.door import Data, SourceData
+from fastsmooth._data.frames import column_names, label
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import add
 from fastsmooth._runtime.compile import Floats, Ints
@@ -174,6 +175,6 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
         complete=all(curve.rows == survey.rows for survey in surveys for curve in survey.clean),
         x_name=label(x, "x"),
         y_name=label(y, "y"),
-        curve_names=tuple(map(str, getattr(y, "columns", ()))),
+        curve_names=column_names(y),
         surveys=surveys,
     )

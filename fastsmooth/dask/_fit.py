@@ -16,7 +16,7 @@ from fastsmooth._results.plotting import draw_fit, draw_residuals
 from fastsmooth._results.stand_ins import uncertainties
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.options import whole_number
+from fastsmooth._runtime.options import derivative_order
 from fastsmooth.dask._arrays import (
     ROWS_TO_DRAW,
     as_array,
@@ -63,7 +63,7 @@ class DaskFit(Fit):
         """
         if not dask.is_dask_collection(x_new):
             return super().__call__(x_new, deriv)
-        deriv = whole_number(deriv, "deriv")
+        deriv = derivative_order(deriv)
         data, models = self._data, list(self._models())
         # Points of the wrong kind are refused now, while their time zone still shows.
         data.axis.positions(example_of(x_new, "x_new"), "x_new")

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastsmooth._data.checks import refuse_bad_values
+from fastsmooth._data.frames import refuse_lazy
+from fastsmooth._data.tables import read_table
 from fastsmooth._runtime.compile import Floats
 
 T = TypeVar("T")
@@ -55,6 +56,7 @@ class Estimator(BaseEstimator):
         """
         if not reset:
             check_is_fitted(self)
+        refuse_lazy(X, "X")
         as_it_is = hasattr(X, "columns") or (np.ma.isMaskedArray(X) and X.ndim == 2)
         return validate_data(
             self,
@@ -65,9 +67,9 @@ class Estimator(BaseEstimator):
             ensure_min_samples=self._fewest_rows if reset else 0,
         )
 
-    def _complete(self, result: Floats) -> Floats:
-        """Apply `nan_policy` to new rows, of which those with a missing value gave NaN."""
+    def _complete(self, result: Floats, X: Any) -> Floats:
+        """Apply `nan_policy` to the new rows X, of which those with a missing value gave NaN."""
         first = result[:, 0] if result.ndim == 2 else result
         if self.nan_policy == "raise" and np.isnan(first.sum()):
-            refuse_bad_values("X", 0, np.count_nonzero(np.isnan(first)), self.nan_policy)
+            read_table(X, mixed=True).complete_rows(self.nan_policy)
         return result

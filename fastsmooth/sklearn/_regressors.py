@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
 import fastsmooth as fs
+from fastsmooth._data.tables import read_table
 from fastsmooth._runtime.compile import Floats
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
@@ -32,7 +34,7 @@ class _Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Floats:
         """The fit at each row of X."""
         X = self._checked(X, reset=False)
-        return self._complete(self._evaluate(X))
+        return self._complete(self._evaluate(X), X)
 
     def _evaluate(self, X: Any) -> Floats:
         return self.fit_(X)
@@ -253,3 +255,9 @@ class MARSRegressor(_Regressor):
 
     _function = fs.mars
     feature_importances_ = from_fit("importance", "Each column's share of the importance.")
+
+    def _evaluate(self, X: Any) -> Floats:
+        # scikit-learn requires that an array's bad values be refused, even in an unused column.
+        if isinstance(X, np.ndarray) and self.nan_policy == "raise" and not np.isfinite(X.sum()):
+            read_table(X).complete_rows(self.nan_policy)
+        return self.fit_(X)

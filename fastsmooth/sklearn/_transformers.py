@@ -1,7 +1,6 @@
 """The transformers."""
 
 from dataclasses import field
-from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastsmooth as fs
 from fastsmooth._data.door import read_weights
+from fastsmooth._data.frames import frame_columns
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, whole_number
-from fastsmooth._splines.bases import SplineBasis
-from fastsmooth._splines.basis.design import dense_design, sparse_design
+from fastsmooth._splines.bases import SplineBasis, side_by_side
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
 _USUAL_KNOTS = 3
@@ -75,9 +74,8 @@ class SplineFeatures(TransformerMixin, Estimator):
                 X = _safe_indexing(X, np.flatnonzero(weights.values > 0))
         make = fs.natural_basis if self.natural else fs.bspline_basis
         bases = []
-        for name, column in zip(
-            getattr(self, "feature_names_in_", count()), _columns(X), strict=False
-        ):
+        names = getattr(self, "feature_names_in_", range(X.shape[1]))
+        for name, column in zip(names, _columns(X), strict=True):
             try:
                 bases.append(make(column, **options))
             except (TypeError, ValueError) as error:
@@ -89,10 +87,8 @@ class SplineFeatures(TransformerMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """The design matrix. With ``nan_policy="omit"``, a missing value's functions are NaN."""
         columns = _columns(self._checked(X, reset=False))
-        pairs = zip(self.bases_, columns, strict=True)
-        variables = [self._complete(basis._points(column)) for basis, column in pairs]
-        write = sparse_design if self.sparse_output else dense_design
-        return write([basis._design() for basis in self.bases_], variables)
+        sparse = self.sparse_output
+        return side_by_side(self.bases_, columns, sparse=sparse, nan_policy=self.nan_policy)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The names of the output columns: ``age_sp_0``, ``age_sp_1`` and so on."""
@@ -116,13 +112,19 @@ class SplineFeatures(TransformerMixin, Estimator):
             wanted = _USUAL_KNOTS if self.n_knots is None else self.n_knots
             n_knots = whole_number(wanted, "n_knots")
             degree = whole_number(self.degree, "degree")
-            without_knots = 2 if self.natural else degree + 1 if self.period is None else 1
+            if self.natural:
+                without_knots = 2
+            elif self.period is None:
+                without_knots = degree + 1
+            else:
+                without_knots = 1
             options["df"] = n_knots + without_knots - (not self.intercept)
         return options
 
 
 def _columns(X: Any) -> list[Any]:
-    return [_safe_indexing(X, j, axis=1) for j in range(X.shape[1])]
+    frame = frame_columns(X, "X")
+    return list(X.T if frame is None else frame.values())
 
 
 @parameters
@@ -167,7 +169,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Floats:
         """The scores of the rows of X."""
         X = self._checked(X, reset=False)
-        return self.fit_._scores(X, self.nan_policy)
+        return self._complete(self.fit_.transform(X), X)
 
     def inverse_transform(self, X: Any) -> Floats:
         """The rows that have these scores."""

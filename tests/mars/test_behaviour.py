@@ -134,11 +134,11 @@ def test_shapes_of_new_rows():
     assert (fit(X[0]).shape, fit(X[:0]).shape, fit.gradient(X[:0]).shape) == ((1,), (0,), (0, 6))
     assert curve(0.5) == curve([[0.5]])[0]
     assert curve(np.array(0.5)).shape == ()
-    X[1, 5] = np.nan
+    X[1, 3] = np.nan
     for values in fit(X[:2]), fit.basis(X[:2]), fit.gradient(X[:2]):
         assert np.isfinite(values[0]).all()
         assert np.isnan(values[1]).all()
-    with pytest.raises(ValueError, match="X_new has 6 infinite"):
+    with pytest.raises(ValueError, match=f"X_new has {np.count_nonzero(fit.importance)} infinite"):
         fit(np.full(6, np.inf))
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, In, In3, Ints, IntsIn, Out2, loop
 from fastsmooth._runtime.lanes import WIDTH, lane, load, splat, where_less
+from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run_ranges
 from fastsmooth._splines.basis.mesh import Mesh
 from fastsmooth._splines.basis.space import Space
@@ -76,7 +77,9 @@ def sparse_design(designs: Sequence[Design], variables: Sequence[Any]) -> Any:
 def dense_design(designs: Sequence[Design], variables: Sequence[Any]) -> Floats:
     """As `sparse_design`, but an array."""
     offsets = _starts([design.n_columns for design in designs])
-    matrix = np.zeros((len(variables[0]), offsets[-1]))
+    shape = len(variables[0]), offsets[-1]
+    refuse_oversize(shape, "use fewer knots, or a sparse basis")
+    matrix = np.zeros(shape)
     places = [design.columns + offset for design, offset in zip(designs, offsets, strict=False)]
 
     def write(k: int, rows: slice, cells: Ints, u: Floats) -> None:
@@ -95,6 +98,7 @@ def power_design(
     plain = np.arange(int(not intercept), space.degree + 1)
     origins = np.concatenate((np.zeros(plain.size), space.knots))
     powers = np.concatenate((plain, space.truncated_powers()))
+    refuse_oversize((x.size, powers.size), "use fewer knots, or bspline_basis, which is sparse")
     factors = np.array([perm(power, deriv) for power in powers.tolist()], float)
     matrix, added = np.empty((x.size, powers.size)), np.empty(0) if offsets is None else offsets
 
