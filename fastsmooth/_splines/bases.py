@@ -1,6 +1,9 @@
 """Bases that remember their knots, so that new data gets the same columns."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +25,7 @@ from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import MAX_KNOTS, read_knot_options
 
 
-class Basis(Stored):
+class Basis(Stored, ABC):
     """Spline functions on settled knots. It is immutable and can be pickled.
 
     Examples
@@ -95,7 +98,11 @@ class Basis(Stored):
         array([[ 0.5, -0.5],
                [-0.5,  0.5]])
         """
-        return self._penalty(whole_number(order, "order", high=self.degree))
+        with np.errstate(over="ignore", invalid="ignore"):
+            omega = self._penalty(whole_number(order, "order", high=self.degree))
+        if not np.isfinite(omega.max()):
+            raise ValueError(f"the penalty of order {order} overflows a float; rescale x")
+        return omega
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the functions and the knots on matplotlib axes, by default new; return the axes.
@@ -112,19 +119,32 @@ class Basis(Stored):
         counts = f"df={self.df}, degree={self.degree}, n_knots={self._space.knots.size}"
         return f"{type(self).__name__}({counts})"
 
+    @abstractmethod
     def _matrix(self, x: Floats, deriv: int) -> Any:
-        raise NotImplementedError
+        """The design matrix at checked points."""
 
+    @abstractmethod
     def _penalty(self, order: int) -> Any:
-        raise NotImplementedError
+        """Ω for a checked order."""
+
+    @abstractmethod
+    def _reach(self) -> float:
+        """The size of x up to which the functions fit in a float."""
 
     def _points(self, x_new: ArrayLike) -> Floats:
         x = self._axis.positions(x_new, "x_new")
         if x.ndim > 1 and x.shape[1:] != (1,):
             raise ValueError(f"x_new must be one variable, of shape (n,) or (n, 1); got {x.shape}")
-        if np.isinf(x).any():
+        x = x.reshape(-1)
+        farthest = max(np.fmax.reduce(x, initial=0), -np.fmin.reduce(x, initial=0))
+        if farthest == np.inf:
             raise ValueError("x_new has infinite values; evaluate at finite points")
-        return x.reshape(-1)
+        if farthest > self._reach():
+            raise ValueError(
+                f"x_new reaches {farthest:.3g}, where this basis overflows a float; evaluate "
+                "closer to the knots, or rescale x"
+            )
+        return x
 
     def _state(self) -> State:
         space = self._space.state()
@@ -149,6 +169,13 @@ class SplineBasis(Basis, kind="spline_basis"):
     def _matrix(self, x: Floats, deriv: int) -> Any:
         return sparse_design([self._design(deriv)], [x])
 
+    def _reach(self) -> float:
+        space, width = self._space, self._space.mesh.width
+        if space.period:
+            return math.inf
+        beyond = _root_of_largest(1 if space.ends == "natural" else space.degree)
+        return max(-space.low, space.high) + beyond * float(min(width[0], width[-1]))
+
     def _penalty(self, order: int) -> Any:
         from scipy.sparse import coo_array
 
@@ -165,6 +192,10 @@ class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
 
     def _matrix(self, x: Floats, deriv: int) -> Floats:
         return power_design(self._space, self._intercept, x, deriv)
+
+    def _reach(self) -> float:
+        space = self._space
+        return _root_of_largest(self.degree) - float(np.abs(space.knots).max(initial=0))
 
     def _penalty(self, order: int) -> Floats:
         mesh = self._space.mesh
@@ -186,6 +217,11 @@ def side_by_side(
         Table(variables, Schema(len(variables))).complete_rows(nan_policy)
     write = sparse_design if sparse else dense_design
     return write([basis._design() for basis in bases], variables)
+
+
+def _root_of_largest(degree: int) -> float:
+    """A number whose power of this degree leaves a float room for a polynomial's coefficients."""
+    return 1e300 ** (1 / degree) if degree else math.inf
 
 
 def bspline_basis(
@@ -238,8 +274,10 @@ def bspline_basis(
     >>> basis.knots.round(9), basis(x).shape
     (array([4., 8.]), (100, 6))
     """
-    options = knots, placement, bounds, degree, "polynomial", period
-    return SplineBasis(*_learn(x, nan_policy, df, intercept, options))
+    learnt = _learn(
+        x, "polynomial", knots, df, degree, intercept, placement, bounds, period, nan_policy
+    )
+    return SplineBasis(*learnt)
 
 
 def natural_basis(
@@ -273,8 +311,8 @@ def natural_basis(
            [ 0.16666667,  0.66666667,  0.16666667],
            [ 0.        , -1.        ,  2.        ]])
     """
-    options = knots, placement, bounds, 3, "natural", None
-    return SplineBasis(*_learn(x, nan_policy, df, intercept, options))
+    learnt = _learn(x, "natural", knots, df, 3, intercept, placement, bounds, None, nan_policy)
+    return SplineBasis(*learnt)
 
 
 def truncated_power_basis(
@@ -308,17 +346,30 @@ def truncated_power_basis(
     >>> fs.truncated_power_basis([0, 4], knots=[1], degree=2)([3])
     array([[1., 3., 9., 4.]])
     """
-    options = knots, placement, bounds, degree, "polynomial", None
-    return TruncatedPowerBasis(*_learn(x, nan_policy, df, intercept, options))
+    learnt = _learn(
+        x, "polynomial", knots, df, degree, intercept, placement, bounds, None, nan_policy
+    )
+    return TruncatedPowerBasis(*learnt)
 
 
 def _learn(
-    x: ArrayLike, nan_policy: str, df: int | None, intercept: bool, knot_options: tuple[Any, ...]
+    x: ArrayLike,
+    ends: str,
+    knots: ArrayLike | None,
+    df: int | None,
+    degree: int,
+    intercept: bool,
+    placement: str,
+    bounds: ArrayLike | None,
+    period: Any,
+    nan_policy: str,
 ) -> tuple[Axis, Space, bool]:
+    """The arguments of a `Basis`."""
     intercept = flag(intercept, "intercept")
     axis, (values, missing, _) = read_x(x, nan_policy)
-    options = read_knot_options(axis, *knot_options)
-    axis.refuse_mistaken_unit(knot_options[-1], "period", values)
+    options = read_knot_options(axis, knots, placement, bounds, degree, ends, period)
+    options = replace(options, to_fit=False)
+    axis.refuse_mistaken_unit(period, "period", values)
     if missing == values.size:
         raise ValueError("x has only missing values, so there is nothing to place knots by")
     values = values[~np.isnan(values)] if missing else values

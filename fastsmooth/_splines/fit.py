@@ -165,7 +165,8 @@ def regression_spline(
         The interior knots. Each repeat lowers the continuity there, and one on a bound is dropped.
     n_knots : int or sequence, optional
         Instead of `knots`: how many to place. A sequence holds candidates. With neither, the number
-        is chosen by `criterion`.
+        is chosen by `criterion`. It is at most 10 a row or 10,000, whichever is more; and at most a
+        million, in all the candidates together.
     placement : {"quantile", "uniform"}
         Where to place them. Quantiles that coincide merge.
     bounds : (low, high), optional

@@ -3,14 +3,8 @@
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, Ints, loop
-from fastsmooth._splines.basis.mesh import (
-    bspline_pieces,
-    build_lookup,
-    differentiate,
-    find_cells,
-    horner,
-    locate,
-)
+from fastsmooth._splines.basis.lookup import build_lookup, locate
+from fastsmooth._splines.basis.mesh import bspline_pieces, differentiate, find_cells, horner
 from fastsmooth._splines.basis.space import MAX_DEGREE
 
 _BAD_DEGREE = f"degree must be from 0 to {MAX_DEGREE}"

@@ -12,19 +12,19 @@ from functools import cache
 import numpy as np
 
 from fastsmooth._data.arrays import frozen
-from fastsmooth._runtime.compile import Floats, In, In3, Ints, IntsIn, Out2, Out3, inline, loop
+from fastsmooth._runtime.compile import Floats, In, In3, Ints, IntsIn, Out2, Out3, loop
 from fastsmooth._runtime.threads import run_ranges
+from fastsmooth._splines.basis.lookup import build_lookup, locate
 
 BLOCK = 1 << 14
 """So many rows stay in the cache between one loop and the next."""
 
-_SLOTS_PER_CELL, _FEWEST_SLOTS = 8, 1024
-
-Ruler = tuple[float, float, float, float, float]
-
 
 class Mesh:
     """The cells of a full knot vector `t`, and the way from x to its cell.
+
+    Cell c holds the x from ``edges[c]`` up to ``edges[c + 1]``, and is drawn from ``left[c]`` over
+    ``width[c]``. Its u is (x − origin[c]) / step[c].
 
     In an interval u runs from 0 on the left to 1 on the right. Powers of u keep their digits only
     near 0, and a far outlier leaves the other rows of an outer interval at its inner end. So in the
@@ -64,13 +64,11 @@ class Mesh:
         """The functions at x, a column each."""
         pieces = np.ascontiguousarray(pieces)
         values = np.empty((x.size, pieces.shape[2]))
-        if values.size <= BLOCK:
-            horner(pieces, *self.locate(x), values)
-            return values
 
         def fill(start: int, stop: int) -> None:
             for rows, cells, u in self.blocks(x[start:stop]):
                 horner(pieces, cells, u, values[start:stop][rows])
+                refuse_overflow(values[start:stop][rows])
 
         run_ranges(fill, x.size, max(1, (1 << 18) // pieces.shape[2]))
         return values
@@ -82,6 +80,7 @@ class Mesh:
         def fill(start: int, stop: int) -> None:
             values = self.evaluate(pieces, x[start:stop])
             np.einsum("ij,ij->i", values, values, out=sums[start:stop])
+            refuse_overflow(sums[start:stop])
 
         run_ranges(fill, x.size, 2 * BLOCK)
         return sums
@@ -97,6 +96,14 @@ class Mesh:
         turned = pieces.copy()
         turned[1] = substitution(pieces.shape[1], np.ones(1), -np.ones(1))[0] @ pieces[1]
         return turned
+
+
+def refuse_overflow(values: Floats) -> None:
+    """Raise if a polynomial has been evaluated so far out that it is infinite."""
+    if np.isinf(values).any():
+        raise ValueError(
+            "the spline overflows a float at this x_new; evaluate closer to the knots, or rescale x"
+        )
 
 
 @cache
@@ -160,72 +167,6 @@ def find_cells(t: In, degree: int) -> tuple[Ints, Floats, Floats, Floats]:
     return spans, edges, left, width
 
 
-@inline
-def _stretch(x: float, middle: float, scale: float) -> float:
-    """About ±log(1 + |x − middle| / scale), from a float's bits. It spreads heavy tails evenly."""
-    size = np.float64(abs(x - middle) + scale).view(np.int64) - np.float64(scale).view(np.int64)
-    return math.copysign(size, x - middle)
-
-
-@inline
-def _ruler(origin: Floats, slots: int) -> Ruler:
-    middle, scale = (
-        origin[origin.size // 2],
-        origin[3 * origin.size // 4] - origin[origin.size // 4],
-    )
-    low = _stretch(origin[0], middle, scale)
-    return middle, scale, low, slots / (_stretch(origin[-1], middle, scale) - low), slots - 1.0
-
-
-@inline
-def _slot(x: float, ruler: Ruler) -> np.uint64:
-    middle, scale, low, density, last = ruler
-    return np.uint64(np.int64(min(max((_stretch(x, middle, scale) - low) * density, 0.0), last)))
-
-
-@loop
-def build_lookup(edges: In, origin: In) -> Ints:
-    """The lowest cell in each of some slots of x; then the first stride of a search there."""
-    slots = _SLOTS_PER_CELL * origin.size + _FEWEST_SLOTS
-    ruler, lookup = _ruler(origin, slots), np.empty(slots + 1, np.int64)
-    slot, stride = 0, 1
-    for cell in range(origin.size):
-        stop = np.int64(_slot(edges[cell + 1], ruler)) + 1 if cell + 1 < origin.size else slots
-        while slot < stop:
-            lookup[slot] = cell
-            slot += 1
-        while cell + 1 < origin.size and 2 * stride <= cell + 1 - lookup[slot - 1]:
-            stride *= 2
-    lookup[slots] = stride
-    return lookup
-
-
-@loop
-def locate(
-    edges: In, origin: In, step: In, lookup: IntsIn, period: float, x: In
-) -> tuple[Ints, Floats]:
-    """The cell of each x and its u there. A period of 0 stands for none."""
-    cells, u = np.empty(x.size, np.int64), np.empty(x.size)
-    low, ruler = origin[0], _ruler(origin, lookup.size - 1)
-    # Unsigned indices spare Numba's test for negative ones.
-    stride, end = np.uint64(lookup[-1]), np.uint64(origin.size)
-    for i in range(x.size):
-        u[i] = x[i] - period * np.floor((x[i] - low) / period) if period else x[i]
-        cells[i] = lookup[_slot(u[i], ruler)]
-    # Every x takes as many strides as the fullest slot needs, so no branch is mispredicted; and all
-    # take each stride in turn, so that none waits for its last.
-    while stride:
-        for i in range(x.size):
-            cell = np.uint64(cells[i])
-            ahead = cell + stride
-            cell += stride * np.uint64(u[i] >= edges[ahead if ahead < end else end])
-            cells[i] = cell
-            if stride == 1:
-                u[i] = (u[i] - origin[cell]) / step[cell]
-        stride >>= np.uint64(1)
-    return cells, u
-
-
 @loop
 def bspline_pieces(t: In, spans: IntsIn, origin: In, step: In, pieces: Out3) -> None:
     """Fill zeroed pieces with each cell's B-splines, by Cox–de Boor's recurrence on polynomials."""
@@ -265,7 +206,7 @@ def horner(pieces: In3, cells: IntsIn, u: In, values: Out2) -> None:
     top = size - 1
     for i in range(u.size):
         cell, point = np.uint64(cells[i]), u[i]
-        if m == 1:
+        if m == 1:  # the sum stays in a register
             value = 0.0
             for power in range(size):
                 value = value * point + pieces[cell, np.uint64(top - power), 0]

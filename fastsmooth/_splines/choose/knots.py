@@ -1,7 +1,9 @@
 """From the user's options to knots: given, uniform or at quantiles."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,20 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import one_of, whole_number
 from fastsmooth._select.curves import read_amounts
+from fastsmooth._splines.basis.limits import check_spread
 from fastsmooth._splines.basis.space import MAX_DEGREE, Space
 from fastsmooth._splines.reduce.rows import wrap
 
 MAX_KNOTS = 10**6
+"""In one space, or in all the candidates together."""
+
+_KNOTS_PER_ROW = 10
+_ALWAYS_ALLOWED = 10_000
+"""So many knots cost little, however few the rows."""
+
 _SAME_PHASE = 1e-9
+"""Of a period. Wrapping leaves equal phases a rounding error apart."""
+
 _HEAVY_TAIL = 2
 """The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
 
@@ -25,7 +36,7 @@ _HEAVY_TAIL = 2
 class KnotOptions:
     """The checked options that shape a space. `knots` and `bounds` are None if x decides them.
 
-    `order` is that of the penalty, or 0 without one.
+    `order` is that of the penalty, or 0 without one. A bare basis is not `to_fit`.
     """
 
     axis: Axis
@@ -36,6 +47,7 @@ class KnotOptions:
     ends: str
     period: float
     order: int = 0
+    to_fit: bool = True
 
     def limits(self, rows: Source) -> tuple[float, float]:
         """The bounds: as given, else the range of x, or one period from the smallest x."""
@@ -52,7 +64,10 @@ class KnotOptions:
 
     def space(self, rows: Source, knots: Floats) -> Space:
         """The space on sorted knots within the bounds."""
-        return Space(knots, *self.limits(rows), self.degree, self.ends, self.period)
+        space = Space(knots, *self.limits(rows), self.degree, self.ends, self.period)
+        if self.to_fit:
+            check_spread(space, self.order)
+        return space
 
     def given_space(self, rows: Source) -> Space:
         """The space on the user's knots, without those on an end or repeated to no effect."""
@@ -102,26 +117,27 @@ class KnotOptions:
         halves = 0.5 ** np.arange(4, max(rows.n_rows.bit_length(), 4) + 1)
         shares = [halves, 1 - halves, *(_even_shares(count - 1) for count in intervals)]
         lower, upper, *placed = self._place(rows, shares, on_rows=True)
-        reach = _HEAVY_TAIL * (upper[0] - lower[0])
-        tails = [tail for tail in (lower, upper) if np.ptp(tail) > reach]
+        middle = upper[0] - lower[0]
+        tails = [tail for tail in (lower, upper) if abs(tail[-1] - tail[0]) > _HEAVY_TAIL * middle]
         return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
 
     def _place(self, rows: Source, shares: list[Floats], on_rows: bool) -> list[Floats]:
+        """The positions for several sets of shares, found together since that takes passes."""
         joined, (low, high) = np.concatenate(shares), self.limits(rows)
         if self.placement == "uniform" or not joined.size:
             placed = low + (high - low) * joined
         else:
             placed = self._quantiles(rows, joined, on_rows)
-        return np.split(placed, np.cumsum([part.size for part in shares[:-1]], dtype=int))
+        ends = accumulate((part.size for part in shares), initial=0)
+        return [placed[start:stop] for start, stop in pairwise(ends)]
 
     def _merged(self, rows: Source, knots: Floats) -> Space:
         """The space on placed knots, without those that coincide or lie on a bound."""
         knots, (low, high) = np.sort(knots), self.limits(rows)
-        # Wrapping leaves equal phases a rounding error apart.
-        gap = self.period * _SAME_PHASE + (self.period > 0) * 4 * np.spacing(abs(high))
+        gap = self.period * _SAME_PHASE + 4 * math.ulp(high) if self.period else 0.0
         distinct = knots - np.concatenate(([low], knots[:-1])) > gap
         knots = knots[distinct & (knots > low) & (high - knots > gap)]
-        if self._crowding:
+        if self._crowding:  # keep the first knot in each stretch of that length
             knots = knots[np.diff((knots - low) // self._crowding, prepend=0) > 0]
         return self.space(rows, knots)
 
@@ -180,6 +196,8 @@ def read_knot_options(
                 f"knots must be a sequence of positions; got shape {knots.shape}. "
                 "For a number of knots, give n_knots (df for a basis)"
             )
+        if knots.size > MAX_KNOTS:
+            raise ValueError(f"knots can hold at most {MAX_KNOTS}; got {knots.size}. Drop some")
         knots = np.sort(knots)
     if bounds is not None:
         pair = _finite(axis.positions(bounds, "bounds"), "bounds")
@@ -203,17 +221,26 @@ def read_knot_options(
     return KnotOptions(axis, knots, placement, bounds, degree, "periodic", float(length))
 
 
-def read_counts(n_knots: Any, knots: Any, m: int) -> Floats | None:
-    """`n_knots`, as `read_amounts` returns it."""
+def read_counts(n_knots: Any, knots: Floats | None, n: int, m: int) -> Floats | None:
+    """`n_knots`, as `read_amounts` returns it, for n rows and m curves. Refuse too many knots."""
+    most = min(max(_KNOTS_PER_ROW * n, _ALWAYS_ALLOWED), MAX_KNOTS)
+    if knots is not None and knots.size > most:
+        raise ValueError(f"knots can hold at most {most} for {n} rows; got {knots.size}. Drop some")
     if n_knots is None:
         return None
     if knots is not None:
         raise ValueError("knots and n_knots both set the knots; give only one")
     counts = read_amounts(n_knots, "n_knots", m)
-    wrong = (counts != np.floor(counts)) | (counts > MAX_KNOTS)
+    wrong = (counts != np.floor(counts)) | (counts > most)
     if wrong.any():
         raise ValueError(
-            f"n_knots must be a whole number from 0 to {MAX_KNOTS}; got {counts[wrong][0]:g}"
+            f"n_knots must be a whole number from 0 to {most} for {n} rows; "
+            f"got {counts[wrong][0]:g}"
+        )
+    if len(counts) > 1 and counts.sum() > MAX_KNOTS:
+        raise ValueError(
+            f"the candidates in n_knots can add up to at most {MAX_KNOTS}; got {counts.sum():.0f}. "
+            "List fewer, such as a geometric sequence"
         )
     return counts
 

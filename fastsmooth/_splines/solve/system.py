@@ -47,6 +47,9 @@ _FIRST_SCANNED = 1e-4
 _INDEFINITE = 1e9
 """Times the onset: beyond this, rounding could leave the normal equations indefinite."""
 
+_STIFFEST_ON_BSPLINES = 1e20
+"""Times the onset: beyond this, the squared rounding errors of B-splines would act as a penalty."""
+
 _ALWAYS_SAFE = 1e-19
 """Times the total weight: from here on, the penalty alone keeps below `_LARGEST_VARIANCE`."""
 
@@ -165,7 +168,13 @@ class System:
     @cached_property
     def _switch(self) -> float:
         """The scaled λ from which the stiff chain is used."""
-        return np.inf if self.order is None else _STIFF * self._onset
+        if self.order is None:
+            return np.inf
+        # That chain carries f and its derivatives across each interval. At a small λ the curve
+        # swings so far in a very wide one that this costs more digits than B-splines do.
+        widest = self.space.mesh.width.max() / (self.space.high - self.space.low)
+        bridged = _ALWAYS_SAFE * self._weight * widest ** (2 * self.order - 1)
+        return max(_STIFF * self._onset, min(bridged, _STIFFEST_ON_BSPLINES * self._onset))
 
     # The range of λ
 
