@@ -89,7 +89,7 @@ def test_bad_values_are_counted_over_all_chunks():
         lazy, lazy_weights = uneven(rows, weights)
         with pytest.raises(ValueError, match=message):
             fsd.pca(lazy, weights=lazy_weights)
-    with pytest.raises(ValueError, match="same length"):
+    with pytest.raises(ValueError, match=r"data.s length, as shape \(200,\); got \(199,\)"):
         fsd.pca(cut(X), weights=w[1:])
     with pytest.raises(ValueError, match="empty"):
         fsd.pca(cut(X[:0]))
