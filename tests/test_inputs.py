@@ -1,20 +1,27 @@
 """The data that users really hold, against every function: the same result, or a clear error."""
 
 import datetime as dt
+import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastsmooth as fs
+from fastsmooth import formula
+from fastsmooth._runtime import machine
 from tests.functions import (
     AMOUNT,
     BASES,
     SMOOTHERS,
+    SPLINES,
     assert_close,
     call,
     each,
@@ -36,12 +43,16 @@ def data_for(name):
 def outcome(name, x, y, **options):
     """What any function makes of its data, as an array with a row for each row of x."""
     if name == "lam_from_spar":
-        return np.full(len(x), np.log(fs.lam_from_spar(x, 0.5, **options)))
+        return np.full(len(y), np.log(fs.lam_from_spar(x, 0.5, **options)))
     if name in BASES:
         return sparse.csr_array(call(name, x, df=6, **options)(x)).toarray()
     if name == "pca":
         return fs.pca(x, **options).transform(x)
     return call(name, x, y, **options).fitted
+
+
+def named(X):
+    return dict(zip("abcdef", X.T, strict=False))
 
 
 def read_only(a):
@@ -75,7 +86,19 @@ CONTAINERS = {
     "arrow": in_pandas("double[pyarrow]"),
     "polars": lambda a: pl.Series(a) if a.ndim == 1 else pl.DataFrame(a, orient="row"),
     "xarray": xr.DataArray,
+    "pyarrow": lambda a: pa.chunked_array([a[:50], a[50:]]) if a.ndim == 1 else pa.table(named(a)),
+    "dict": lambda a: a if a.ndim == 1 else named(a),
 }
+
+FRAMES = {
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "pyarrow": pa.table,
+    "record batch": pa.record_batch,
+    "dict": dict,
+    "xarray": lambda columns: xr.Dataset({k: ("row", v) for k, v in columns.items()}),
+}
+frames = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
 
 
 @each(EVERYTHING)
@@ -100,6 +123,50 @@ class TestContainers:
         assert_array_equal(np.c_[x, y], np.column_stack(data_for(name)))
         assert x.flags.writeable
         assert capsys.readouterr() == ("", "")
+
+    @pytest.mark.parametrize(
+        "lazy",
+        [
+            pl.LazyFrame({"x": np.arange(120.0)}),
+            pl.col("x"),
+            pc.field("x"),
+            {"x": pl.col("x")},
+            dd.from_dict({"x": np.arange(120.0)}, 1),
+        ],
+        ids=["polars frame", "polars column", "arrow column", "in a dict", "dask frame"],
+    )
+    def test_lazy_input_is_refused(self, name, lazy):
+        x, y = data_for(name)
+        with pytest.raises(TypeError, match=r"[xX] is (a )?lazy"):
+            outcome(name, lazy, y)
+        if name in REGRESSIONS:
+            with pytest.raises(TypeError, match=r"y is (a )?lazy"):
+                call(name, x, lazy)
+            with pytest.raises(TypeError, match=r"_new is (a )?lazy"):
+                call(name, x, y)(lazy)
+
+    @pytest.mark.parametrize(
+        "hold",
+        [
+            pa.array,
+            pl.Series,
+            list,
+            lambda items: pa.table({"x": items}),
+            lambda items: pl.DataFrame({"x": items}),
+            lambda items: {"x": items},
+            lambda items: pd.array(items, "Int64"),
+            lambda items: pd.Series(items, dtype="int64[pyarrow]"),
+            lambda items: xr.DataArray(pd.array(items, "Int64")),
+        ],
+    )
+    def test_huge_integers_with_a_null_keep_their_last_digits(self, name, hold):
+        steps, y = np.arange(120), noisy()[1]
+        held = hold([*(2**60 + steps[:-1]).tolist(), None])
+        expected = outcome(name, np.r_[steps[:-1], np.nan], y, nan_policy="omit")
+        if name == "lam_from_spar":
+            assert np.log(fs.lam_from_spar(held, 0.5, nan_policy="omit")) == expected[0]
+        else:
+            assert_close(outcome(name, held, y, nan_policy="omit"), expected)
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_row_order_is_irrelevant(self, name, order):
@@ -129,7 +196,7 @@ class TestContainers:
 class TestOneVariable:
     def test_ranges_and_columns(self, name):
         x, y = np.arange(50.0), noisy(50)[1]
-        for held in range(50), x[:, None], pd.DataFrame({"x": x}), pl.DataFrame({"x": x}):
+        for held in range(50), x[:, None], *(frame({"x": x}) for frame in FRAMES.values()):
             assert_close(outcome(name, held, y).ravel(), outcome(name, x, y).ravel())
 
     def test_two_columns_are_refused(self, name):
@@ -155,7 +222,11 @@ class TestOneVariable:
             zoned.tolist(),
             pd.DatetimeIndex(dates),
             pl.Series(dates.astype("M8[us]")).dt.replace_time_zone("UTC"),
+            pa.array(zoned),
+            pa.array(dates),
+            xr.DataArray(pd.DatetimeIndex(zoned)),
             durations,
+            pa.array(durations),
             pd.to_timedelta(durations),
         ):
             assert_close(outcome(name, held, y), expected)
@@ -207,6 +278,13 @@ class TestWeightsAndGaps:
         assert_close(found[2:], expected)
         assert np.isnan(found[:2]).all()
 
+    def test_missing_weights_count_with_the_other_rows(self, name):
+        x, y = data_for(name)
+        w = np.ones(120)
+        x[:2] = w[1:4] = np.nan
+        with pytest.raises(ValueError, match=r"and weights has 3 .* keeps 116 of the 120 rows"):
+            outcome(name, x, y, weights=w)
+
     def test_a_misspelt_nan_policy(self, name):
         with pytest.raises(ValueError, match="nan_policy must be one of 'raise', 'omit'"):
             outcome(name, *data_for(name), nan_policy="drop")
@@ -239,6 +317,48 @@ class TestResponses:
         assert_close(fit.fitted, rest(x))
         assert np.isnan(fit.residuals[:3]).all()
         assert fit.gcv == pytest.approx(rest.gcv)
+
+    @frames
+    def test_the_error_names_the_columns_and_counts_what_is_left(self, name, frame):
+        x, y = data_for(name)
+        columns = {"u": y.copy(), "v": y.copy(), "w": y.copy()}
+        x.reshape(120, -1)[:2, -1] = columns["u"][1:4] = columns["w"][9] = np.nan
+        where, left = "x has 2 missing value.s.", "for each curve 116 to 118"
+        if name == "mars":
+            x, where, left = frame(named(x)), "X has 2 missing .* column.s. 'c'", "115"
+        message = f"{where} and y has 4 .* column.s. 'u', 'w' .*keeps {left} of the 120 rows"
+        with pytest.raises(ValueError, match=message):
+            call(name, x, frame(columns))
+
+    def test_repr_counts_the_rows_used(self, name):
+        x, y = data_for(name)
+        x[0] = y[1] = np.nan
+        fit = call(name, x, y, weights=np.arange(120) != 2, nan_policy="omit")
+        assert "(n=117," in repr(fit)
+        assert "(n=117," in repr(pickle.loads(pickle.dumps(fit)))
+
+    @frames
+    def test_a_column_of_dates_in_y_is_refused(self, name, frame):
+        x, y = data_for(name)
+        dates = np.arange(120).astype("M8[ms]")
+        for columns in {"y": y, "day": dates}, {"day": dates}:
+            with pytest.raises(TypeError, match=r"y(\['day'\])? holds dates"):
+                call(name, x, frame(columns))
+
+    @pytest.mark.parametrize(
+        ("spoil", "message"),
+        [
+            (lambda y: np.r_[np.inf, y[1:]], "y has 1 infinite"),
+            (lambda y: y + 1j, "y holds complex"),
+            (lambda y: y.astype(str), "y holds text"),
+            (lambda y: pa.array(y.astype(str)), "y holds text"),
+            (lambda y: {"u": y, "v": y[1:]}, "y needs 1-D columns of one length"),
+        ],
+    )
+    def test_bad_y_is_refused(self, name, spoil, message):
+        x, y = data_for(name)
+        with pytest.raises((ValueError, TypeError), match=message):
+            call(name, x, spoil(y))
 
     def test_booleans(self, name):
         x, y = data_for(name)
@@ -363,7 +483,7 @@ class TestSmoothers:
         seconds = np.round(x * 1e6)
         fit, plain = call(name, start + seconds.astype("m8[s]"), y), call(name, seconds, y)
         when = start + np.timedelta64(5, "D")
-        for held in when, pd.Timestamp(when), when.item(), dt.date(2024, 1, 6):
+        for held in when, pd.Timestamp(when), when.item(), dt.date(2024, 1, 6), "2024-01-06":
             assert fit(held) == pytest.approx(plain(5 * 86400))
         if name != "nadaraya_watson":
             assert fit(when, deriv=1) == pytest.approx(plain(5 * 86400, deriv=1))
@@ -372,6 +492,38 @@ class TestSmoothers:
             fit(pd.Timestamp(when, tz="UTC"))
         with pytest.raises(TypeError, match="x held naive dates"):
             fit(0.5)
+
+    def test_dates_as_text(self, name):
+        dates, y = pd.date_range("2024-01-01", periods=120), noisy()[1]
+        fit = call(name, dates, y)
+        text = ["2024-02", "2024-02-03", "2024-02-03 12:30", "2024-02-03T12:30:15.25", None]
+        expected = fit(np.array(text, "M8[ms]"))
+        for hold in list, np.array, pd.Series, pl.Series, pa.array:
+            assert_array_equal(fit(hold(text)), expected)
+        for wrong in "03/02/2024", "20240203", "2024-02-30", "now", "":
+            with pytest.raises(ValueError, match=r"x_new holds .* not an ISO date"):
+                fit(wrong)
+        with pytest.raises(ValueError, match="time zone"):
+            fit("2024-02-03T12:30Z")
+        with pytest.raises(TypeError, match="x_new holds text"):
+            call(name, *noisy())("2024-02-03")
+
+    @pytest.mark.parametrize("hold", [pd.Series, xr.DataArray, pa.array, pl.Series])
+    def test_a_time_zone_is_kept(self, name, hold):
+        dates = pd.date_range("2024-01-01", periods=120, tz="Asia/Tokyo")
+        fit = call(name, hold(dates), noisy()[1])
+        same_time = [dates[9], "2024-01-10T00:00+09:00", "2024-01-09T15:00Z"]
+        assert_close(fit(same_time), fit.fitted[9])
+        assert_close(fit(pa.array(dates)[9]), fit.fitted[9])
+        for naive in "2024-01-10", np.datetime64("2024-01-10"), [dates[9], "2024-01-10"]:
+            with pytest.raises(ValueError, match="time zone"):
+                fit(naive)
+
+    def test_a_huge_deriv_is_refused(self, name):
+        fit = call(name, *noisy())
+        for member in fit, fit.se, fit.band:
+            with pytest.raises(ValueError, match="deriv must be an integer from 0 to 100"):
+                member(0.5, deriv=10**20)
 
     def test_candidates(self, name):
         keyword, values = AMOUNT[name]
@@ -435,6 +587,55 @@ def test_knots_take_dates(name):
     assert_close(fit.fitted, call(name, days, y, knots=[30, 80]).fitted, 1e-7)
 
 
+@each(["penalized_spline", "regression_spline", *BASES])
+def test_knots_and_bounds_take_text(name):
+    data = np.datetime64("2024-01-01") + np.arange(120), noisy()[1]
+    text = {"knots": ["2024-03-01", "2024-02-01T06:00"], "bounds": ("2023-12", "2024-06")}
+    result = call(name, *data[: 1 if name in BASES else 2], **text)
+    assert_array_equal(result.knots, np.array(text["knots"][::-1], "M8[m]"))
+
+
+@pytest.mark.parametrize(
+    ("name", "keyword"),
+    [
+        ("local_polynomial", "bandwidth"),
+        ("nadaraya_watson", "bandwidth"),
+        ("penalized_spline", "period"),
+        ("regression_spline", "period"),
+        ("bspline_basis", "period"),
+    ],
+)
+def test_a_bare_width_under_the_spacing_of_dates_is_refused(name, keyword):
+    dates, y = np.datetime64("2020-01-01T00:00:00") + 86400 * np.arange(1500), noisy(1500)[1]
+    with pytest.raises(ValueError, match=rf"{keyword}=365.25 counts seconds.*days=365.25"):
+        outcome(name, dates, y, **{keyword: 365.25})
+    in_seconds = outcome(name, dates, y, **{keyword: 365.25 * 86400})
+    assert_close(in_seconds, outcome(name, dates, y, **{keyword: dt.timedelta(365.25)}))
+    dates[-1] = dates[0] + 60  # the smallest spacing, wherever its rows are
+    assert np.isfinite(outcome(name, dates, y, **{keyword: 365.25})).all()
+
+
+def test_a_dense_result_that_cannot_fit_is_refused(monkeypatch):
+    x, y = noisy(2000)
+    X, _ = table(2000)
+    curves, model = fs.smoothing_spline(x, np.c_[y, -y]), fs.mars(X, y)
+    dense_results = [
+        lambda: curves(x),
+        lambda: curves.band(x),
+        lambda: fs.truncated_power_basis(x, df=9)(x),
+        lambda: formula.bs(x, 9),
+        lambda: model.basis(X),
+        lambda: model.gradient(X),
+        lambda: fs.pca(X).transform(X),
+    ]
+    with pytest.raises(ValueError, match=r"shape \(10000000, 100000\) needs 8,000.0 GB"):
+        fs.truncated_power_basis([0, 1], df=10**5, placement="uniform")(np.zeros(10**7))
+    monkeypatch.setattr(machine, "memory_limit", lambda _: 20_000)
+    for make in dense_results:
+        with pytest.raises(ValueError, match=r"a dense result of shape \(2000, "):
+            make()
+
+
 @each(["local_polynomial", "nadaraya_watson", "loess"])
 def test_a_huge_y_stays_in_its_windows(name):
     x, y = np.linspace(0, 1, 3000), noisy(3000)[1]
@@ -456,3 +657,67 @@ class TestDegenerateColumns:
     def test_more_columns_than_rows(self, name):
         X = np.random.default_rng(0).random((15, 40))
         assert np.isfinite(outcome(name, X, X[:, 0])).all()
+
+
+def labelled_matrix(columns):
+    return xr.DataArray(pd.DataFrame(columns))
+
+
+@each(["mars", "pca"])
+@pytest.mark.parametrize("new", [*FRAMES.values(), labelled_matrix])
+@pytest.mark.parametrize("old", [pd.DataFrame, pa.table, dict, labelled_matrix])
+def test_columns_are_matched_by_name(name, old, new):
+    X, y = table()
+    shuffled = new({"extra": y} | dict(reversed(named(X).items())))
+    result = fs.mars(old(named(X)), y) if name == "mars" else fs.pca(old(named(X)))
+    apply = result if name == "mars" else result.transform
+    assert result.columns == ("a", "b", "c")
+    assert_close(apply(shuffled), outcome(name, X, y))
+    with pytest.raises(ValueError, match=r"lacks the column.s. 'a'"):
+        apply(new({"b": y, "c": y, "d": y}))
+
+
+def test_the_index_that_an_arrow_table_carries_is_not_a_column():
+    frame = pd.DataFrame(named(table()[0])).query("a > 0.5")
+    assert fs.pca(pa.table(frame)).columns == ("a", "b", "c")
+
+
+@frames
+def test_columns_that_mars_does_not_use_have_no_effect(frame):
+    X, _ = table()
+    kinds = np.where(X[:, 1] < 0.5, "p", "q")
+    columns = {"a": X[:, 0], "kind": kinds, "noise": X[:, 2], "tag": np.tile(["u", "v"], 60)}
+    fit = fs.mars(frame(columns), 2 * X[:, 0] + (kinds == "p"))
+    assert_array_equal(fit.importance > 0, [True, True, False, False])
+    spoiled = columns | {"noise": np.full(120, np.nan), "tag": np.full(120, "unseen")}
+    for new in frame(spoiled), frame({"kind": kinds, "a": X[:, 0]}):
+        for member in fit, fit.basis, fit.gradient:
+            assert_array_equal(member(new), member(frame(columns)))
+    assert_close(fit({"a": 0.25, "kind": "p"}), [1.5])
+    with pytest.raises(ValueError, match="'unseen', which the fit never saw"):
+        fit(frame(columns | {"kind": spoiled["tag"]}))
+
+
+def test_a_missing_value_in_an_arrays_unused_column_has_no_effect():
+    X, _ = table()
+    fit = fs.mars(X, 2 * X[:, 0])
+    X[:, 1] = X[0, 0] = np.nan
+    assert_close(fit(X), 2 * X[:, 0])
+    assert_close(fit.gradient(X), np.r_[[[np.nan] * 3], [[2, 0, 0]] * 119])
+
+
+@pytest.mark.parametrize(
+    ("name", "keyword"),
+    [
+        *((name, "degree") for name in [*SMOOTHERS[1:4], "loess", "bspline_basis"]),
+        *((name, "df") for name in [*SPLINES[:2], *BASES]),
+        *((name, "n_knots") for name in SPLINES[1:]),
+        ("penalized_spline", "penalty_order"),
+        ("mars", "max_terms"),
+        ("pca", "n_components"),
+    ],
+)
+def test_a_size_beyond_the_limit_is_refused(name, keyword):
+    data = data_for(name)[: 2 if name in REGRESSIONS else 1]
+    with pytest.raises(ValueError, match=keyword):
+        call(name, *data, **{keyword: 10**20})

@@ -76,6 +76,12 @@ class TestPlotnine:
             assert_allclose(rows["y"], fit(rows["x"]))
             assert_allclose(rows[["ymin", "ymax"]].T, fit.band(rows["x"], 0.8))
 
+    def test_the_full_range_of_an_integer_x(self):
+        data = pd.DataFrame({"x": range(20), "y": np.arange(20) ** 2})
+        layer = geom_smooth(method=smoother(fs.loess), fullrange=True, se=False, n=30)
+        drawn = layer_data(ggplot(data, aes("x", "y")) + layer)
+        assert_allclose(drawn["y"], np.linspace(0, 19, 30) ** 2, atol=1e-9)
+
     def test_without_a_band(self):
         plot = ggplot(DATA, aes("x", "y")) + geom_smooth(method=smoother(df=5), se=False)
         assert "ymin" not in layer_data(plot)

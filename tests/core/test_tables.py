@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -8,7 +9,8 @@ from fastsmooth._data.tables import Schema, read_table
 
 VALUES = np.arange(12.0).reshape(4, 3)
 NAMED = dict(zip("abc", VALUES.T, strict=True))
-frames = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+PIECES = ["v", None], ["u", "v"]
+frames = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, dict])
 
 
 @pytest.mark.parametrize("mixed", [False, True])
@@ -86,6 +88,8 @@ def test_new_frames_are_matched_by_name(frame):
             pl.DataFrame({"c": ["v", None, "u", "v"]}, schema={"c": dtype})
             for dtype in (pl.Categorical, pl.String, pl.Enum(["v", "u"]))
         ),
+        pa.table({"c": ["v", None, "u", "v"]}),
+        pa.table({"c": pa.chunked_array([pa.array(p).dictionary_encode() for p in PIECES])}),
     ],
 )
 def test_categories_become_codes(X):
@@ -105,6 +109,7 @@ def test_categories_become_codes(X):
     [
         pd.DataFrame({"c": pd.Categorical([3, 1, 2])}),
         pl.DataFrame({"c": ["w", "u", "v"]}, schema={"c": pl.Enum(["w", "v", "u"])}),
+        pa.table({"c": pa.array([3, 1, 2]).dictionary_encode()}),
     ],
 )
 def test_declared_categories_are_known_though_no_row_holds_them(X):
