@@ -14,7 +14,7 @@ import numpy as np
 from fastsmooth import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import require
-from fastsmooth._splines.bases import SplineBasis, side_by_side
+from fastsmooth._splines.bases import SplineBasis, design_matrix
 
 __all__ = ["bs", "ns", "register", "tp"]
 
@@ -30,7 +30,7 @@ def _learned(learn: _Learn, x: Any, df: int | None, options: dict[str, Any]) -> 
 
 def _dense(basis: Basis, x: Any) -> Floats:
     if isinstance(basis, SplineBasis):
-        return side_by_side([basis], [x], sparse=False)
+        return design_matrix([basis], [x], sparse=False)
     return basis(x)
 
 

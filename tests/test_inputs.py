@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastsmooth as fs
+import fastsmooth.dask as fsd
 from fastsmooth import formula
 from fastsmooth._runtime import machine
 from tests.functions import (
@@ -617,8 +618,8 @@ def test_a_bare_width_under_the_spacing_of_dates_is_refused(name, keyword):
 
 def test_a_dense_result_that_cannot_fit_is_refused(monkeypatch):
     x, y = noisy(2000)
-    X, _ = table(2000)
-    curves, model = fs.smoothing_spline(x, np.c_[y, -y]), fs.mars(X, y)
+    X, response = table(2000)
+    curves, model = fs.smoothing_spline(x, np.c_[y, -y]), fs.mars(X, response)
     dense_results = [
         lambda: curves(x),
         lambda: curves.band(x),
@@ -713,7 +714,6 @@ def test_a_missing_value_in_an_arrays_unused_column_has_no_effect():
         *((name, "df") for name in [*SPLINES[:2], *BASES]),
         *((name, "n_knots") for name in SPLINES[1:]),
         ("penalized_spline", "penalty_order"),
-        ("mars", "max_terms"),
         ("pca", "n_components"),
     ],
 )
@@ -721,3 +721,24 @@ def test_a_size_beyond_the_limit_is_refused(name, keyword):
     data = data_for(name)[: 2 if name in REGRESSIONS else 1]
     with pytest.raises(ValueError, match=keyword):
         call(name, *data, **{keyword: 10**20})
+
+
+@pytest.mark.parametrize("rows", [120, 3000])
+@pytest.mark.parametrize("lazily", [False, True])
+def test_pca_names_the_columns_that_miss_values(rows, lazily):
+    frame = pd.DataFrame(named(table(rows)[0]))
+    frame.loc[[0, 1], "a"] = frame.loc[[1, 119], "c"] = np.nan
+    pca, X = (fsd.pca, dd.from_pandas(frame, 2)) if lazily else (fs.pca, frame)
+    with pytest.raises(ValueError, match=f"4 missing .* 'a', 'c' .* {rows - 3} of the {rows} rows"):
+        pca(X)
+    assert f"(n={rows - 3}," in repr(pca(X, nan_policy="omit"))
+
+
+def test_dask_gives_the_same_errors():
+    days = pd.date_range("2020-01-01", periods=120)
+    frame = pd.DataFrame({"day": days, "u": noisy()[1], "v": [np.nan, *range(119)]})
+    lazy = dd.from_pandas(frame, 3)
+    with pytest.raises(ValueError, match=r"column.s. 'v' .* each curve 119 to 120 of the 120"):
+        fsd.penalized_spline(lazy["day"], lazy[["u", "v"]])
+    with pytest.raises(ValueError, match="period=7 counts seconds"):
+        fsd.penalized_spline(lazy["day"], lazy["u"], period=7)

@@ -4,7 +4,6 @@ A size in a shape may be NaN, for one that Dask does not know yet. It then passe
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,9 +45,9 @@ class Tally:
             np.maximum(self.sizes, other.sizes),
         )
 
-    def check(self, name: str, nan_policy: str) -> None:
+    def check(self, name: str) -> None:
         """Refuse values that no argument may hold."""
-        refuse_bad_values(name, self.infinite, self.missing, nan_policy)
+        refuse_infinite(name, self.infinite)
         refuse_size(name, self.sizes.max())
 
     def check_curves(self) -> None:
@@ -74,15 +73,10 @@ def refuse_size(name: str, size: float, small_too: bool = False) -> None:
         )
 
 
-def refuse_bad_values(name: str, infinite: Any, missing: Any, nan_policy: str) -> None:
-    """Raise the usual error, given the counts of infinite and of missing values."""
-    if infinite:
-        raise ValueError(f"{name} has {infinite} infinite value(s); remove or replace them")
-    if missing and nan_policy == "raise":
-        raise ValueError(
-            f"{name} has {missing} missing value(s) (NaN, NaT or masked); "
-            'pass nan_policy="omit" to leave those rows out'
-        )
+def refuse_infinite(name: str, count: int) -> None:
+    """Raise the usual error, given the count of infinite values."""
+    if count:
+        raise ValueError(f"{name} has {count} infinite value(s); remove or replace them")
 
 
 def check_nan_policy(nan_policy: str) -> str:

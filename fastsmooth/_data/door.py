@@ -139,7 +139,7 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
     if all(low >= -LARGEST and high <= LARGEST for low, high in ends):
         return Scanned(frozen(copy), 0, min(ends)[0])
     tally = Tally.of(copy)
-    tally.check(name, "omit")
+    tally.check(name)
     if tally.missing and nan_policy == "raise":
         left = np.count_nonzero(~np.isnan(copy), axis=0)
         refuse_missing([Missing.of(name, copy)], left, len(copy))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastsmooth._data.arrays import numbers, unwrap
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.categories import factorize, is_categorical
-from fastsmooth._data.checks import check_nan_policy, refuse_bad_values
+from fastsmooth._data.checks import check_nan_policy, refuse_infinite
 from fastsmooth._data.frames import frame_columns, library_of, quoted
 from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._runtime.compile import Floats
@@ -181,7 +181,7 @@ class Table:
             return int(np.count_nonzero(np.isinf(block))), missing.sum(axis=0)
 
         infinite, by_column = zip(*run_ranges(count, n, self.block_rows), strict=True)
-        refuse_bad_values(self.name, sum(infinite), 0, "omit")
+        refuse_infinite(self.name, sum(infinite))
         counts = sum(by_column, np.zeros(p, int))
         return complete, Missing(self.name, counts.sum(), counts > 0, self.schema.names)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.checks import refuse_bad_values
+from fastsmooth._data.checks import refuse_infinite
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT, predict
 from fastsmooth._runtime.compile import Floats, Ints
@@ -153,5 +153,5 @@ class Evaluator:
             out[start:stop][np.isnan(used).any(axis=1)] = np.nan
             return int(np.count_nonzero(np.isinf(used)))
 
-        refuse_bad_values(table.name, sum(run_ranges(fill, n, 2 * table.block_rows)), 0, "omit")
+        refuse_infinite(table.name, sum(run_ranges(fill, n, 2 * table.block_rows)))
         return out

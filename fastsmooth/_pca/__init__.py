@@ -75,4 +75,7 @@ def pca(
             w = w / largest
     if n <= p or n * p <= _TINY:
         return PCA(from_rows(request, table, w))
-    return PCA(from_moments(request, moments(table, w), lambda to: moments(table, w, to)))
+    first = moments(table, w)
+    if first.counts.missing and nan_policy == "raise":
+        table.complete_rows(nan_policy)
+    return PCA(from_moments(request, first, lambda to: moments(table, w, to)))

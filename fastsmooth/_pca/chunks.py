@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import as_floats, numbers
 from fastsmooth._data.checks import Tally, refuse_size
+from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._data.sample import UNIT_WEIGHTS
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pca.passes import Moments, Projection, moments
@@ -24,6 +26,8 @@ class ChunkMoments(NamedTuple):
     moments: Moments
     rows: int
     weights: Tally
+    gaps: NDArray[np.bool_]
+    """Which columns miss a value."""
 
 
 def chunk_moments(block: Any, weights: Any, projection: Projection | None = None) -> ChunkMoments:
@@ -36,7 +40,8 @@ def chunk_moments(block: Any, weights: Any, projection: Projection | None = None
         tally = Tally.of(w)
         w = np.where((w > 0) & (w < np.inf), w, 0)
     found = moments(Table(rows, Schema(rows.shape[1])), w, projection)
-    return ChunkMoments(found, len(rows), tally)
+    gaps = np.isnan(rows).any(axis=0) if found.counts.missing else np.zeros(rows.shape[1], bool)
+    return ChunkMoments(found, len(rows), tally, gaps)
 
 
 def from_chunks(
@@ -51,7 +56,11 @@ def from_chunks(
     """
     if not first.rows:
         raise ValueError("X is empty: there are no rows to fit")
-    first.weights.check("weights", request.nan_policy)
+    first.weights.check("weights")
+    used, _, missing = first.moments.counts
+    if (missing or first.weights.missing) and request.nan_policy == "raise":
+        in_table = Missing("X", missing, first.gaps, example.schema.names)
+        refuse_missing([in_table, Missing("weights", first.weights.missing)], used, first.rows)
     first.weights.check_weights()
     refuse_size("weights", first.weights.sizes.max(), small_too=True)
     if first.moments.weight:

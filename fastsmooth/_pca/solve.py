@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.checks import check_nan_policy, refuse_bad_values
+from fastsmooth._data.checks import check_nan_policy, refuse_infinite
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pca.passes import Moments, Projection
 from fastsmooth._pickle import State
@@ -84,8 +84,8 @@ def from_moments(
     request: Request, first: Moments, project: Callable[[Projection], Moments]
 ) -> State:
     """The result for a tall table. `project` takes a second pass, if small variances need one."""
-    n, infinite, missing = first.counts
-    refuse_bad_values("X", infinite, missing, request.nan_policy)
+    n, infinite, _ = first.counts
+    refuse_infinite("X", infinite)
     request.check_rows(n)
     mean, covariance = first.shift + first.offset, _covariance(first)
     scale = request.scales(covariance.diagonal(), first.offset != 0)

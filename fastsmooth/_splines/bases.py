@@ -208,7 +208,7 @@ class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
         return rows.T @ rows
 
 
-def side_by_side(
+def design_matrix(
     bases: Sequence[SplineBasis], columns: Sequence[Any], *, sparse: bool, nan_policy: str = "omit"
 ) -> Any:
     """The design matrix of each basis at its own column of a table X, written into one output."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._data.arrays import as_floats
+from fastsmooth._data.arrays import as_floats, unwrap
 from fastsmooth._data.door import read_data
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._splines.basis.mesh import penalty_rows
@@ -50,7 +50,8 @@ def lam_from_spar(
     spars = as_floats(spar, "spar")
     if not np.isfinite(spars).all():
         raise ValueError("spar has missing or infinite values; R's are typically from 0 to 1.5")
-    data = read_data(x, np.zeros(np.shape(x)[:1]), weights, nan_policy)
+    rows = unwrap(x, "x")[0].shape[:1]
+    data = read_data(x, np.zeros(rows), weights, nan_policy)
     sample = data.sample(np.arange(1))
     breaks = _knots_of_r(sample.x)
     space = Space(breaks[1:-1], breaks[0], breaks[-1], 3, "polynomial")

@@ -19,6 +19,7 @@ from fastsmooth._data.checks import (
 )
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.frames import column_names, label
+from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import add
 from fastsmooth._runtime.compile import Floats, Ints
@@ -135,14 +136,20 @@ def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
     return [_Survey(x.size, tallies, extent, gaps, clean)]
 
 
-def _check_values(surveys: list[_Survey], nan_policy: str) -> None:
+def _check_values(surveys: list[_Survey], curve_names: tuple[str, ...]) -> list[Missing]:
+    """Refuse what no `nan_policy` allows, and return what each argument misses."""
+    gaps = np.logical_or.reduce([survey.gaps for survey in surveys])
+    missing = []
     for name in surveys[0].tallies:
         tally = reduce(add, (survey.tallies[name] for survey in surveys))
-        tally.check(name, nan_policy)
+        tally.check(name)
+        columns = (gaps, curve_names) if name == "y" else ()
+        missing.append(Missing(name, tally.missing, *columns))
         if name == "y":
             tally.check_curves()
         elif name == "weights":
             tally.check_weights()
+    return missing
 
 
 def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
@@ -159,14 +166,14 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
     arrays, surveys = first_pass(_survey, arrays)
     rows = [survey.rows for survey in surveys]
     check_x_shape((sum(rows),))
-    _check_values(surveys, nan_policy)
+    missing = _check_values(surveys, column_names(y))
     axis, _ = Axis.learn(np.array([survey.extent for survey in surveys if survey.extent.size]))
 
     def lazy_columns(name: str) -> da.Array:
         width = width_of(arrays[name])
         return map_chunks(partial(_as_columns, name), arrays[name], width=width, rows=rows)
 
-    return ChunkedData(
+    data = ChunkedData(
         x=map_chunks(partial(axis.positions, name="x"), arrays["x"], rows=rows),
         y=lazy_columns("y"),
         w=None if weights is None else lazy_columns("weights"),
@@ -178,3 +185,6 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
         curve_names=column_names(y),
         surveys=surveys,
     )
+    if nan_policy == "raise" and any(argument.total for argument in missing):
+        refuse_missing(missing, data.rows_used(), sum(rows))
+    return data

@@ -14,7 +14,7 @@ from fastsmooth._data.door import read_weights
 from fastsmooth._data.frames import frame_columns
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, whole_number
-from fastsmooth._splines.bases import SplineBasis, side_by_side
+from fastsmooth._splines.bases import SplineBasis, design_matrix
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
 _USUAL_KNOTS = 3
@@ -88,7 +88,7 @@ class SplineFeatures(TransformerMixin, Estimator):
         """The design matrix. With ``nan_policy="omit"``, a missing value's functions are NaN."""
         columns = _columns(self._checked(X, reset=False))
         sparse = self.sparse_output
-        return side_by_side(self.bases_, columns, sparse=sparse, nan_policy=self.nan_policy)
+        return design_matrix(self.bases_, columns, sparse=sparse, nan_policy=self.nan_policy)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The names of the output columns: ``age_sp_0``, ``age_sp_1`` and so on."""
