@@ -1,1 +1,1 @@
-"""Spline bases, regression splines and penalized splines. See docs/methods/splines.md."""
+"""Splines on knots. Imports run one way: basis → reduce → solve → choose → the files here."""

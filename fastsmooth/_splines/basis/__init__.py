@@ -1,1 +1,1 @@
-"""Spaces of splines, as polynomial pieces on a mesh."""
+"""Spaces of splines, as polynomial pieces: lookup → mesh → space → design and limits."""

@@ -14,7 +14,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.search import Scores
 from fastsmooth._splines.basis.mesh import penalty_root
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.reduce.summary import press
+from fastsmooth._splines.reduce.press import press
 from fastsmooth._splines.solve.system import System
 
 _MOST_LOST = 0.01

@@ -1,1 +1,1 @@
-"""Reducing rows to a summary for each knot interval."""
+"""The passes over the rows, cell by cell: runs → summary and press → rows."""

@@ -1,46 +1,27 @@
-"""The passes over the data: a summary of each cell's rows, and the leave-one-out errors.
+"""The one pass that least squares needs: a summary of each cell's rows.
 
-Both take any chunk of rows and give something small that adds up across chunks. A block of rows is
-first grouped by cell, so that the arithmetic runs along the rows in SIMD lanes.
+It takes any chunk of rows and gives something small that adds up across chunks.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from numba import types
 
-from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
-from fastsmooth._results.model import NO_SLACK, ratio
-from fastsmooth._runtime.compile import (
-    Floats,
-    In,
-    In2,
-    Ints,
-    IntsIn,
-    IntsOut,
-    Out,
-    Out2,
-    Out3,
-    inline,
-    loop,
-)
-from fastsmooth._runtime.lanes import WIDTH, Lanes, lane, load, splat, store, where_less
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
+from fastsmooth._results.model import ratio
+from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out3, inline, loop
+from fastsmooth._runtime.lanes import WIDTH, load, splat, store
 from fastsmooth._runtime.threads import run_ranges
-from fastsmooth._splines.basis.mesh import BLOCK, Mesh, substitution
+from fastsmooth._splines.basis.mesh import Mesh, substitution
+from fastsmooth._splines.reduce.runs import RUN, clear_padding, grouped_blocks, lane_sum
 
-In4 = Annotated[Floats, types.Array(types.float64, 4, "C", readonly=True)]
-
-_RUN = 256
-"""The most rows of one cell that are worked on together."""
+MISFIT_THAT_COUNTS = 1.5
+"""A `Summary.misfit` above this is detail that the fit has missed."""
 
 _CURVES_IN_CACHE = 250
 
 _NOISE = 1e-13
 """A power of u that is this close to the lower powers is among them, as happens with ties."""
-
-MISFIT_THAT_COUNTS = 1.5
 
 
 @dataclass(frozen=True)
@@ -114,6 +95,7 @@ class Summary:
     def coarsen(self, fine: Mesh, coarse: Mesh) -> "Summary":
         """The same rows on a mesh with only some of the knots."""
         q = self.r.shape[1]
+        # Each coarse cell takes in the triangles of its fine cells, rewritten in its own u.
         starts = np.append(np.searchsorted(fine.edges[:-1], coarse.edges[:-1]), fine.size)
         parent = np.repeat(np.arange(coarse.size), np.diff(starts))
         origin, step = coarse.origin[parent], coarse.step[parent]
@@ -127,8 +109,8 @@ class Summary:
         """Fold in the rows of triangles, of which ``starts[c]`` is the first for cell c."""
         _, q, m = self.z.shape
         given = np.concatenate((rows, targets), axis=2).reshape(-1, q + m)
-        data = np.empty(0), given, UNIT_WEIGHTS, np.zeros(q + m), np.arange(len(given))
-        _absorb(*data, q * starts, self.r, self.z, self.scatter)
+        no_u, centre, order = np.empty(0), np.zeros(q + m), np.arange(len(given))
+        _fold(no_u, given, UNIT_WEIGHTS, centre, order, q * starts, self.r, self.z, self.scatter)
 
 
 def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
@@ -136,80 +118,29 @@ def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:
 
     def of_curves(first: int, stop: int) -> Summary:
         total = Summary.empty(mesh.size, q, sample.y[0, first:stop].copy(), sample.x.size)
-        for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
-            y = np.ascontiguousarray(sample.y[rows, first:stop])
-            _absorb(
-                u, y, sample.w[rows], total.centre, order, starts, total.r, total.z, total.scatter
-            )
+        for rows, u, order, starts in grouped_blocks(mesh, sample.x):
+            y, w = np.ascontiguousarray(sample.y[rows, first:stop]), sample.w[rows]
+            _fold(u, y, w, total.centre, order, starts, total.r, total.z, total.scatter)
         return total
 
-    first, *others = parts = run_ranges(of_curves, sample.y.shape[1], _CURVES_IN_CACHE)
-    if not others:
-        return first
-    z, scatter, centre = (
-        np.concatenate([getattr(part, name) for part in parts], axis=-1)
-        for name in ("z", "scatter", "centre")
-    )
-    return Summary(first.r, z, scatter, centre, first.count)
-
-
-def press(
-    mesh: Mesh, curves: Floats, centre: Floats, roots: Floats, columns: Ints, sample: Sample
-) -> Floats:
-    """Σ w (r / (1 − leverage))² for k fits of some columns of y, a row each.
-
-    `curves`, less their `centre`, and `roots` are stacks of k arrays of pieces. A leverage is
-    w Σ root(x)². Rows where it is 1 are left out, and counted in a last column.
-    """
-    total = np.zeros((len(curves), columns.size + 1))
-    for rows, u, order, starts in _grouped_blocks(mesh, sample.x):
-        y = take_columns(sample.y[rows], columns)
-        _add_press(u, y, sample.w[rows], centre, order, starts, curves, roots, total)
-    return total
-
-
-def _grouped_blocks(mesh: Mesh, x: Floats) -> Iterator[tuple[slice, Floats, Ints, Ints]]:
-    """Blocks of rows: their u, their order by cell, and where each cell starts in that order."""
-    for rows, cells, u in mesh.blocks(x, min(max(2 * BLOCK, 128 * mesh.size), 16 * BLOCK)):
-        order, starts = np.empty(cells.size, np.int64), np.zeros(mesh.size + 2, np.int64)
-        _counting_sort(cells, order, starts)
-        yield rows, u, order, starts
-
-
-@loop
-def _counting_sort(cells: IntsIn, order: IntsOut, starts: IntsOut) -> None:
-    for i in range(cells.size):
-        starts[np.uint64(cells[i] + 2)] += 1
-    for c in range(2, starts.size):
-        starts[c] += starts[c - 1]
-    for i in range(cells.size):
-        following = np.uint64(cells[i] + 1)
-        place = starts[following]
-        order[np.uint64(place)], starts[following] = i, place + 1
+    parts = run_ranges(of_curves, sample.y.shape[1], _CURVES_IN_CACHE)
+    if len(parts) == 1:
+        return parts[0]
+    z = np.dstack([part.z for part in parts])
+    scatter = np.hstack([part.scatter for part in parts])
+    return Summary(parts[0].r, z, scatter, sample.y[0].copy(), sample.x.size)
 
 
 @inline
-def _total(v: Lanes) -> float:
-    low = (lane(v, 0) + lane(v, 4)) + (lane(v, 2) + lane(v, 6))
-    return low + ((lane(v, 1) + lane(v, 5)) + (lane(v, 3) + lane(v, 7)))
-
-
-@inline
-def _clear_padding(work: Floats, row: int, count: int) -> None:
-    """Zero the last vector of a row that is about to get `count` entries."""
-    store(work, row * _RUN + (count - 1) // WIDTH * WIDTH, splat(0.0))
-
-
-@inline
-def _dot(work: Floats, a: int, b: int, count: int) -> float:
+def _dot(runs: Floats, a: int, b: int, count: int) -> float:
     total = splat(0.0)
     for i in range(0, count, WIDTH):
-        total += load(work, a * _RUN + i) * load(work, b * _RUN + i)
-    return _total(total)
+        total += load(runs, a * RUN + i) * load(runs, b * RUN + i)
+    return lane_sum(total)
 
 
 @loop
-def _absorb(
+def _fold(
     u: In, y: In2, w: In, centre: In, order: IntsIn, starts: IntsIn, r: Out3, z: Out3, scatter: Out
 ) -> None:
     """Fold the rows √w (1, u, u², …, y − centre) into r and z by Householder's reflections.
@@ -217,109 +148,55 @@ def _absorb(
     With an empty u, the first q columns of y stand in for its powers.
     """
     cells, q, m = z.shape
-    made = q if u.size else 0
-    # A row of `work` holds a column: first the q reflections, then the curve that is in hand.
-    work = np.empty((q + 5, _RUN))
-    heads, points, roots, powers = q + 1, q + 2, q + 3, q + 4
+    from_u = q if u.size else 0
+    points, root_weights, powers = np.empty(RUN), np.empty(RUN), np.empty(RUN)
+    # The vector of reflection k is heads[k] in r's row k, and columns[k] in the run's rows. The
+    # curves take turns in the last column.
+    heads, columns = np.empty(q), np.empty((q + 1, RUN))
     for c in range(cells):
-        for start in range(starts[c], starts[c + 1], _RUN):
-            count = min(_RUN, starts[c + 1] - start)
-            _clear_padding(work, points, count)
-            _clear_padding(work, powers, count)
+        for start in range(starts[c], starts[c + 1], RUN):
+            count = min(RUN, starts[c + 1] - start)
+            clear_padding(points, 0, count)
+            clear_padding(powers, 0, count)
             for i in range(count):
                 row = np.uint64(order[np.uint64(start + i)])
-                work[points, i] = u[row] if made else 0.0
-                work[roots, i] = work[powers, i] = np.sqrt(w[row]) if w.size else 1.0
+                points[i] = u[row] if from_u else 0.0
+                root_weights[i] = powers[i] = np.sqrt(w[row]) if w.size else 1.0
             for j in range(q + m):
+                # Fetch column j: the next power of u, or a column of y.
                 here = min(j, q)
-                if j < made:
+                if j < from_u:
                     for i in range(0, count, WIDTH):
-                        power = load(work, powers * _RUN + i)
-                        store(work, here * _RUN + i, power)
-                        store(work, powers * _RUN + i, power * load(work, points * _RUN + i))
+                        power = load(powers, i)
+                        store(columns, here * RUN + i, power)
+                        store(powers, i, power * load(points, i))
                 else:
-                    _clear_padding(work, here, count)
-                    column = np.uint64(j - made)
+                    clear_padding(columns, here * RUN, count)
+                    curve = np.uint64(j - from_u)
                     for i in range(count):
-                        value = y[np.uint64(order[np.uint64(start + i)]), column]
-                        work[here, i] = (value - centre[column]) * work[roots, i]
+                        value = y[np.uint64(order[np.uint64(start + i)]), curve]
+                        columns[here, i] = (value - centre[curve]) * root_weights[i]
+
+                # Apply the reflections so far to it, and to the part of r or z above it.
                 tops, place = (r, j) if j < q else (z, j - q)
                 above = 0.0
                 for k in range(here):
-                    head, top = work[heads, k], tops[c, k, place]
+                    head, top = heads[k], tops[c, k, place]
                     if head:
-                        step = (head * top + _dot(work, k, here, count)) / (r[c, k, k] * head)
+                        step = (head * top + _dot(columns, k, here, count)) / (r[c, k, k] * head)
                         for i in range(0, count, WIDTH):
-                            at = here * _RUN + i
-                            store(work, at, load(work, at) - step * load(work, k * _RUN + i))
+                            reflected = load(columns, here * RUN + i)
+                            reflected -= step * load(columns, k * RUN + i)
+                            store(columns, here * RUN + i, reflected)
                         tops[c, k, place] = top = step * head - top
                     above += top * top
-                squares = _dot(work, here, here, count)
+
+                # What is left of a curve is its scatter, and of a power, the next reflection.
+                squares = _dot(columns, here, here, count)
                 if j >= q:
                     scatter[place] += squares
                 elif r[c, j, j] > 0 or squares > _NOISE * _NOISE * above:
                     norm = np.sqrt(r[c, j, j] * r[c, j, j] + squares)
-                    work[heads, j], r[c, j, j] = r[c, j, j] + norm, norm
+                    heads[j], r[c, j, j] = r[c, j, j] + norm, norm
                 else:
-                    work[heads, j] = 0
-
-
-@inline
-def _horner(pieces: Floats, fit: int, c: int, j: int, u: Lanes) -> Lanes:
-    top = pieces.shape[2] - 1
-    if top == 3:  # unrolled, the usual case takes half the time
-        high = pieces[fit, c, 3, j] * u + pieces[fit, c, 2, j]
-        return (high * u + pieces[fit, c, 1, j]) * u + pieces[fit, c, 0, j]
-    value = splat(0.0)
-    for power in range(top + 1):
-        value = value * u + pieces[fit, c, top - power, j]
-    return value
-
-
-@loop
-def _add_press(
-    u: In,
-    y: In2,
-    w: In,
-    centre: In,
-    order: IntsIn,
-    starts: IntsIn,
-    curves: In4,
-    roots: In4,
-    total: Out2,
-) -> None:
-    fits, cells, _, m = curves.shape
-    work = np.empty((fits + 3, _RUN))  # first each fit's w / (1 − leverage)²
-    points, weights, spare = fits, fits + 1, fits + 2
-    for c in range(cells):
-        for start in range(starts[c], starts[c + 1], _RUN):
-            count = min(_RUN, starts[c + 1] - start)
-            _clear_padding(work, points, count)
-            _clear_padding(work, weights, count)
-            for i in range(count):
-                row = np.uint64(order[np.uint64(start + i)])
-                work[points, i], work[weights, i] = u[row], w[row] if w.size else 1.0
-            for fit in range(fits):
-                lost = splat(0.0)
-                for i in range(0, count, WIDTH):
-                    point, weight = load(work, points * _RUN + i), load(work, weights * _RUN + i)
-                    variance = splat(0.0)
-                    for j in range(roots.shape[3]):
-                        root = _horner(roots, fit, c, j, point)
-                        variance += root * root
-                    slack = 1.0 - weight * variance
-                    gain = where_less(NO_SLACK, slack, weight / (slack * slack), 0.0)
-                    store(work, fit * _RUN + i, gain)
-                    lost += where_less(NO_SLACK, slack, 0.0, 1.0)
-                total[fit, m] += _total(lost)
-            for j in range(m):
-                _clear_padding(work, spare, count)
-                for i in range(count):
-                    work[spare, i] = y[np.uint64(order[np.uint64(start + i)]), j] - centre[j]
-                for fit in range(fits):
-                    squares = splat(0.0)
-                    for i in range(0, count, WIDTH):
-                        value = _horner(curves, fit, c, j, load(work, points * _RUN + i))
-                        residual = load(work, spare * _RUN + i) - value
-                        squares += residual * residual * load(work, fit * _RUN + i)
-                    total[fit, j] += _total(squares)
+                    heads[j] = 0

@@ -1,1 +1,1 @@
-"""Solving a summary for a given smoothness."""
+"""The fit at a given λ: sweeps → chain and banded → system → curves → shapes → model."""
