@@ -111,6 +111,21 @@ def solve(matrix, targets):
 
 
 @precisely
+def looseness(splines, x, w=None, order=None):
+    """The largest variance of a coefficient, over that of the heaviest row, at λ = ∞ if penalised.
+
+    A faint ridge makes it 1e200 where it is infinite.
+    """
+    w = exact(np.ones(len(x)) if w is None else w / w.max())
+    design = splines.design(x)
+    unit = np.eye(design.shape[1], dtype=int)
+    matrix = design.T @ (w[:, None] * design) + mpfr(1e-200) * unit
+    if order is not None:
+        matrix = matrix + mpfr(ALMOST_INFINITE) * splines.penalty(order)
+    return float(solve(matrix, unit).diagonal().max())
+
+
+@precisely
 def fit(splines, x, y, w=None, lam=None, order=2):
     """(BᵀWB + λΩ)⁻¹BᵀWy, and what follows from it. With no λ there is no penalty."""
     y, w = exact(y), exact(np.ones(len(x)) if w is None else w)

@@ -58,19 +58,81 @@ def draw(seed):
     )
 
 
-def answered(make, seeds, subjects):
-    """Each case with what `make` returns for it. A refusal must name one of the subjects."""
-    refusals = []
+def answered(make, seeds):
+    """Each case with what `make` returns for it. The definitions must bear out each refusal."""
     for seed in seeds:
         case = draw(seed)
         try:
             result = make(case)
         except ValueError as error:
-            refusals.append(str(error))
+            refusal = str(error)
         else:
             yield seed, case, result
-    assert len(refusals) < len(seeds) / 4
-    assert not [text for text in refusals if not any(word in text for word in subjects)]
+            continue
+        reasons = [holds for words, holds in REFUSALS.items() if words in refusal]
+        assert reasons, (seed, refusal)
+        assert reasons[0](case), (seed, refusal)
+
+
+def bounds_of(case):
+    low = case.x.min()
+    return low, low + case.options["period"] if case.ends == "periodic" else case.x.max()
+
+
+def knots_of(case):
+    """The knots that the options stand for, by way of a basis, which refuses none."""
+    options = {name: case.options.get(name) for name in ("knots", "placement", "degree", "period")}
+    if "n_knots" in case.options:
+        extra = 1 if case.ends == "periodic" else options["degree"] + 1
+        options["df"] = case.options["n_knots"] + extra
+    return fs.bspline_basis(case.x, **options).knots
+
+
+def most_repeats(case):
+    return np.unique(knots_of(case), return_counts=True)[1].max()
+
+
+def is_undetermined(case):
+    """Some coefficient has a standard error of 1e8 times a row's, even at the largest λ."""
+    if np.ptp(case.x) == 0:
+        return True
+    splines = reference.Splines(knots_of(case), bounds_of(case), case.options["degree"], case.ends)
+    return reference.looseness(splines, case.x, case.w, case.options.get("penalty_order")) > 1e16
+
+
+def has_knots_outside(case):
+    knots = case.options["knots"]
+    return knots.min() < case.x.min() or knots.max() > case.x.max()
+
+
+def has_few_levels_for_r(case):
+    """R merges the x that round alike at a millionth of their interquartile range."""
+    tolerance = 1e-6 * np.subtract(*np.quantile(case.x, [0.75, 0.25]))
+    levels = np.rint((case.x - case.x.mean()) / tolerance) if tolerance else case.x
+    return np.unique(levels).size < 4
+
+
+REFUSALS = {
+    "undetermined": is_undetermined,
+    "cannot bridge a jump": is_undetermined,
+    "must lie within the bounds": has_knots_outside,
+    "spar only from 4": has_few_levels_for_r,
+    "needs a degree of 1": lambda case: case.options["degree"] == 0,
+    "shape cannot jump": lambda case: most_repeats(case) > case.options["degree"],
+    "with period, knots may repeat": lambda case: (
+        most_repeats(case) > case.options["degree"] + 1 - case.options["penalty_order"]
+    ),
+}
+
+
+def reference_for(case, fit):
+    """The exact fit on the same knots at the same λ, with no shape; None where the degree drops."""
+    degree = case.options["degree"]
+    if np.unique(case.x).size <= max(degree, 1):
+        return None
+    splines = reference.Splines(fit.knots, bounds_of(case), degree, case.ends)
+    penalty = getattr(fit, "lam", None), case.options.get("penalty_order")
+    return reference.fit(splines, case.x, case.y, case.w, *penalty)
 
 
 def fit_of(case):
@@ -78,18 +140,15 @@ def fit_of(case):
 
 
 def test_fits_match_the_reference():
-    for seed, case, fit in answered(fit_of, fuzz.cases(200), ["knots"]):
-        x, options, periodic = case.x, case.options, case.ends == "periodic"
+    for seed, case, fit in answered(fit_of, fuzz.cases(200)):
+        options = case.options
         assert np.isfinite([*fit.fitted, *fit.leverage, *fit.coef, fit.df, fit.sigma]).all(), seed
         # Interpolating x that nearly tie is ill-posed, and so is wrapping x onto a jump.
         ill_posed = case.design in ("clumps", "near ties") and options.get("lam", 0) < 1e-30
-        ill_posed |= periodic and not options["degree"]
-        if ill_posed or np.unique(x).size <= max(options["degree"], 1):  # the degree drops
+        ill_posed |= case.ends == "periodic" and not options["degree"]
+        expected = None if ill_posed else reference_for(case, fit)
+        if expected is None:
             continue
-        bounds = x.min(), x.min() + options["period"] if periodic else x.max()
-        splines = reference.Splines(fit.knots, bounds, options["degree"], case.ends)
-        penalty = getattr(fit, "lam", None), options.get("penalty_order")
-        expected = reference.fit(splines, x, case.y, case.w, *penalty)
         # Rounding grows with how far y moves the coefficients, and with the range of the weights.
         ratio = 1 if case.w is None else case.w.max() / case.w.min()
         tolerance = 1e-9 + 1e-14 * expected.amplification * ratio**0.5
@@ -116,18 +175,26 @@ def automatic_fit_of(case):
     return fit_of(case)
 
 
+def differences(grid, curve, order):
+    """As `np.diff`, on a grid that rounding has left a little uneven."""
+    if order < 2 or not np.ptp(grid):
+        return np.diff(curve, order)
+    return np.diff(np.diff(curve) / np.diff(grid)) * np.diff(grid).mean()
+
+
 def test_automatic_and_shaped_fits_are_sound():
-    for seed, case, fit in answered(automatic_fit_of, fuzz.cases(200), ["knots", "shape"]):
+    for seed, case, fit in answered(automatic_fit_of, fuzz.cases(200)):
         grid = np.linspace(case.x.min(), case.x.max(), 200)
         curve = fit(grid)
         assert np.isfinite([*curve, *fit.fitted, *fit.coef, fit.sigma]).all(), seed
         assert not np.isnan([fit.loocv, fit.gcv, *fit.path["score"]]).any(), seed
-        assert fit.leverage.sum() == pytest.approx(fit.df, abs=1e-4 + 1e-14 * np.ptp(curve)), seed
+        assert fit.leverage.sum() == pytest.approx(fit.df, abs=1e-4), seed
         if "shape" in case.options:
             order, sign = SHAPES[case.options["shape"]]
-            rounding = 1e-8 * max(np.ptp(curve), 1) + 2e-15 * abs(case.y[0])
-            uneven = np.ptp(np.diff(grid)) * np.abs(fit(grid, 1)).max()
-            assert (sign * np.diff(curve, order)).min() > -rounding - uneven, seed
+            expected = reference_for(case, fit)
+            swing = 1 if expected is None else np.ptp(expected.curve(grid))
+            rounding = 1e-9 + 1e-13 * swing + 2e-15 * abs(case.y[0])
+            assert (sign * differences(grid, curve, order)).min(initial=0) > -rounding, seed
         elif case.x.size - fit.df > 0.5:
             assert not np.isnan(fit.band(grid)).any(), seed
 
@@ -145,7 +212,7 @@ def bases_of(case):
 
 
 def test_bases_match_their_definitions():
-    for seed, case, (bsplines, powers, natural) in answered(bases_of, fuzz.cases(200), []):
+    for seed, case, (bsplines, powers, natural) in answered(bases_of, fuzz.cases(200)):
         x, degree, knots, (low, high) = case.x, bsplines.degree, bsplines.knots, bsplines.bounds
         t = np.r_[[low] * (degree + 1), knots, [high] * (degree + 1)]
         expected = BSpline.design_matrix(x, t, degree).toarray()
@@ -161,6 +228,6 @@ def test_spar_scales_with_x_and_the_weights():
         w = np.ones(case.x.size) if case.w is None else case.w
         return fs.lam_from_spar(case.x, 0.5, w), fs.lam_from_spar(2 * case.x, 0.5, 4 * w)
 
-    for seed, _, (lam, scaled) in answered(lams, fuzz.cases(200), ["distinct"]):
+    for seed, _, (lam, scaled) in answered(lams, fuzz.cases(200)):
         assert 0 < lam < np.inf, seed
         assert scaled == pytest.approx(32 * lam, rel=1e-9), seed
