@@ -154,6 +154,7 @@ class TestContainers:
             list,
             lambda items: pa.table({"x": items}),
             lambda items: pl.DataFrame({"x": items}),
+            lambda items: pl.Series(items, dtype=pl.Int128),
             lambda items: {"x": items},
             lambda items: pd.array(items, "Int64"),
             lambda items: pd.Series(items, dtype="int64[pyarrow]"),
@@ -504,6 +505,9 @@ class TestSmoothers:
         for wrong in "03/02/2024", "20240203", "2024-02-30", "now", "":
             with pytest.raises(ValueError, match=r"x_new holds .* not an ISO date"):
                 fit(wrong)
+        for beyond in "3024-01-05T00:00:00.000000001", ["3024-01-05", dates.as_unit("ns")[0]]:
+            with pytest.raises(ValueError, match="1678 to 2261"):
+                fit(beyond)
         with pytest.raises(ValueError, match="time zone"):
             fit("2024-02-03T12:30Z")
         with pytest.raises(TypeError, match="x_new holds text"):
@@ -742,3 +746,79 @@ def test_dask_gives_the_same_errors():
         fsd.penalized_spline(lazy["day"], lazy[["u", "v"]])
     with pytest.raises(ValueError, match="period=7 counts seconds"):
         fsd.penalized_spline(lazy["day"], lazy["u"], period=7)
+
+
+@each(BASES)
+class TestBases:
+    def test_missing_empty_and_bad_x_new(self, name):
+        basis = call(name, noisy()[0], df=6)
+        rows = sparse.csr_array(basis([np.nan, 0.5])).toarray()
+        assert_array_equal(np.isnan(rows).any(axis=1), [True, False])
+        assert basis([]).shape == (0, 6)
+        with pytest.raises(ValueError, match="x_new has infinite"):
+            basis([np.inf])
+        with pytest.raises(ValueError, match="deriv must be"):
+            basis([0.5], deriv=10**20)
+
+    @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e9), (0, 1e-9)])
+    def test_knots_follow_the_units(self, name, shift, scale):
+        x = noisy()[0]
+        knots = call(name, x * scale + shift, df=8).knots
+        assert_close((knots - shift) / scale, call(name, x, df=8).knots, 1e-6)
+
+    def test_knots_are_sorted_and_quantiles_that_coincide_merge(self, name):
+        assert_array_equal(call(name, noisy()[0], knots=[0.7, 0.2, 0.2]).knots, [0.2, 0.2, 0.7])
+        knots = call(name, np.r_[0, np.ones(100), 2], df=9).knots
+        assert_array_equal(knots, [1])
+
+
+@each(SPLINES[:2])
+def test_the_limits_of_lam_and_df_are_reached_continuously(name):
+    x, y = np.linspace(0, 1, 12), noisy(12)[1]
+    line = np.polyval(np.polyfit(x, y, 1), x)
+    options = {"knots": x[1:-1]} if name == "penalized_spline" else {}
+    for amount in {"lam": 1e300}, {"lam": np.inf}, {"df": 2}:
+        assert_close(call(name, x, y, **amount, **options).fitted, line)
+    for amount in {"lam": 0}, {"lam": 1e-300}, {"df": 12}:
+        assert_close(call(name, x, y, **amount, **options).fitted, y, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("smoothing_spline", {"df": 10}),
+        ("penalized_spline", {"df": 10}),
+        ("regression_spline", {"n_knots": 8}),
+    ],
+)
+def test_more_than_three_distinct_x_can_hold(name, option):
+    with pytest.raises(ValueError, match=r"\b3\b"):
+        call(name, np.arange(120) % 3, noisy()[1], **option)
+
+
+def test_a_knot_interval_with_no_data():
+    x = np.r_[np.linspace(0, 1, 50), np.linspace(4, 5, 50)]
+    knots = np.linspace(1.5, 3.5, 6)
+    assert_close(fs.penalized_spline(x, 2 * x, knots=knots)(2.5), 5)
+    with pytest.raises(ValueError, match=r"interval \[1\.5, 3\.5\]"):
+        fs.regression_spline(x, 2 * x, knots=knots)
+
+
+@each(["loess", "lowess"])
+def test_a_robust_fit_whose_residuals_are_mostly_zero(name):
+    x = np.arange(100.0)
+    y = np.where(x == 50, 1e3, 2 * x)
+    fit = call(name, x, y, span=0.1, robust_iters=10)
+    assert np.isfinite(fit.fitted).all()
+    assert_close(fit.fitted[:35], y[:35])
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e9), (0, 1e-9)])
+def test_pca_follows_the_units(shift, scale):
+    X = np.round(table()[0] * 2**20) / 2**20
+    assert_close(outcome("pca", X * scale + shift, None) / scale, outcome("pca", X, None), 1e-6)
+
+
+def test_scaling_a_constant_column_is_an_error_that_names_it():
+    with pytest.raises(ValueError, match="'flat'"):
+        fs.pca(named(table()[0]) | {"flat": np.full(120, 0.1)}, scale=True)

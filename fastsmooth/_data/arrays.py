@@ -100,7 +100,7 @@ def _is_plain_frame(values: Any) -> bool:
     if values.shape[1] < 2:
         return False
     if library == "polars":
-        return all(dtype.is_float() or dtype.is_integer() for dtype in values.dtypes)
+        return all(dtype.is_float() for dtype in values.dtypes)
     return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in values.dtypes)
 
 
@@ -133,6 +133,8 @@ def _from_pandas(values: Any) -> tuple[Any, bool]:
 
 
 def _from_polars(values: Any) -> tuple[Any, bool]:
+    if str(values.dtype).endswith("Int128"):  # NumPy has no such type
+        return np.array(values.to_list(), object), False
     if values.dtype.is_integer() and values.null_count():
         return _masked(values.fill_null(0).to_numpy(), values.is_null().to_numpy()), False
     return values.to_numpy(), getattr(values.dtype, "time_zone", None) is not None
@@ -167,14 +169,12 @@ def _from_objects(array: NDArray[Any], name: str, iso_text: bool) -> tuple[NDArr
     missing = np.ma.getmaskarray(array).ravel() | np.array([*map(is_missing, array.flat)], bool)
     items = np.asarray(array).ravel()[~missing]
     held = set(map(type, items))
-    zoned = {False}
+    aware = False
     if not held:
         return np.full(array.shape, np.nan), False
     dates = (dt.date, np.datetime64, str) if iso_text else (dt.date, np.datetime64)
     if all(issubclass(kind, dates) for kind in held):
-        instants = [_instant(item, name) for item in items]
-        present = np.array([instant for instant, _ in instants])
-        zoned = {aware for _, aware in instants}
+        present, aware = _from_dates(items, name)
     elif all(issubclass(kind, dt.timedelta | dt.time | np.timedelta64) for kind in held):
         present = np.array([_duration(item) for item in items])
     elif all(issubclass(kind, Real | Decimal | np.bool_) for kind in held):
@@ -183,11 +183,24 @@ def _from_objects(array: NDArray[Any], name: str, iso_text: bool) -> tuple[NDArr
     else:
         found = "text" if str in held else ", ".join(sorted(kind.__name__ for kind in held))
         raise TypeError(f"{name} holds {found}; convert it to an array of real numbers")
-    if len(zoned) > 1:
-        raise ValueError(f"{name} mixes naive and time-zone-aware times; give them all a time zone")
     result = np.zeros(array.size, present.dtype)
     result[~missing] = present
-    return _masked(result.reshape(array.shape), missing.reshape(array.shape)), zoned.pop()
+    return _masked(result.reshape(array.shape), missing.reshape(array.shape)), aware
+
+
+def _from_dates(items: NDArray[Any], name: str) -> tuple[NDArray[Any], bool]:
+    instants, zoned = zip(*(_instant(item, name) for item in items), strict=True)
+    if any(zoned) and not all(zoned):
+        raise ValueError(f"{name} mixes naive and time-zone-aware times; give them all a time zone")
+    dates = np.array(instants)
+    if dates.dtype == "M8[ns]":  # NumPy wraps round what does not fit, without a word
+        years = (int(str(item)[:4]) for item in items if getattr(item, "unit", "") != "ns")
+        if not all(1678 <= year <= 2261 for year in years):
+            raise ValueError(
+                f"{name} has nanoseconds, which only the years 1678 to 2261 can hold; "
+                "round it to microseconds"
+            )
+    return dates, zoned[0]
 
 
 def _instant(item: Any, name: str) -> tuple[np.datetime64, bool]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import as_floats, unwrap
+from fastsmooth._data.frames import refuse_lazy
 from fastsmooth._runtime.compile import Floats
 
 _EXACT_INTEGERS = 2**53
@@ -48,6 +49,7 @@ class Axis(NamedTuple):
         try:
             array, aware = unwrap(values, name, iso_text=self.is_dates)
         except TypeError as error:
+            refuse_lazy(values, name)
             if self.kind == "numbers":
                 raise
             wanted = f"np.{'datetime64' if self.is_dates else 'timedelta64'}"

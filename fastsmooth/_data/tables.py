@@ -226,6 +226,8 @@ def _learn(columns: dict[Any, Any], name: str, mixed: bool, named: bool) -> Tabl
             source.append(np.where(codes < 0, np.nan, codes))
         else:
             axis, array = Axis.learn(values, where)
+            if array.ndim != 1:
+                raise ValueError(f"{where} holds several values in a row; give each a column")
             if axis != Axis():
                 schema.axes[j] = axis
             source.append(array)

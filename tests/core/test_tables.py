@@ -58,6 +58,7 @@ def test_bad_values_are_counted():
         (np.empty((2, 0)), "no columns"),
         (np.ones((2, 2, 2)), "shape"),
         (pd.DataFrame(VALUES, columns=["a", "a", "b"]), "repeats"),
+        (pl.DataFrame({"a": pl.Series(VALUES)}), r"X\['a'\] holds several values in a row"),
     ],
 )
 def test_bad_shapes_are_refused(X, message):
