@@ -8,6 +8,7 @@ import fastsmooth as fs
 import fastsmooth.dask as fsd
 from fastsmooth.dask import _local
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
+from tests.local.test_gaps import clusters
 from tests.reference.local import KERNELS
 
 GRID = np.linspace(-0.1, 1.1, 25)
@@ -52,6 +53,22 @@ def test_clumps_an_outlier_and_unequal_weights():
     fit = fsd.local_polynomial(*lazy, weights=weights, degree=2, bandwidth=0.2)
     expected = fs.local_polynomial(x, y, weights=w, degree=2, bandwidth=0.2)
     assert_allclose(fit(GRID[2:-3]), expected(GRID[2:-3]), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_gaps_are_bridged_as_in_memory(degree):
+    (x, y, w), at = clusters(60), np.linspace(-0.1, 2.7, 200)
+    *lazy, weights = uneven(x, y, w)
+    for h in 0.05, 0.4:
+        fit = fsd.local_polynomial(*lazy, weights=weights, degree=degree, bandwidth=h)
+        expected = fs.local_polynomial(x, y, weights=w, degree=degree, bandwidth=h)
+        for deriv in {0, degree}:
+            assert_allclose(fit(at, deriv), expected(at, deriv), rtol=1e-8, atol=1e-9)
+
+
+def test_a_point_where_the_polynomial_overflows_is_refused():
+    with pytest.raises(ValueError, match="x_new is so far beyond the data"):
+        fsd.local_polynomial(*uneven(*data()[:2]), degree=7, bandwidth=0.3)(1e60)
 
 
 def test_results_for_each_row_stay_lazy():

@@ -51,7 +51,10 @@ def check(fit, x, y, w, new, **window):
         cut = reference.smoother_matrix(x, at, w=w, exact=True, cut=True, **window)
         sure = np.abs(cut - matrix).sum(axis=1) < 1e-10
     window["degree"] = min(window["degree"], np.unique(x).size - 1)
-    inside = np.array([reference.window(x, c, **window) > 0 for c in at.clip(x.min(), x.max())])
+    inside = np.zeros(matrix.shape, bool)
+    for row, target in zip(inside, at.clip(x.min(), x.max()), strict=True):
+        for centre, _ in reference.shares(x, target, w, **window):
+            row |= reference.window(x, centre, **window) > 0
     agree(np.append(fit.fitted, fit(new))[sure], matrix[sure], y, inside[sure])
     assert np.abs(fit.leverage - matrix.diagonal()).max(where=sure[: x.size], initial=0) < 1e-8
     assert np.isfinite([fit.df, fit.sigma]).all()
@@ -83,10 +86,13 @@ def test_loess(seed):
 def test_lowess(seed):
     rng, x, y, w, new = nasty_case(seed)
     span, delta = rng.choice([0.01, 0.2, 0.5, 2 / 3, 2]), rng.choice([0, 0, 0.2]) * np.ptp(x)
-    fit = fs.lowess(x, y, weights=w, span=span, delta=delta)
-    # Iterating magnifies rounding without limit where residuals are near the cut-off, so here the
-    # fit is held to its own weights, and those to the reference only before the iterations.
-    agree(np.append(fit.fitted, fit(new)), fit.equivalent_weights(np.append(x, new)).toarray(), y)
+    at, window = np.append(x, new), reference.span_window(x.size, span, "lowess")
+    check(fs.lowess(x, y, weights=w, span=span, robust_iters=0), x, y, w, new, degree=1, **window)
+    # Beside a y of 1e13, rounding is as large as the other rows' residuals and sets their weights.
+    y = np.where(y == 1e13, 100, y)
+    fit, centre = fs.lowess(x, y, weights=w, span=span, delta=delta), np.median(y)
+    expected = reference.robust_fit(x, y - centre, at, 3, w=w, delta=delta, exact=True, **window)
+    limit = 1e-8 * np.maximum(np.ptp(y), np.abs(expected)) + 1e-15 * abs(centre)
+    assert (np.abs(np.append(fit.fitted, fit(new)) - centre - expected) <= limit).all()
+    agree(fit(at), fit.equivalent_weights(at).toarray(), y)
     assert np.isfinite([fit.df, fit.sigma]).all()
-    plain = fs.lowess(x, y, weights=w, span=span, robust_iters=0)
-    check(plain, x, y, w, new, degree=1, **reference.span_window(x.size, span, "lowess"))

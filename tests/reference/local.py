@@ -26,24 +26,18 @@ def kernel_weights(distance, h, kernel):
     return np.where(distance <= h, base**b, 0)
 
 
-def needed_distance(x, centre, degree, reach):
-    """The distance of the (degree + 1)-th nearest distinct x. From a gap, near ties count once."""
-    levels, apart = np.unique(x), []
-    for side in levels[levels >= centre], levels[levels < centre][::-1]:
-        last = None
-        for level in side:
-            if last is None or abs(level - last) > 1e-6 * abs(last - centre):
-                apart.append(last := level)
-    counted = apart if centre not in levels and len(apart) > degree else levels
-    plain, far = (np.sort(np.abs(np.subtract(v, centre)))[degree] for v in (levels, counted))
-    return plain if reach < plain and far <= plain * (1 + 1e-4) else far
+def half_width(x, centre, bandwidth=None, neighbours=None, stretch=1, cut=False):
+    """Before any widening."""
+    if neighbours is None:
+        return bandwidth
+    return stretch * np.sort(np.abs(x - centre))[neighbours - 1]
 
 
 def window(x, centre, degree, kernel, bandwidth=None, neighbours=None, stretch=1, cut=False):
     """Each row's kernel weight about a centre. `cut` drops a Gaussian's tails."""
     distance = np.abs(x - centre)
-    h = bandwidth if neighbours is None else stretch * np.sort(distance)[neighbours - 1]
-    needed = needed_distance(x, centre, degree, 9 * h if kernel == "gaussian" else h)
+    h = half_width(x, centre, bandwidth, neighbours, stretch)
+    needed = np.sort(np.abs(np.unique(x) - centre))[degree]
     if kernel == "gaussian":
         h = h if needed <= 9 * h else needed / 6
         reach = h * (np.inf if not cut else 9 if needed <= h else 13)
@@ -82,10 +76,50 @@ def by_fractions(x, w, degree, at, deriv):
     return (system[:, -1] @ design * w).astype(float)
 
 
-def smoother_matrix(
-    x, at, *, w=None, degree=1, kernel="epanechnikov", deriv=0, exact=False, **width
-):
-    """The matrix from y to the estimates; a row of NaN where a window has no weight."""
+def bulge(x, w, target, below, above, degree, kernel, **width):
+    """The share of the equivalent kernel that is above its chord, scaled to the gap's middle."""
+    weights = w * window(x, target, degree, kernel, **width)
+    inside = weights > 0
+    # The equivalent kernel's polynomial: the weights of rows that are added with next to none.
+    places, tiny = np.array([below, target, above]), 1e-150
+    all_x, all_w = np.append(x[inside], places), np.append(weights[inside], [tiny] * 3)
+    fit = by_fractions if x.size < 100 else lambda t, v, d, at, k: by_qr(t - at, v, d, 0, k)
+    heights = fit(all_x, all_w, degree, target, 0)[-3:]
+    heights *= kernel_weights(np.abs(places - target), half_width(x, target, **width), kernel)
+    chord, way = np.interp(target, [below, above], heights[::2]), (target - below) / (above - below)
+    return (1 - chord / heights[1]) / (4 * way * (1 - way) + 1e-6)
+
+
+def shares(x, target, w=None, degree=1, kernel="epanechnikov", **width):
+    """The centres of the local fits that make up the curve at a target, each with its share."""
+    if target in x or not x.min() < target < x.max():
+        return [(target, 1)]
+    w, degree = np.ones(x.size) if w is None else w, min(degree, np.unique(x).size - 1)
+    below, above, common = x[x < target].max(), x[x > target].min(), w > 0
+    for end in below, above:
+        reach = half_width(x, end, **width) * (9 if kernel == "gaussian" else 1)
+        closed = kernel in ("uniform", "gaussian")
+        common &= np.abs(x - end) <= reach if closed else np.abs(x - end) < reach
+    local = 0
+    if np.unique(x[common]).size >= np.clip(np.unique(x[w > 0]).size, degree + 1, degree + 2):
+        found = bulge(x, w, target, below, above, degree, kernel, **width)
+        local = np.interp(found, [0.2, 0.5], [1, 0])
+    way = (target - below) / (above - below)
+    parts = (below, (1 - local) * (1 - way)), (target, local), (above, (1 - local) * way)
+    return [part for part in parts if part[1]]
+
+
+def smoother_matrix(x, at, *, deriv=0, exact=False, **options):
+    """The matrix from y to the curve: the local fits, blended in gaps."""
+    matrix = np.zeros((len(at), x.size))
+    for row, target in zip(matrix, at, strict=True):
+        centres, parts = np.transpose(shares(x, target, **options))
+        row[:] = parts @ local_matrix(x, centres, deriv=deriv, exact=exact, **options)
+    return matrix
+
+
+def local_matrix(x, at, *, w=None, degree=1, kernel="epanechnikov", deriv=0, exact=False, **width):
+    """The matrix from y to the local fits; a row of NaN where a window has no weight."""
     w = np.ones(x.size) if w is None else w
     degree = min(degree, np.unique(x).size - 1)
     matrix = np.zeros((len(at), x.size))
@@ -113,18 +147,30 @@ def span_window(n, span, method):
     }
 
 
-def robust_fit(x, y, at, iterations, *, w=None, **options):
-    """The estimates after robustness iterations. A window without weight keeps its last value."""
-    w = np.ones(x.size) if w is None else w
-    targets, weights, values = np.append(x, at), w, np.nan
-    for _ in range(iterations + 1):
-        new = smoother_matrix(x, targets, w=weights, **options) @ y
+def anchors(x, delta):
+    """Where R's `lowess` fits: at the last x within `delta` of the one before, or else the next."""
+    found = [x.min()]
+    while (later := x[x > found[-1]]).size:
+        found.append(later[later <= found[-1] + delta].max(initial=later.min()))
+    return np.array(found)
+
+
+def robust_fit(x, y, at, iterations, *, w=None, delta=0, exact=False, **options):
+    """The curve after robustness iterations. A window without weight keeps its last value."""
+    w, stations = np.ones(x.size) if w is None else w, anchors(x, delta)
+    targets, weights, values = np.append(stations, at), w, np.nan
+    for done in range(iterations + 1):
+        new = local_matrix(x, targets, w=weights, exact=exact, **options) @ y
         values = np.where(np.isnan(new), values, new)
-        sizes = np.abs(y - values[: x.size])
-        if np.median(sizes) <= 1e-12 * np.median(np.abs(y)):
+        sizes = np.abs(y - np.interp(x, stations, values[: stations.size]))
+        if done == iterations or np.median(sizes) <= 1e-12 * np.median(np.abs(y)):
             break
         weights = w * (1 - np.minimum(sizes / (6 * np.median(sizes)), 1) ** 2) ** 2
-    return values[x.size :]
+    if delta:
+        lines = np.interp(at, stations, values[: stations.size])
+        return np.where((at < x.min()) | (at > x.max()), values[stations.size :], lines)
+    known = dict(zip(targets, values, strict=True))
+    return np.array([sum(s * known[c] for c, s in shares(x, t, weights, **options)) for t in at])
 
 
 def loocv(matrix, y, w=None):

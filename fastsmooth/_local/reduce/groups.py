@@ -83,10 +83,11 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
     """
     keep_small()
     x, values, extents, n, count = points
+    nodes = windows[NODE:]
     for group in range(firsts.size - 1):
         i = (firsts[group] + firsts[group + 1]) >> 1
         centre, h, scale = windows[CENTRE, i], windows[H, i], windows[SCALE, i]
-        for k in range(len(windows) - NODE):
+        for k in range(len(nodes)):
             node, widest = centre, GAUSSIAN_CELL * h
             best_start, best_stop = int(windows[START, i]), int(windows[STOP, i])
             # While the best candidate is a proxy, look again within its block.
@@ -96,7 +97,7 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
                 while start < stop:
                     edge = centre + math.copysign(h, x[start] - centre)
                     low, high, base, end = next_stretch(
-                        extents, n, count, start, stop, edge, limit, windows, i, k
+                        extents, n, count, start, stop, edge, limit, nodes, i, k
                     )
                     for j in range(low, high):
                         distance = abs(base - centre + x[j])
@@ -104,11 +105,11 @@ def choose_nodes(points: PointsIn, a: int, b: int, firsts: IntsIn, windows: Out2
                         for _ in range(b if a else 0):
                             size *= (h - distance) / h
                         for lower in range(k):
-                            factor = (base - windows[NODE + lower, i] + x[j]) * scale
+                            factor = (base - nodes[lower, i] + x[j]) * scale
                             size *= factor * factor
                         if size > best:
                             best, node, widest = size, base + x[j], (x[end - 1] - x[start]) / 2
                             best_start, best_stop = start, end if j >= n else 0
                     start = end
             for target in range(firsts[group], firsts[group + 1]):
-                windows[NODE + k, target] = node
+                nodes[k, target] = node

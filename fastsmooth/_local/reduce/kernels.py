@@ -35,6 +35,11 @@ class Kernel(NamedTuple):
         """Whether a point on the window's edge has weight."""
         return self.a == 0 or self.b == 0
 
+    @property
+    def reach(self) -> float:
+        """The half-width of a window, in bandwidths."""
+        return GAUSSIAN_REACH if self.is_gaussian else 1.0
+
     def squared(self) -> "Kernel":
         """The kernel K(u)²."""
         return Kernel(self.a, 2 * self.b)

@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastsmooth._local.reduce.cells import cell_moments, extents_between, to_proxies
-from fastsmooth._local.reduce.windows import NODE
 from fastsmooth._runtime.compile import Floats, In, In2, inline, tuple_of
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.threads import run_ranges
@@ -85,14 +84,14 @@ def next_stretch(
     stop: int,
     origin: float,
     widest: float,
-    windows: In2,
+    nodes: In2,
     i: int,
-    nodes: int,
+    first_nodes: int,
 ) -> tuple[int, int, float, int]:
     """The rows that stand for the next points of a range; their x's base; and where those end.
 
     A block stands in if it is no wider than `widest`, or than its distance from the origin and from
-    target i's first `nodes` nodes. What is summed then has about one size all across the block.
+    the first `nodes` of target i. What is summed then has about one size all across the block.
     """
     end = min(stop, (start | LEAF - 1) + 1)
     low, high, base = start, end, 0.0
@@ -101,8 +100,8 @@ def next_stretch(
         block = first + (start >> bits)
         centre, half = extents[block, 0], extents[block, 1]
         fits = (2 * half <= widest) & (3 * half <= abs(centre - origin))
-        for k in range(nodes):
-            fits &= 3 * half <= abs(centre - windows[NODE + k, i])
+        for k in range(first_nodes):
+            fits &= 3 * half <= abs(centre - nodes[k, i])
         if not fits:
             break
         low = n + block * count

@@ -115,6 +115,7 @@ def sweep(
     keep_small()
     x, values, extents, n, count = points
     columns, degree, stride = values.shape[1], len(windows) - NODE, windows.shape[1]
+    nodes = windows[NODE:]
     size, plane = work.shape[1], sums.size >> 1
     for job in range(4 * (firsts.size - 1)):
         first, last, part = firsts[job >> 2], firsts[(job >> 2) + 1] - 1, job & 3
@@ -151,7 +152,7 @@ def sweep(
                 # Add the new points: sʲ times each product, to the next state of the ring.
                 while start < stop:
                     low, high, base, start = next_stretch(
-                        extents, n, count, start, stop, centre + shift, widest, windows, i, degree
+                        extents, n, count, start, stop, centre + shift, widest, nodes, i, degree
                     )
                     for j in range(low, high):
                         row = j if mirror < 0 else mirror - j
@@ -166,7 +167,7 @@ def sweep(
                             product *= math.exp(-0.5 * b * s * s)
                         k = 0
                         while k < degree:
-                            factor = (base - windows[np.uint64(NODE + k), begin] + own_x) * scale
+                            factor = (base - nodes[np.uint64(k), begin] + own_x) * scale
                             product *= where_less(k, left, factor, 1.0)
                             product *= where_less(k, right, factor, 1.0)
                             k += 1

@@ -6,7 +6,7 @@ lanes to overrun. The rows are named below.
 
 import numpy as np
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, Kernel
+from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH
 from fastsmooth._runtime.compile import Floats, In, Ints, Out, Out2, loop
 from fastsmooth._runtime.lanes import WIDTH, count_less, load
 
@@ -21,8 +21,6 @@ SCALE = 10  # what the factors x − node of the basis are multiplied by
 NODE = 11  # and on: a node for each degree
 
 WIDENING = 1.5
-NEAR_TIE = 1e-6
-_DENSE = 1e-4
 NARROWEST = 1e-300
 _TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
 WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
@@ -48,54 +46,28 @@ def bounded(h: Floats | float, length: float) -> Floats:
     return np.minimum(np.maximum(h, NARROWEST), 1e17 * length or 1.0)
 
 
-def widened(
-    kernel: Kernel, h: Floats | float, x: Floats, centres: Floats, degree: int
-) -> tuple[Floats, Floats]:
-    """H and REACH of windows that hold as many of the distinct x as the degree needs."""
-    reach = h * GAUSSIAN_REACH if kernel.is_gaussian else h
-    needed = _distance_to_cover(x, centres, degree, reach)
-    if kernel.is_gaussian:
-        h = np.where(needed > reach, WIDENING / GAUSSIAN_REACH * needed, h)
-        return h, h * np.where(needed > h, _SPARSE_REACH, GAUSSIAN_REACH)
-    h = np.where(needed > h if kernel.is_closed else needed >= h, WIDENING * needed, h)
-    return h, h
+def needed_distance(x: Floats, centres: Floats, degree: int) -> Floats:
+    """How far each of some increasing centres is from the last of the x that a degree needs."""
+    distances = np.empty(centres.size)
+    find_distances(x, np.ascontiguousarray(centres), degree + 1, distances)
+    return distances
 
 
-def nearest_levels(x: Floats, centres: Floats, degree: int, resolution: float) -> Floats:
-    """The `degree` + 1 nearest x on each side of each centre, as rows; infinite where none is left.
+@loop
+def widen(needed: In, a: int, b: int, h: Out, reach: Out) -> None:
+    """Widen each h whose window misses its `needed_distance`, and write the half-widths.
 
-    An x is passed over if it is further than the one before by under a share `resolution`.
+    `a` and `b` are the kernel's.
     """
-    found = np.empty((2, degree + 1, centres.size))
-    right = np.searchsorted(x, centres)
-    left = right - 1
-    for k in range(degree + 1):
-        low = found[0, k] = np.where(left >= 0, x.take(left, mode="clip"), -np.inf)
-        high = found[1, k] = np.where(right < x.size, x.take(right, mode="clip"), np.inf)
-        left = np.searchsorted(x, low - (centres - low.clip(x[0])) * resolution) - 1
-        right = np.searchsorted(x, high + (high.clip(None, x[-1]) - centres) * resolution, "right")
-    return found.reshape(-1, centres.size)
-
-
-def needed_distance(x: Floats, centres: Floats, degree: int, resolution: float = 0) -> Floats:
-    """How far each centre is from the last of the x that a degree needs; see `nearest_levels`."""
-    distances = np.abs(nearest_levels(x, centres, degree, resolution) - centres)
-    return np.partition(distances, degree, axis=0)[degree]
-
-
-def _distance_to_cover(x: Floats, centres: Floats, degree: int, reach: Floats | float) -> Floats:
-    """`needed_distance`, but from a gap x within `NEAR_TIE` count once, if enough are then left.
-
-    A polynomial through such x would swing wildly on its way to the centre.
-    """
-    plain = needed_distance(x, centres, degree)
-    in_gap = x.take(np.searchsorted(x, centres), mode="clip") != centres
-    if not in_gap.any():
-        return plain
-    apart = needed_distance(x, centres, degree, NEAR_TIE)
-    # Dense data always hold near ties, but a window that widens takes in plenty of other x there.
-    harmless = (plain > reach) & (apart <= plain * (1 + _DENSE))
-    return np.where(in_gap & ~harmless & (apart < np.inf), apart, plain)
+    for i in range(needed.size):
+        if a == 0:
+            if needed[i] > GAUSSIAN_REACH * h[i]:
+                h[i] = WIDENING / GAUSSIAN_REACH * needed[i]
+            reach[i] = h[i] * (_SPARSE_REACH if needed[i] > h[i] else GAUSSIAN_REACH)
+        else:
+            if needed[i] > h[i] or (needed[i] == h[i] and b > 0):  # only a uniform window is closed
+                h[i] = WIDENING * needed[i]
+            reach[i] = h[i]
 
 
 @loop

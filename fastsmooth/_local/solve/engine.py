@@ -8,8 +8,8 @@ from fastsmooth._local.reduce.groups import choose_nodes, form_groups
 from fastsmooth._local.reduce.kernels import Kernel, taylor_table
 from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.sweep import RING, layout, sweep
-from fastsmooth._local.reduce.windows import CENTRE, NODE, SCALE, START, STOP, H, with_spare_columns
-from fastsmooth._local.solve.estimates import CONDITION, LEVERAGE, MASS, G, solve
+from fastsmooth._local.reduce.windows import NODE, START, STOP, with_spare_columns
+from fastsmooth._local.solve.estimates import Solution, solve
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH, aligned
 
@@ -26,16 +26,37 @@ _FEW_PAIRS = 20_000  # of target and point, below which groups save less than an
 class Attempt:
     """One sweep and solve. Its methods return rows with a column per target."""
 
-    def __init__(self, points: Points, windows: Floats, kernel: Kernel, number: int) -> None:
+    def __init__(
+        self, points: Points, windows: Floats, kernel: Kernel, deriv: int, number: int = 0
+    ) -> None:
         self.windows, self.kernel = windows, kernel
         self.count, self.size = windows.shape[1] - WIDTH, len(windows) - NODE + 1
-        self._curves = points.values.shape[1] - 1
-        firsts, (most, careful) = np.empty(self.count + 1, np.int64), ATTEMPTS[number]
-        self._firsts = firsts[: form_groups(tuple(points), kernel.a, most, windows, firsts)]
-        if careful:
-            choose_nodes(tuple(points), *kernel, self._firsts, windows)
+        self._curves, self._deriv = points.values.shape[1] - 1, deriv
+        self._firsts = self._group(points, *ATTEMPTS[number])
         self.slots = layout(self.size - 1, self._curves).slots
         self.sums = self._sweep(points, kernel)
+        self.solution = self.solve(self.sums)
+
+    def solve(self, sums: Floats) -> Solution:
+        """The solution for some sums in this attempt's bases."""
+        columns = self.windows.shape[1]
+        solution = Solution(
+            condition=np.empty(columns),
+            leverage=np.empty(columns),
+            g=np.empty((self._deriv + 1, self.size, columns)),
+            estimates=np.empty((self._curves, columns)),
+        )
+        work = aligned((self.size + 1) * self.size * WIDTH)
+        solve(sums, self.slots, self.windows, work, *solution)
+        return solution
+
+    def _group(self, points: Points, most: int, careful: bool) -> Ints:
+        """Give the targets their bases, and return the first of each group, then an end."""
+        firsts = np.empty(self.count + 1, np.int64)
+        firsts = firsts[: form_groups(tuple(points), self.kernel.a, most, self.windows, firsts)]
+        if careful:
+            choose_nodes(tuple(points), *self.kernel, firsts, self.windows)
+        return firsts
 
     def _sweep(self, points: Points, kernel: Kernel) -> Floats:
         lanes = layout(self.size - 1, points.values.shape[1] - 1).lanes
@@ -46,57 +67,37 @@ class Attempt:
         sweep(tuple(points), self.windows, self._firsts, *kernel, taylor, lanes, work, sums)
         return sums
 
-    def solve(self, deriv: int) -> None:
-        """Set `results`."""
-        results = np.empty((G + self.size + self._curves, self.windows.shape[1]))
-        work = aligned((self.size + 1) * self.size * WIDTH)
-        solve(self.sums, self.slots, self.windows, deriv, work, results)
-        self.results = results[:, : self.count]
-
     def estimates(self) -> Floats:
         """The estimate of each curve; NaN in a window without weight."""
-        estimates = self.results[G + self.size :]
-        if not self.results[MASS].all():
-            estimates[:, self.results[MASS] == 0] = np.nan
-        return estimates
+        return self.solution.estimates[:, : self.count]
 
     def leverages_and_estimates(self) -> Floats:
         """The leverage of a unit weight, then `estimates`."""
-        return np.vstack((self.results[LEVERAGE], self.estimates()))
+        return np.vstack((self.solution.leverage[: self.count], self.estimates()))
 
     def influences(self) -> Floats:
-        """The rows of the windows, then the coefficients g: what `influence` takes."""
-        return np.vstack((self.windows[:, : self.count], self.results[G : G + self.size]))
+        """What `Influences.from_rows` takes."""
+        return np.vstack((self.windows[:, : self.count], self.solution.g[-1, :, : self.count]))
 
     def variances(self, noise: Points) -> Floats:
         """Σ (K Σₖ gₖ φₖ)² v, where `noise` holds the values v."""
         sums = self._sweep(noise, self.kernel.squared())[0, : self.count]
         gram = sums.T[self.slots[: self.size**2]].reshape(self.size, self.size, -1)
-        g = self.results[G : G + self.size]
+        g = self.solution.g[-1, :, : self.count]
         return (g * np.einsum("jki,ki->ji", gram, g)).sum(axis=0, keepdims=True)
 
 
 Reader = Callable[[Attempt], Floats]
 
 
-def influence(table: Floats, kernel: Kernel, targets: Ints, x: Floats) -> Floats:
-    """What a unit of w·y at each x, inside its target's window, adds to that target's estimate."""
-    degree = (len(table) - NODE) // 2
-    value, scale = table[-1, targets], table[SCALE, targets]
-    for k in reversed(range(degree)):
-        value = value * (x - table[NODE + k, targets]) * scale + table[NODE + degree + k, targets]
-    return value * kernel.weight(x - table[CENTRE, targets], table[H, targets])
-
-
 def fit_windows(
     points: Points, windows: Floats, kernel: Kernel, deriv: int, read: Reader, number: int = 0
 ) -> Floats:
     """What `read` takes from the first attempt that is accurate, for each target."""
-    attempt = Attempt(points, windows, kernel, number)
-    attempt.solve(deriv)
+    attempt = Attempt(points, windows, kernel, deriv, number)
     with np.errstate(over="ignore", invalid="ignore"):  # in targets that will be redone
         found = read(attempt)
-    sound = attempt.results[CONDITION] < WORST_CONDITION
+    sound = attempt.solution.condition[: attempt.count] < WORST_CONDITION
     if number + 1 < len(ATTEMPTS) and not sound.all():
         again = np.flatnonzero(~sound)
         windows = with_spare_columns(windows, again)

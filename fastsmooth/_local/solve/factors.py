@@ -16,7 +16,6 @@ from fastsmooth._local.reduce.kernels import Kernel
 from fastsmooth._local.reduce.rows import Curves, Rows
 from fastsmooth._local.reduce.windows import (
     CENTRE,
-    NEAR_TIE,
     NODE,
     REACH,
     SCALE,
@@ -24,13 +23,15 @@ from fastsmooth._local.reduce.windows import (
     STOP,
     H,
     find_cuts,
-    nearest_levels,
+    needed_distance,
     new_windows,
-    widened,
+    widen,
     with_spare_columns,
 )
 from fastsmooth._local.solve.engine import Attempt, fit_windows
 from fastsmooth._local.solve.estimates import SMALLEST_PIVOT
+from fastsmooth._local.solve.gaps import Gaps, find_blend, local_shares
+from fastsmooth._local.solve.model import refuse_overflow
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
@@ -50,7 +51,7 @@ class Nearby(NamedTuple):
 def nearby(degree: int, chunk: Sample, centres: Floats) -> Nearby:
     """A chunk's share of the first pass."""
     x, typical_y = (
-        _keep_nearest(np.sort(chunk.x), centres, degree),
+        _keep_nearest(np.unique(chunk.x), centres, degree),
         Curves(Rows(chunk), chunk.y).centre,
     )
     return Nearby(centres, degree, x, chunk.x.size, typical_y)
@@ -63,25 +64,33 @@ def join_nearby(left: Nearby, right: Nearby) -> Nearby:
 
 
 def _keep_nearest(x: Floats, centres: Floats, degree: int) -> Floats:
-    kept = np.unique([nearest_levels(x, centres, degree, share) for share in (0, NEAR_TIE)])
-    return np.union1d(kept[np.isfinite(kept)], x[:1])
+    """Enough of some distinct x to settle the windows at the centres and at their neighbours."""
+    nearest = np.searchsorted(x, centres)[:, None] + np.arange(-degree - 2, degree + 2)
+    return x[np.unique(nearest.clip(0, x.size - 1))]
 
 
 class Plan(NamedTuple):
-    """The windows about some increasing centres."""
+    """The windows about some increasing centres: the targets', and the x on either side of them."""
 
+    kernel: Kernel
+    bandwidth: float
+    degree: int
+    nearest: Floats
     centres: Floats
     h: Floats
     reach: Floats
-    degree: int
     typical_y: Floats
 
 
-def plan(kernel: Kernel, h: float, found: Nearby) -> Plan:
+def plan(kernel: Kernel, bandwidth: float, found: Nearby) -> Plan:
     """Settle the windows, after the first pass."""
-    degree = min(found.degree, found.x.size - 1)
-    widths = widened(kernel, h, found.x, found.centres, degree)
-    return Plan(found.centres, *widths, degree, found.typical_y)
+    x, degree = found.x, min(found.degree, found.x.size - 1)
+    above = np.searchsorted(x, found.centres)
+    above = above[x[above] != found.centres]
+    centres = np.unique(np.concatenate((found.centres, x[above - 1], x[above])))
+    h, reach = np.full((2, centres.size), bandwidth)
+    widen(needed_distance(x, centres, degree), *kernel, h, reach)
+    return Plan(kernel, bandwidth, degree, x, centres, h, reach, found.typical_y)
 
 
 def factors(kernel: Kernel, chunk: Sample, plan: Plan) -> Floats:
@@ -140,30 +149,72 @@ def join_factors(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.linalg.qr(sorted_rows, mode="r"))[:, : left.shape[1]]
 
 
-def _influences(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
-    """R⁻ᵀ times the powers' derivatives at the targets."""
-    size, u = plan.degree + 1, (at - plan.centres) / plan.h
-    powers = [math.perm(k, deriv) * u ** max(k - deriv, 0) / plan.h**deriv for k in range(size)]
-    solved = np.column_stack(powers)
-    for k in range(size):
-        solved[:, k] /= joined[:, k, k]
-        solved[:, k + 1 :] -= solved[:, k, None] * joined[:, k, k + 1 : size]
-    return solved
+class _Fits(NamedTuple):
+    """The joined factors and the windows of some targets."""
+
+    at: Floats
+    centres: Floats
+    h: Floats
+    r: Floats
+    right_sides: Floats
+
+    def solved(self, deriv: int) -> Floats:
+        """R⁻ᵀ times the powers' derivatives at the targets."""
+        r, u, orders = self.r, (self.at - self.centres) / self.h, range(self.r.shape[1])
+        powers = [math.perm(k, deriv) * u ** max(k - deriv, 0) / self.h**deriv for k in orders]
+        solved = np.column_stack(powers)
+        for k in orders:
+            solved[:, k] /= r[:, k, k]
+            solved[:, k + 1 :] -= solved[:, k, None] * r[:, k, k + 1 :]
+        return solved
+
+    def g(self) -> Floats:
+        """The equivalent kernel's coefficients, by (target, power)."""
+        g = self.solved(0)
+        for k in reversed(range(g.shape[1])):
+            g[:, k] /= self.r[:, k, k]
+            g[:, :k] -= g[:, k, None] * self.r[:, :k, k]
+        return g
+
+    def estimates(self, deriv: int) -> Floats:
+        """The centred local fits, by (curve, target)."""
+        return np.einsum("tk,tkm->mt", self.solved(deriv), self.right_sides)
+
+
+def _fits_at(plan: Plan, joined: Floats, at: Floats) -> _Fits:
+    """For targets that were planned for. One beyond the data gets the window of the last x."""
+    own, size = np.searchsorted(plan.centres[:-1], at), plan.degree + 1
+    return _Fits(at, plan.centres[own], plan.h[own], joined[own, :, :size], joined[own, :, size:])
 
 
 def estimates(plan: Plan, joined: Floats, at: Floats, deriv: int) -> Floats:
     """The curves or a derivative, by (target, curve)."""
-    solved = _influences(plan, joined, at, deriv)
-    values = np.einsum("tk,tkm->tm", solved, joined[..., plan.degree + 1 :])
-    return values if deriv else values + plan.typical_y
+    fits = _fits_at(plan, joined, at)
+    with np.errstate(all="ignore"):  # in gaps, where the line takes over, or refused below
+        values, shares = fits.estimates(deriv), _local_shares(plan, fits)
+    if blend := find_blend(plan.nearest, at, shares):
+        values[:, blend.targets] = blend.mix(lambda x: _fits_at(plan, joined, x).estimates(deriv))
+    return refuse_overflow(values.T if deriv else values.T + plan.typical_y)
+
+
+def _local_shares(plan: Plan, fits: _Fits) -> Floats:
+    x, count = plan.nearest, fits.at.size
+    windows = new_windows(fits.centres, -np.inf, np.inf, plan.degree)
+    # With every node at the centre, the basis is the powers of u.
+    windows[H, :count], windows[SCALE, :count] = fits.h, 1 / fits.h
+    windows[NODE:, :count] = fits.centres
+    places = np.searchsorted(x, fits.centres)
+    reach = np.full(count, plan.bandwidth * plan.kernel.reach)
+    gaps = Gaps(x.take(places - 1, mode="clip"), x[places], reach, reach)
+    return local_shares(windows, fits.g().T.copy(), *plan.kernel, *gaps, x, places)
 
 
 def unit_leverages(plan: Plan, joined: Floats, at: Floats) -> Floats:
-    """The leverage of a unit weight at each target, as a column."""
-    return np.square(_influences(plan, joined, at, 0)).sum(axis=1, keepdims=True)
+    """The leverage of a unit weight at each of some x of the data, as a column."""
+    return np.square(_fits_at(plan, joined, at).solved(0)).sum(axis=1, keepdims=True)
 
 
 def squared_weights(plan: Plan, joined: Floats, at: Floats, squared: Floats) -> Floats:
-    """Σᵢ lᵢ² at each target, as a column, given the joined `squared_factors`."""
-    r, solved = joined[..., : plan.degree + 1], _influences(plan, joined, at, 0)
-    return np.square(squared @ np.linalg.solve(r, solved[..., None])).sum(axis=1)
+    """Σᵢ lᵢ² at each of some x of the data, as a column, given the joined `squared_factors`."""
+    g = _fits_at(plan, joined, at).g()
+    return np.square(_fits_at(plan, squared, at).r @ g[..., None]).sum(axis=1)

@@ -10,11 +10,13 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.errors import Errors, linear_errors, robust_errors
 from fastsmooth._local.reduce.kernels import KERNELS
 from fastsmooth._local.reduce.rows import Curves, Rows
-from fastsmooth._local.solve.engine import Attempt
+from fastsmooth._local.solve.engine import Attempt, Reader
+from fastsmooth._local.solve.gaps import Blend, find_blend
+from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
 from fastsmooth._local.solve.smoother import Smoother
 from fastsmooth._local.solve.unsorted import fit_unsorted
-from fastsmooth._local.solve.weights import interpolated_leverage, line_matrix, weight_matrix
+from fastsmooth._local.solve.weights import interpolated_leverage, mixing_matrix, weight_matrix
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats
@@ -34,7 +36,6 @@ class LocalModel(Model):
     def __init__(self, curves: Curves, settings: State) -> None:
         self.sample, self._curves, self._settings = curves.sample, curves, settings
         self._fitted: Floats | None = None
-        self._weighted: Weighted | None = None
 
     def settings(self) -> State:
         return self._settings
@@ -47,18 +48,20 @@ class LocalModel(Model):
     def _smoother(self) -> Smoother:
         return Smoother(self._curves.rows, self._settings)
 
-    @property
+    @cached_property
     def _fit(self) -> Weighted:
-        # Not a cached_property, whose lock in Python 3.11 would make all models wait on each other.
-        if self._weighted is None:
-            smoother, curves = self._smoother, self._curves
-            if most := self._settings.get("robust_iters"):
-                self._weighted = reweight(smoother, curves, most)
-            else:
-                self._weighted = Weighted(
-                    curves.points(smoother.moment_count), curves.rows.w, 0, None
-                )
-        return self._weighted
+        smoother, curves = self._smoother, self._curves
+        if most := self._settings.get("robust_iters"):
+            return reweight(smoother, curves, most)
+        return Weighted(curves.points(smoother.moment_count), curves.rows.w, 0, None)
+
+    @cached_property
+    def _weighted_levels(self) -> Floats:
+        """The levels that robustness has left some weight."""
+        levels = self._curves.rows.levels
+        if not self._fit.iterations:
+            return levels
+        return levels[self._fit.points.values[: levels.size, 0] > 0]
 
     @cached_property
     def _earlier(self) -> "LocalModel":
@@ -66,20 +69,33 @@ class LocalModel(Model):
         settings = {**self._settings, "robust_iters": self._fit.iterations - 1}
         return LocalModel(self._curves, settings)
 
+    def _fit_anywhere(self, at: Floats, deriv: int, read: Reader) -> tuple[Floats, Blend | None]:
+        return self._smoother.fit_anywhere(self._fit.points, self._weighted_levels, at, deriv, read)
+
     def _estimates(self, at: Floats, deriv: int) -> Floats:
-        """The centred curves by (curve, increasing target), with no `delta`."""
+        """The centred local fits by (curve, increasing target)."""
         values = self._smoother.fit(self._fit.points, at, deriv, Attempt.estimates)
+        return self._or_earlier(values, at, deriv)
+
+    def _or_earlier(self, values: Floats, at: Floats, deriv: int) -> Floats:
         if self._fit.iterations and (empty := np.isnan(values[0])).any():
             values[:, empty] = self._earlier._estimates(at[empty], deriv)
         return values
 
-    def _anywhere(self, exact: Callable[[Floats], Floats], at: Floats) -> Floats:
-        """Rows for increasing targets: `exact` ones, but interpolated between any anchors."""
-        smoother = self._smoother
-        if smoother.anchors is None:
-            return exact(at)
-        stations = smoother.stations
-        values = smoother.between(exact(stations), at)
+    def _curve(self, at: Floats, deriv: int) -> Floats:
+        """The centred curves by (curve, increasing target)."""
+        local_fits = partial(self._estimates, deriv=deriv)
+        if self._smoother.anchors is not None:
+            return self._between_anchors(local_fits, at)
+        values, blend = self._fit_anywhere(at, deriv, Attempt.estimates)
+        if blend:
+            values[:, blend.targets] = blend.mix(local_fits)
+        return self._or_earlier(values, at, deriv)
+
+    def _between_anchors(self, exact: Callable[[Floats], Floats], at: Floats) -> Floats:
+        """Rows for increasing targets: `exact` ones at the anchors and beyond, joined by lines."""
+        stations = self._smoother.stations
+        values = self._smoother.between(exact(stations), at)
         if (outside := (at < stations[0]) | (at > stations[-1])).any():
             values[:, outside] = exact(at[outside])
         return values
@@ -92,7 +108,8 @@ class LocalModel(Model):
             shape = KERNELS[settings["kernel"]], settings["degree"], settings["bandwidth"]
             values = fit_unsorted(self.sample, centre, *shape, at, deriv)
         if values is None:
-            values = self._anywhere(partial(self._estimates, deriv=deriv), at)
+            values = self._curve(at, deriv)
+        refuse_overflow(values)
         return np.ascontiguousarray(put_rows(values.T if deriv else values.T + centre, order))
 
     def _at_stations(self) -> Floats:
@@ -137,16 +154,24 @@ class LocalModel(Model):
     def loocv(self) -> Floats:
         return self.errors().left_out[0] / self.sample.x.size
 
-    def _standard_errors(self, at: Floats, deriv: int, v: Floats) -> Floats:
+    def _variances(self, at: Floats, deriv: int, v: Floats) -> Floats:
         """At increasing targets, given the variance of each sorted row's w·y; none if all are 1."""
         smoother, points, rows = self._smoother, self._fit.points, self._curves.rows
         count = smoother.kernel.squared().moment_count(smoother.degree)
         noise = rows.points(v, self._curves.y[:, :0], count)
+        read = partial(Attempt.variances, noise=noise)
 
-        def read(attempt: Attempt) -> Floats:
-            return np.sqrt(np.maximum(attempt.variances(noise), 0))
+        def standard_errors(targets: Floats) -> Floats:
+            return np.sqrt(np.maximum(smoother.fit(points, targets, deriv, read), 0))
 
-        return self._anywhere(partial(smoother.fit, points, deriv=deriv, read=read), at)[0]
+        if smoother.anchors is not None:
+            return self._between_anchors(standard_errors, at)[0] ** 2
+        (variances,), blend = self._fit_anywhere(at, deriv, read)
+        if blend:
+            members = smoother.fit(points, blend.centres, deriv, Attempt.influences)
+            influences = Influences.from_rows(members)
+            variances[blend.targets] = blend.variances(influences, smoother.kernel, noise)
+        return np.maximum(variances, 0)
 
     def residual_df(self) -> Floats:
         return self._residual_df
@@ -154,7 +179,7 @@ class LocalModel(Model):
     @cached_property
     def _residual_df(self) -> Floats:
         rows = self._curves.rows
-        squares = rows.spread(self._standard_errors(rows.levels, 0, self._fit.w**2) ** 2).sum()
+        squares = rows.spread(self._variances(rows.levels, 0, self._fit.w**2)).sum()
         return self.sample.x.size + squares - 2 * self.df
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
@@ -163,7 +188,9 @@ class LocalModel(Model):
         order, noise = argsort(x), take_rows(noise, self._curves.rows.order)
         size, w = noise.max() or 1.0, self._fit.w
         v = noise / size * w**2 if w.size else noise / size
-        return put_rows(size * self._standard_errors(take_rows(x, order), deriv, v) ** 2, order)
+        return put_rows(
+            size * refuse_overflow(self._variances(take_rows(x, order), deriv, v)), order
+        )
 
     def less_biased(self) -> "LocalModel":
         self._refuse_robust()
@@ -183,23 +210,45 @@ class LocalModel(Model):
         from scipy.sparse import vstack
 
         check_deriv(deriv, self._settings["degree"])
-        stations = self._smoother.stations
-        if self._smoother.anchors is None:
-            return self._exact_weights(x, deriv)
-        outside = (x < stations[0]) | (x > stations[-1])
-        lines = line_matrix(stations, x[~outside])
-        used = np.union1d(lines.indices, [0])  # the others' weights could fill the memory
-        parts = [lines[:, used] @ self._exact_weights(stations[used], deriv)]
-        parts += [self._exact_weights(x[outside], deriv)] if outside.any() else []
-        return vstack(parts, format="csr")[np.argsort(outside, kind="stable").argsort()]
-
-    def _exact_weights(self, x: Floats, deriv: int) -> "csr_array":
         order = argsort(x)
-        matrix = weight_matrix(self._smoother, self._fit, take_rows(x, order), deriv)
-        matrix = matrix[order.argsort()] if order.size else matrix
+        at = take_rows(x, order)
+        if (blend := self._blend_at(at)) is None:
+            matrix, rows = self._local_weights(at, deriv), np.arange(at.size)
+        else:
+            mixing = mixing_matrix(blend.members, blend.shares, blend.centres.size)
+            parts = [mixing @ self._local_weights(blend.centres, deriv)]
+            others = np.setdiff1d(np.arange(at.size), blend.targets)
+            parts += [self._local_weights(at[others], deriv)] if others.size else []
+            matrix, rows = vstack(parts, format="csr"), np.append(blend.targets, others)
+        refuse_overflow(matrix.data)
+        return (
+            matrix[(order[rows] if order.size else rows).argsort()]
+            if blend or order.size
+            else matrix
+        )
+
+    def _blend_at(self, at: Floats) -> Blend | None:
+        """The blend at increasing targets. With `delta` it is the line between two anchors."""
+        if self._smoother.anchors is None:
+            return self._fit_anywhere(at, 0, Attempt.estimates)[1]
+        stations = self._smoother.stations
+        return find_blend(stations, at, 1.0 * ((at < stations[0]) | (at > stations[-1])))
+
+    def _local_weights(self, at: Floats, deriv: int) -> "csr_array":
+        matrix = weight_matrix(self._smoother, self._fit, at, deriv)
         if self._fit.iterations and (empty := abs(matrix).sum(axis=1) == 0).any():
-            matrix = matrix + self._earlier._exact_weights(x, deriv).multiply(empty[:, None])
+            matrix = matrix + self._earlier._local_weights(at, deriv).multiply(empty[:, None])
         return matrix
+
+
+def refuse_overflow(values: Floats) -> Floats:
+    """Return the values, unless a polynomial has been followed too far for floating point."""
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "x_new is so far beyond the data that the local polynomial overflows there; "
+            "evaluate nearer to the data, or fit a lower degree"
+        )
+    return values
 
 
 def check_deriv(deriv: int, degree: int) -> None:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, KERNELS
+from fastsmooth._local.reduce.kernels import KERNELS
 from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.rows import IN_CACHE, Rows
 from fastsmooth._local.reduce.windows import (
     CENTRE,
-    NEAR_TIE,
+    MIDDLE,
     OWN,
     REACH,
     START,
@@ -19,10 +19,12 @@ from fastsmooth._local.reduce.windows import (
     bounded,
     find_cuts,
     find_distances,
+    needed_distance,
     new_windows,
-    widened,
+    widen,
 )
 from fastsmooth._local.solve.engine import Attempt, Reader, fit_windows
+from fastsmooth._local.solve.gaps import Blend, Gaps, find_blend, local_shares
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsOut, loop
 from fastsmooth._runtime.lazy import cached_property
@@ -105,6 +107,29 @@ class Smoother:
         run_ranges(task, at.size, _task_size(at.size))
         return found["rows"]
 
+    def fit_anywhere(
+        self, points: Points, weighted: Floats, at: Floats, deriv: int, read: Reader
+    ) -> tuple[Floats, Blend | None]:
+        """`fit`, and the blend that replaces it at targets in gaps.
+
+        `weighted` holds the levels that have weight in `points`.
+        """
+
+        def read_with_shares(attempt: Attempt) -> Floats:
+            return np.concatenate((read(attempt), self._local_shares(attempt, weighted)[None]))
+
+        rows = self.fit(points, at, deriv, read_with_shares)
+        return rows[:-1], find_blend(self.rows.levels, at, rows[-1])
+
+    def _local_shares(self, attempt: Attempt, weighted: Floats) -> Floats:
+        levels, windows = self.rows.levels, attempt.windows
+        places = windows[MIDDLE, : attempt.count].astype(np.int64)
+        ends = levels.take(places - 1, mode="clip"), levels[places]
+        gaps = Gaps(*ends, *map(self._reaches, ends))
+        if weighted.size < levels.size:
+            places = np.searchsorted(weighted, gaps.above)
+        return local_shares(windows, attempt.solution.g[0], *self.kernel, *gaps, weighted, places)
+
     def update(self, points: Points, values: Floats) -> None:
         """Overwrite the estimates at the stations, except where a window has no weight."""
         at = self.stations
@@ -116,15 +141,19 @@ class Smoother:
 
         run_ranges(task, at.size, _task_size(at.size))
 
-    def _widths(self, centres: Floats) -> Floats | float:
+    def _widths(self, centres: Floats) -> Floats:
         x, settings = self.rows.levels, self.settings
         if "bandwidth" in settings:
-            return bounded(settings["bandwidth"], x[-1] - x[0])
+            return np.full(centres.size, bounded(settings["bandwidth"], x[-1] - x[0]))
         widths = np.empty(centres.size)
         find_distances(self.rows.x, centres, neighbours(settings, self.rows.x.size), widths)
         if settings["method"] == "loess" and settings["span"] > 1:
             widths *= math.sqrt(min(settings["span"], 1e30))
         return bounded(widths, x[-1] - x[0])
+
+    def _reaches(self, centres: Floats) -> Floats:
+        widths = self._widths(centres)
+        return widths * self.kernel.reach if self.kernel.is_gaussian else widths
 
     def _windows(self, at: Floats) -> Floats:
         x, kernel = self.rows.levels, self.kernel
@@ -132,30 +161,18 @@ class Smoother:
         table = windows[:, : at.size]
         table[H] = table[REACH] = self._widths(table[CENTRE])
         find_cuts(x, kernel.is_closed, windows)
-        # Targets that are a slice of the levels lie in no gap, which spares the test for near ties.
-        short = np.flatnonzero(self._may_be_short(table, at_levels=np.may_share_memory(at, x)))
+        short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
         if short.size and "span" in self.settings and self.rows.starts is not None:
             short = short[~self._keeps_its_width(table[:, short])]
         if kernel.is_gaussian:
-            table[REACH] *= GAUSSIAN_REACH
+            table[REACH] *= kernel.reach
         if short.size:
-            h, centres = table[H, short], table[CENTRE, short]
-            table[H, short], table[REACH, short] = widened(kernel, h, x, centres, self.degree)
+            h, reach = table[H, short], table[REACH, short]
+            widen(needed_distance(x, table[CENTRE, short], self.degree), *kernel, h, reach)
+            table[H, short], table[REACH, short] = h, reach
         if short.size or kernel.is_gaussian:
             find_cuts(x, kernel.is_closed, windows)
         return windows
-
-    def _may_be_short(self, table: Floats, at_levels: bool) -> NDArray[np.bool_]:
-        """A cheap test that finds every window with too few x, as `widened` counts."""
-        start, count = table[START], table[STOP] - table[START]
-        short = count <= self.degree
-        if self.degree and not at_levels:
-            shares = np.linspace(0, 1, self.degree + 1)[:, None]
-            some = self.rows.levels.take(
-                (start + (count - 1) * shares).astype(np.int64), mode="clip"
-            )
-            short |= np.diff(some, axis=0).min(axis=0) <= 2 * NEAR_TIE * table[H]
-        return short
 
     def _keeps_its_width(self, table: Floats) -> NDArray[np.bool_]:
         """Which of a span's windows drop their degree instead, since ties are what fills them."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.reduce.cells import add_powers, extents_between, to_proxies, zero_moments
-from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH, Kernel
+from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, Kernel
 from fastsmooth._local.reduce.points import blank_points
 from fastsmooth._local.reduce.windows import (
     CENTRE,
@@ -21,14 +21,15 @@ from fastsmooth._local.reduce.windows import (
     new_windows,
 )
 from fastsmooth._local.solve.engine import WORST_CONDITION, Attempt
-from fastsmooth._local.solve.estimates import CONDITION
-from fastsmooth._runtime.compile import Floats, In, IntsIn, Out3, loop
+from fastsmooth._local.solve.gaps import Gaps, local_shares
+from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out3, loop
 from fastsmooth._runtime.threads import run_ranges
 
 _FEWEST_ROWS = 1 << 16
 _FEWEST_TARGETS = 16  # fewer suggest a loop over points, which one sort serves better
 _MOST_CELLS = 1 << 13
 _BUCKETS_PER_CELL = 8
+_BUCKETS_PER_BANDWIDTH = 32
 _ROWS_AT_A_TIME = 1 << 18
 _BLOCK = 512
 
@@ -48,7 +49,7 @@ def fit_unsorted(
     if not length / most < GAUSSIAN_CELL * h < length:
         return None
     windows = new_windows(at - low, 0, length, degree)
-    windows[H], windows[REACH] = h, h * (GAUSSIAN_REACH if kernel.is_gaussian else 1)
+    windows[H], windows[REACH] = h, h * kernel.reach
     centres = windows[CENTRE, : at.size]
     if kernel.is_gaussian:
         edges = np.arange(0, length, GAUSSIAN_CELL * h)
@@ -56,7 +57,8 @@ def fit_unsorted(
         edges = np.concatenate([centres - h, centres + h] + [centres] * (kernel.a % 2))
     edges = np.unique(np.append(edges.clip(0, length), (0, length)))
     extents, count = extents_between(edges[:-1], edges[1:]), kernel.moment_count(degree)
-    moments = _moments(sample, centre[0], edges, extents, count)
+    buckets = max(_BUCKETS_PER_CELL * edges.size, int(_BUCKETS_PER_BANDWIDTH * length / h))
+    moments, occupied = _moments(sample, centre[0], edges, extents, count, buckets)
     offsets, values = to_proxies(moments, extents)
     points = blank_points((extents[:, :1] + offsets).ravel(), values.shape[2], 0)
     points.values[: points.n] = values.reshape(points.n, -1)
@@ -64,33 +66,66 @@ def fit_unsorted(
     start, stop = windows[[START, STOP], : at.size].astype(np.int64)
     if (stop - start <= degree).any():
         return None
-    attempt = Attempt(points, windows, kernel, 0)
+    attempt = Attempt(points, windows, kernel, deriv)
     # A proxy's rounding error goes with its whole cell's weight, wherever in the cell that lies.
     masses = np.append(0, moments[:, 0, 0].cumsum())
     mass = masses[-(-stop // count)] - masses[start // count] + 1e-15 * masses[-1]
-    width = min(2 * h, length) * windows[SCALE, : at.size]
-    for k, slot in enumerate(attempt.slots[: (degree + 1) ** 2 : degree + 2]):
-        attempt.sums[1, : at.size, slot] = mass * width ** (2 * k)
-    attempt.solve(deriv)
-    return attempt.estimates() if (attempt.results[CONDITION] < WORST_CONDITION).all() else None
+    if _is_accurate(attempt, mass, min(2 * h, length)) and _is_supported(
+        attempt, occupied, buckets, length
+    ):
+        return attempt.estimates()
+    return None
 
 
-def _moments(sample: Sample, centre: float, edges: Floats, extents: Floats, count: int) -> Floats:
-    """The moments of w and w·(y − centre), in cells between edges of x less its smallest value."""
-    upper, buckets = np.append(edges[1:-1], np.inf), _BUCKETS_PER_CELL * edges.size
+def _is_accurate(attempt: Attempt, mass: Floats, width: float) -> bool:
+    """Whether the estimates stand if the sums' rounding goes with this mass over this width."""
+    width_in_basis = width * attempt.windows[SCALE, : attempt.count]
+    sums = attempt.sums.copy()
+    for k, slot in enumerate(attempt.slots[: attempt.size**2 : attempt.size + 1]):
+        sums[1, : attempt.count, slot] = mass * width_in_basis ** (2 * k)
+    return bool((attempt.solve(sums).condition[: attempt.count] < WORST_CONDITION).all())
+
+
+def _is_supported(attempt: Attempt, occupied: Ints, buckets: int, length: float) -> bool:
+    """Whether no target is in a gap, even with its neighbours as far off as the buckets allow."""
+    windows, width = attempt.windows, length / buckets
+    centres = windows[CENTRE, : attempt.count]
+    starts = np.multiply(occupied, width, dtype=np.float64)
+    before = np.searchsorted(starts + width, centres, "right") - 1
+    after = np.searchsorted(starts, centres)
+    below = starts[before.clip(0)]
+    above = np.minimum(starts.take(after, mode="clip") + width, length)
+    above[after == starts.size] = length
+    reach = windows[REACH, : attempt.count] - width
+    gaps = Gaps(below, above, reach, reach)
+    shares = local_shares(windows, attempt.solution.g[0], *attempt.kernel, *gaps, starts, after)
+    return bool((shares == 1).all())
+
+
+def _moments(
+    sample: Sample, centre: float, edges: Floats, extents: Floats, count: int, buckets: int
+) -> tuple[Floats, Ints]:
+    """The moments of w and w·(y − centre), in cells between edges of x less its smallest value.
+
+    Then which of some equal buckets across that range hold rows.
+    """
+    upper = np.append(edges[1:-1], np.inf)
     per_bucket = buckets / edges[-1]
     # The first cell that reaches each bucket, by the very rounding that the rows will meet.
     firsts = np.searchsorted(np.floor(upper * per_bucket), np.arange(buckets + 2))
     cells = upper, extents[:, 0].copy(), 1 / extents[:, 1], firsts, per_bucket
     x, y, w, low = sample.x, sample.y[:, 0], sample.w, sample.bounds[0]
 
-    def task(start: int, stop: int) -> Floats:
+    def task(start: int, stop: int) -> tuple[Floats, Floats]:
+        occupied = np.zeros(firsts.size)
         moments, rows = zero_moments(upper.size, 2, count), slice(start, stop)
-        _add_rows(x[rows], y[rows], w[rows], low, centre, *cells, moments)
-        return moments[..., :count]
+        _add_rows(x[rows], y[rows], w[rows], low, centre, *cells, moments, occupied)
+        return moments[..., :count], occupied
 
     size = max(_ROWS_AT_A_TIME, min(x.size // 16, 1 << 24))
-    return np.sum(run_ranges(task, x.size, size), axis=0) * (x.size / sample.total_weight)
+    moments, occupied = zip(*run_ranges(task, x.size, size), strict=True)
+    scale = x.size / sample.total_weight
+    return np.sum(moments, axis=0) * scale, np.flatnonzero(np.any(occupied, axis=0))
 
 
 @loop
@@ -106,13 +141,15 @@ def _add_rows(
     firsts: IntsIn,
     per_bucket: float,
     moments: Out3,
+    occupied: Out,
 ) -> None:
     found = np.empty(_BLOCK, np.uint64)
     for first in range(0, x.size, _BLOCK):
         start, stop = np.uint64(first), np.uint64(min(first + _BLOCK, x.size))
         # In two loops, since the sums would otherwise wait for each look-up.
         for i in range(start, stop):
-            cell = np.uint64(firsts[np.uint64(np.int64((x[i] - low) * per_bucket))])
+            bucket = np.uint64(np.int64((x[i] - low) * per_bucket))
+            cell, occupied[bucket] = np.uint64(firsts[bucket]), 1.0
             cell += np.uint64(upper[cell] <= x[i] - low)
             while upper[cell] <= x[i] - low:
                 cell += np.uint64(1)
