@@ -1,1 +1,1 @@
-"""Local polynomial regression, LOESS and LOWESS. See docs/methods/local.md."""
+"""Local polynomials: `kernels`, then `reduce`, `solve` and `choose`, then the public modules."""

@@ -10,7 +10,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import IN_MEMORY, plugin_bandwidths
 from fastsmooth._local.choose.problem import CRITERIA, LocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
-from fastsmooth._local.reduce.kernels import KERNELS
+from fastsmooth._local.kernels import KERNELS
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Piece
 from fastsmooth._runtime.compile import Floats

@@ -6,8 +6,8 @@ since compiling those would slow everyone's first fit.
 
 import numpy as np
 
+from fastsmooth._local.kernels import KERNELS, taylor_table
 from fastsmooth._local.reduce.groups import choose_nodes, form_groups
-from fastsmooth._local.reduce.kernels import KERNELS, taylor_table
 from fastsmooth._local.reduce.points import PointsIn
 from fastsmooth._local.reduce.sweep import RING, layout, sweep
 from fastsmooth._local.reduce.windows import (
@@ -23,8 +23,8 @@ from fastsmooth._local.reduce.windows import (
     find_distances,
     widen,
 )
-from fastsmooth._local.solve.engine import ATTEMPTS, WORST_CONDITION
-from fastsmooth._local.solve.estimates import solve
+from fastsmooth._local.solve.attempts import ATTEMPTS, WORST_CONDITION
+from fastsmooth._local.solve.equations import solve
 from fastsmooth._local.solve.gaps import local_shares
 from fastsmooth._runtime.compile import Floats, In, Ints, loop
 from fastsmooth._runtime.lanes import WIDTH, keep_small

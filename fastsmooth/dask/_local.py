@@ -13,9 +13,9 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import Passes, plugin_bandwidths
 from fastsmooth._local.fit import LocalPolynomialFit
 from fastsmooth._local.functions import kernel_settings, read_bandwidths
-from fastsmooth._local.reduce.kernels import KERNELS
+from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.windows import bounded
-from fastsmooth._local.solve import factors
+from fastsmooth._local.solve import chunks as factors
 from fastsmooth._local.solve.model import check_deriv
 from fastsmooth._pickle import State
 from fastsmooth._results.model import ChunkedModel, Piece, by_value

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._local.reduce.rows import IN_CACHE, Curves
+from fastsmooth._local.reduce.rows import IN_CACHE, SortedCurves
 from fastsmooth._local.solve.robust import median
 from fastsmooth._results.model import left_out
 from fastsmooth._runtime.compile import Floats
@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     left_out: Floats
 
 
-def linear_errors(curves: Curves, leverage: Floats, fitted: Floats) -> Errors:
+def linear_errors(curves: SortedCurves, leverage: Floats, fitted: Floats) -> Errors:
     """From one pass over the sorted rows. The cap is on a few rows of leverage near 1."""
     y, w = curves.y, curves.rows.w
 
@@ -52,7 +52,7 @@ def linear_errors(curves: Curves, leverage: Floats, fitted: Floats) -> Errors:
     )
 
 
-def robust_errors(curves: Curves, leverage: Floats, fitted: Floats) -> Errors:
+def robust_errors(curves: SortedCurves, leverage: Floats, fitted: Floats) -> Errors:
     """For one curve. The cap is on outliers."""
     squares, w = np.square(curves.y - fitted)[:, 0], curves.rows.w
     without = left_out(squares, 1 - leverage[:, 0])

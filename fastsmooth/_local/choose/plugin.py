@@ -15,12 +15,12 @@ from numpy.polynomial import legendre, polynomial
 
 from fastsmooth._data.door import SourceData
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.reduce.cells import (
+from fastsmooth._local.kernels import GAUSSIAN_REACH, KERNELS, Kernel
+from fastsmooth._local.reduce.proxies import (
     cell_moments,
     extents_between,
     to_proxies,
 )
-from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH, KERNELS, Kernel
 from fastsmooth._local.reduce.windows import WIDEST
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints

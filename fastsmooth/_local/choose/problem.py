@@ -8,8 +8,8 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._local.choose.errors import Errors
-from fastsmooth._local.reduce.kernels import KERNELS
-from fastsmooth._local.reduce.rows import Curves, Rows
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.reduce.windows import WIDEST, needed_distance
 from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._pickle import State
@@ -37,7 +37,7 @@ class LocalProblem(Problem):
     def __init__(
         self, sample: Sample, settings: State, name: str, criterion: str, free: bool
     ) -> None:
-        self._rows, self._settings, self._name = Rows(sample), settings, name
+        self._rows, self._settings, self._name = SortedRows(sample), settings, name
         self._criterion = criterion
         self._n, self._m = sample.y.shape
         # Which curves go by the capped criterion. In a free search, the first scores decide.
@@ -83,20 +83,20 @@ class LocalProblem(Problem):
         return max(min(low, x[-1] - x[0]), 1e-100 * (x[-1] - x[0])), x[-1] - x[0]
 
     @cached_property
-    def _all_curves(self) -> Curves:
-        return Curves(self._rows, self._rows.sample.y)
+    def _all_curves(self) -> SortedCurves:
+        return SortedCurves(self._rows, self._rows.sample.y)
 
-    def _curves(self, columns: Ints) -> Curves:
+    def _curves(self, columns: Ints) -> SortedCurves:
         if columns.size == self._m:
             return self._all_curves
-        return Curves(self._rows, take_columns(self._rows.sample.y, columns))
+        return SortedCurves(self._rows, take_columns(self._rows.sample.y, columns))
 
     def _batches(self, columns: Ints) -> list[Ints]:
         """Columns in sets that one model can hold."""
         size = 1 if self._settings.get("robust_iters") else _CURVES_AT_A_TIME
         return [columns[start : start + size] for start in range(0, columns.size, size)]
 
-    def _model(self, curves: Curves, value: float) -> LocalModel:
+    def _model(self, curves: SortedCurves, value: float) -> LocalModel:
         return LocalModel(curves, {**self._settings, self._name: float(value)})
 
     def score(self, values: Floats) -> Scores:

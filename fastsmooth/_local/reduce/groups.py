@@ -5,7 +5,7 @@ The basis is Newton's: φ₀ = 1 and φₖ₊₁ = φₖ · (x − nodeₖ) · s
 
 import math
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH
+from fastsmooth._local.kernels import GAUSSIAN_CELL, GAUSSIAN_REACH
 from fastsmooth._local.reduce.points import PointsIn, next_stretch
 from fastsmooth._local.reduce.windows import (
     CENTRE,

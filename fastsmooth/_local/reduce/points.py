@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._local.reduce.cells import cell_moments, extents_between, to_proxies
+from fastsmooth._local.reduce.proxies import cell_moments, extents_between, to_proxies
 from fastsmooth._runtime.compile import Floats, In, In2, inline, tuple_of
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.threads import run_ranges

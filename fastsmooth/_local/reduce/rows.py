@@ -13,7 +13,7 @@ IN_CACHE = 1 << 15
 """Rows that NumPy works on at a time."""
 
 
-class Rows:
+class SortedRows:
     """The x and weights of a sample. A *level* is a distinct x."""
 
     def __init__(self, sample: Sample) -> None:
@@ -90,10 +90,10 @@ class Rows:
         return grow_tree(points)
 
 
-class Curves:
+class SortedCurves:
     """Some curves on the same rows, less their `centre`, which keeps an offset out of the sums."""
 
-    def __init__(self, rows: Rows, y: Floats, centre: Floats | None = None) -> None:
+    def __init__(self, rows: SortedRows, y: Floats, centre: Floats | None = None) -> None:
         self.rows, self.sample = rows, rows.sample.with_y(y)
         some = np.sort(y[:: len(y) // 32 + 1], axis=0)
         self.centre = some[len(some) // 2] if centre is None else centre
@@ -109,7 +109,7 @@ class Curves:
         return np.subtract(y, self.centre, out=None if y is self.sample.y else y)
 
     def points(self, count: int) -> Points:
-        """`Rows.points` under the sample's own weights."""
+        """`SortedRows.points` under the sample's own weights."""
         if count not in self._points:
             self._points[count] = self.rows.points(self.rows.w, self.y, count)
         return self._points[count]

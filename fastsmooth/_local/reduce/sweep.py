@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL
+from fastsmooth._local.kernels import GAUSSIAN_CELL
 from fastsmooth._local.reduce.points import PointsIn, next_stretch
 from fastsmooth._local.reduce.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, H
 from fastsmooth._runtime.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, inline, loop

@@ -6,7 +6,7 @@ lanes to overrun. The rows are named below.
 
 import numpy as np
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_REACH
+from fastsmooth._local.kernels import GAUSSIAN_REACH
 from fastsmooth._runtime.compile import Floats, In, Ints, Out, Out2, loop
 from fastsmooth._runtime.lanes import WIDTH, count_less, load
 

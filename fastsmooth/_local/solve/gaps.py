@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, Kernel
+from fastsmooth._local.kernels import GAUSSIAN_CELL, Kernel
 from fastsmooth._local.reduce.points import Points, PointsIn, next_stretch
 from fastsmooth._local.reduce.windows import CENTRE, MIDDLE, NODE, START, STOP, H
 from fastsmooth._local.solve.influence import Influences, influence, polynomial

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastsmooth._local.reduce.kernels import Kernel
+from fastsmooth._local.kernels import Kernel
 from fastsmooth._local.reduce.windows import CENTRE, NODE, SCALE, H
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, inline, loop
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.errors import Errors, linear_errors, robust_errors
-from fastsmooth._local.reduce.kernels import KERNELS
-from fastsmooth._local.reduce.rows import Curves, Rows
-from fastsmooth._local.solve.engine import Attempt, Reader
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
+from fastsmooth._local.solve.attempts import Attempt, Reader
 from fastsmooth._local.solve.gaps import Blend, find_blend
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
@@ -33,7 +33,7 @@ class LocalModel(Model):
     A robust model has one curve, since each has its own weights.
     """
 
-    def __init__(self, curves: Curves, settings: State) -> None:
+    def __init__(self, curves: SortedCurves, settings: State) -> None:
         self.sample, self._curves, self._settings = curves.sample, curves, settings
         self._fitted: Floats | None = None
 
@@ -42,7 +42,7 @@ class LocalModel(Model):
 
     @classmethod
     def restore(cls, sample: Sample, settings: State) -> Self:
-        return cls(Curves(Rows(sample), sample.y), settings)
+        return cls(SortedCurves(SortedRows(sample), sample.y), settings)
 
     @cached_property
     def _smoother(self) -> Smoother:

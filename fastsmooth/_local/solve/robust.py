@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._local.reduce.points import Points
-from fastsmooth._local.reduce.rows import IN_CACHE, Curves
-from fastsmooth._local.solve.engine import Attempt
+from fastsmooth._local.reduce.rows import IN_CACHE, SortedCurves
+from fastsmooth._local.solve.attempts import Attempt
 from fastsmooth._local.solve.smoother import Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
@@ -26,7 +26,7 @@ class Weighted(NamedTuple):
     values: Floats | None
 
 
-def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
+def reweight(smoother: Smoother, curves: SortedCurves, most: int) -> Weighted:
     """Iterate on one curve `most` times, or until its residuals are mostly 0."""
     rows, w = curves.rows, curves.rows.w
     points = rows.points(w, curves.y, smoother.moment_count)
@@ -46,7 +46,7 @@ def reweight(smoother: Smoother, curves: Curves, most: int) -> Weighted:
     return Weighted(points, w, most, values)
 
 
-def _absolute_residuals(smoother: Smoother, curves: Curves, values: Floats) -> Floats:
+def _absolute_residuals(smoother: Smoother, curves: SortedCurves, values: Floats) -> Floats:
     fitted, y = smoother.at_rows(values)[:, 0], curves.y[:, 0]
     sizes = np.empty(y.size) if np.may_share_memory(fitted, values) else fitted
 

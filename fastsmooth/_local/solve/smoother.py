@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._local.reduce.kernels import KERNELS
+from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.points import Points
-from fastsmooth._local.reduce.rows import IN_CACHE, Rows
+from fastsmooth._local.reduce.rows import IN_CACHE, SortedRows
 from fastsmooth._local.reduce.windows import (
     CENTRE,
     MIDDLE,
@@ -23,7 +23,7 @@ from fastsmooth._local.reduce.windows import (
     new_windows,
     widen,
 )
-from fastsmooth._local.solve.engine import Attempt, Reader, fit_windows
+from fastsmooth._local.solve.attempts import Attempt, Reader, fit_windows
 from fastsmooth._local.solve.gaps import Blend, Gaps, find_blend, local_shares
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsOut, loop
@@ -50,7 +50,7 @@ class Smoother:
     ("loess" or "lowess"), `robust_iters` and `delta`.
     """
 
-    def __init__(self, rows: Rows, settings: State) -> None:
+    def __init__(self, rows: SortedRows, settings: State) -> None:
         self.rows, self.settings = rows, settings
         self.kernel = KERNELS[settings["kernel"]]
         self.degree = min(settings["degree"], rows.levels.size - 1)

@@ -7,9 +7,9 @@ fitted as if they were the data. That is exact where the windows are well filled
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.reduce.cells import add_powers, extents_between, to_proxies, zero_moments
-from fastsmooth._local.reduce.kernels import GAUSSIAN_CELL, Kernel
+from fastsmooth._local.kernels import GAUSSIAN_CELL, Kernel
 from fastsmooth._local.reduce.points import blank_points
+from fastsmooth._local.reduce.proxies import add_powers, extents_between, to_proxies, zero_moments
 from fastsmooth._local.reduce.windows import (
     CENTRE,
     REACH,
@@ -20,7 +20,7 @@ from fastsmooth._local.reduce.windows import (
     find_cuts,
     new_windows,
 )
-from fastsmooth._local.solve.engine import WORST_CONDITION, Attempt
+from fastsmooth._local.solve.attempts import WORST_CONDITION, Attempt
 from fastsmooth._local.solve.gaps import Gaps, local_shares
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out3, loop
 from fastsmooth._runtime.threads import run_ranges

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsmooth._local.reduce.rows import IN_CACHE
 from fastsmooth._local.reduce.windows import START, STOP
-from fastsmooth._local.solve.engine import Attempt
+from fastsmooth._local.solve.attempts import Attempt
 from fastsmooth._local.solve.gaps import place_between
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted

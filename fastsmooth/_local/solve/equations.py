@@ -27,7 +27,7 @@ _NEAR = 1e-4  # 1 over the variance, in units of the local mean's, that counts a
 _CANCELLED = 8.0  # about how much larger a series' terms are together than the first alone
 
 
-class Solution(NamedTuple):
+class WindowFits(NamedTuple):
     """What `solve` writes. The last axis runs over the columns of the windows."""
 
     condition: Floats
@@ -75,7 +75,7 @@ def solve(
     g: Out3,
     estimates: Out2,
 ) -> None:
-    """Fill a `Solution`. `work` holds (size + 1) · size lanes, for a basis of `size` polynomials.
+    """Fill a `WindowFits`. `work` holds (size + 1) · size lanes, for a basis of `size` polynomials.
 
     Where a polynomial vanishes at every point that has weight, the degree drops.
     """

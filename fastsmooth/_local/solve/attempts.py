@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastsmooth._local.kernels import Kernel, taylor_table
 from fastsmooth._local.reduce.groups import choose_nodes, form_groups
-from fastsmooth._local.reduce.kernels import Kernel, taylor_table
 from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.sweep import RING, layout, sweep
 from fastsmooth._local.reduce.windows import NODE, START, STOP, with_spare_columns
-from fastsmooth._local.solve.estimates import Solution, solve
+from fastsmooth._local.solve.equations import WindowFits, solve
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH, aligned
 
@@ -37,10 +37,10 @@ class Attempt:
         self.sums = self._sweep(points, kernel)
         self.solution = self.solve(self.sums)
 
-    def solve(self, sums: Floats) -> Solution:
+    def solve(self, sums: Floats) -> WindowFits:
         """The solution for some sums in this attempt's bases."""
         columns = self.windows.shape[1]
-        solution = Solution(
+        solution = WindowFits(
             condition=np.empty(columns),
             leverage=np.empty(columns),
             g=np.empty((self._deriv + 1, self.size, columns)),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.reduce.kernels import Kernel
-from fastsmooth._local.reduce.rows import Curves, Rows
+from fastsmooth._local.kernels import Kernel
+from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.reduce.windows import (
     CENTRE,
     NODE,
@@ -28,8 +28,8 @@ from fastsmooth._local.reduce.windows import (
     widen,
     with_spare_columns,
 )
-from fastsmooth._local.solve.engine import Attempt, fit_windows
-from fastsmooth._local.solve.estimates import SMALLEST_PIVOT
+from fastsmooth._local.solve.attempts import Attempt, fit_windows
+from fastsmooth._local.solve.equations import SMALLEST_PIVOT
 from fastsmooth._local.solve.gaps import Gaps, find_blend, local_shares
 from fastsmooth._local.solve.model import refuse_overflow
 from fastsmooth._runtime.compile import Floats
@@ -52,7 +52,7 @@ def nearby(degree: int, chunk: Sample, centres: Floats) -> Nearby:
     """A chunk's share of the first pass."""
     x, typical_y = (
         _keep_nearest(np.unique(chunk.x), centres, degree),
-        Curves(Rows(chunk), chunk.y).centre,
+        SortedCurves(SortedRows(chunk), chunk.y).centre,
     )
     return Nearby(centres, degree, x, chunk.x.size, typical_y)
 
@@ -95,8 +95,8 @@ def plan(kernel: Kernel, bandwidth: float, found: Nearby) -> Plan:
 
 def factors(kernel: Kernel, chunk: Sample, plan: Plan) -> Floats:
     """A chunk's factors by (target, power, power and then curve)."""
-    rows, size = Rows(chunk), plan.degree + 1
-    y = Curves(rows, chunk.y, plan.typical_y).y
+    rows, size = SortedRows(chunk), plan.degree + 1
+    y = SortedCurves(rows, chunk.y, plan.typical_y).y
     points = rows.points(rows.w, y, kernel.moment_count(plan.degree))
     found = np.zeros((plan.centres.size, size, size + y.shape[1]))
 
