@@ -12,9 +12,9 @@ from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
 from fastsmooth._select.curves import fit_curves, read_lam_or_df
-from fastsmooth._smoothing.cubic import Cubic
-from fastsmooth._smoothing.model import SOLVERS, SmoothingModel
-from fastsmooth._smoothing.problem import CRITERIA, SplineProblem
+from fastsmooth._smoothing.choose.problem import CRITERIA, SampleProblem
+from fastsmooth._smoothing.solve.cubic import Cubic
+from fastsmooth._smoothing.solve.model import SOLVERS, SmoothingModel
 
 
 class SmoothingSplineFit(Fit, kind="smoothing_spline"):
@@ -131,7 +131,7 @@ def smoothing_spline(
     data = read_data(x, y, weights, nan_policy)
     given = read_lam_or_df(lam, df, data.y.shape[1])
 
-    def prepare(sample: Sample) -> SplineProblem:
-        return SplineProblem(sample, criterion, solver, by_df=df is not None)
+    def prepare(sample: Sample) -> SampleProblem:
+        return SampleProblem(sample, criterion, solver, by_df=df is not None)
 
     return SmoothingSplineFit(data, fit_curves(data, prepare, given, shared))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, loop
-from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
-from fastsmooth._smoothing.solution import SMALLEST_LAM
+from fastsmooth._smoothing.solve.filters import BLOCK, STATE, WIDTH, advance, finish
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
 
 
 @loop

@@ -1,13 +1,12 @@
-"""The smoothing spline on Dask. `fastsmooth._smoothing.chunks` does the work."""
+"""The smoothing spline on Dask."""
 
 from functools import partial
 from typing import Any
 
 from fastsmooth._runtime.options import one_of
 from fastsmooth._select.curves import fit_curves, read_lam_or_df
-from fastsmooth._smoothing.chunks import ChunkedProblem
-from fastsmooth._smoothing.model import SmoothingModel
-from fastsmooth._smoothing.problem import CRITERIA
+from fastsmooth._smoothing.choose.problem import CRITERIA, ChunkedProblem
+from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
 

@@ -9,9 +9,9 @@ from collections.abc import Collection
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, In2, Out2, Out3, inline, loop
-from fastsmooth._smoothing.filters import Ties
-from fastsmooth._smoothing.knots import Knots, Panel
-from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums
+from fastsmooth._smoothing.reduce.knots import Knots, Panel
+from fastsmooth._smoothing.solve.filters import Ties
+from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Sums
 
 MAX_STIFFNESS = 1e7
 """Up to this ρ the solver keeps nine digits."""

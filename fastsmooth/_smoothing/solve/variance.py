@@ -7,9 +7,9 @@ import numpy as np
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._runtime.threads import run
-from fastsmooth._smoothing.filters import spread
-from fastsmooth._smoothing.knots import Knots
-from fastsmooth._smoothing.solution import SMALLEST_LAM
+from fastsmooth._smoothing.reduce.knots import Knots
+from fastsmooth._smoothing.solve.filters import spread
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
 
 
 class _Target(NamedTuple):
@@ -20,6 +20,18 @@ class _Target(NamedTuple):
     of_slope: Floats | float
 
 
+class _Known(NamedTuple):
+    """What `spread` finds on one side of each point: its information, and the noise in (u, v)."""
+
+    a: Floats
+    b: Floats
+    c: Floats
+    d: Floats
+    uu: Floats
+    uv: Floats
+    vv: Floats
+
+
 def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats | None) -> Floats:
     """The variance given each row's Var(y); or, for no noise, the posterior variance over σ²."""
     x, (length, weight) = knots.x, knots.units
@@ -27,17 +39,23 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
         return np.zeros(points.size)
     order = argsort(points)
     points = take_rows(points, order)
-    ends = np.clip(points, x[0], x[-1])
-    points, beyond = ends, (points - ends) / length
+    inside = np.clip(points, x[0], x[-1])
+    beyond = (points - inside) / length
+    points = inside
     if deriv == 3:  # constant between knots, and free of cancellation in the middle
         right = np.clip(np.searchsorted(x, points, "right"), 1, x.size - 1)
         points = x[right - 1] + (x[right] - x[right - 1]) / 2
     q = 1 / max(lam, SMALLEST_LAM) if x.size > 2 else 0.0
     # f is read at the nearest point within the data, and carried on along its slope.
-    far = 1 + np.abs(beyond) if deriv == 0 and x.size > 1 else 1.0
-    target = (
-        _Target(0, 1 / far, beyond / far * (x.size > 1)) if deriv == 0 else _Target(deriv, 0, 1)
-    )
+    # Dividing by `far` keeps the squares in range.
+    far: Floats | float = 1.0
+    if deriv:
+        target = _Target(deriv, of_value=0, of_slope=1)
+    elif x.size == 1:
+        target = _Target(0, of_value=1, of_slope=0)
+    else:
+        far = 1 + np.abs(beyond)
+        target = _Target(0, of_value=1 / far, of_slope=beyond / far)
     if noise is None:
         sides = _both_sides(knots, q, points, knots.weights)
         result = _posterior(*sides, q, target)
@@ -60,26 +78,27 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
     return put_rows(result * far * far / length**deriv / length**deriv, order)
 
 
-def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[_Known, _Known]:
     """`spread` from the left and from the right. A point on a knot counts as just right of it."""
     w, slope_prior = knots.weights, float(knots.x.size == 1)
     x, points = ((v - knots.x[0]) / knots.units.length for v in (knots.x, points))
     points[points == x[-1]] = np.nextafter(x[-1], -1)
 
-    def side(step: int) -> Floats:
-        out = np.empty((7, points.size))
+    def side(step: int) -> _Known:
+        out = np.empty((len(_Known._fields), points.size))
         at = points if step > 0 else np.nextafter(-points[::-1], -np.inf)
         arrays = (np.ascontiguousarray(v[::step]) for v in (step * x, w, noise))
         spread(*arrays, q, slope_prior, at, out)  # type: ignore[call-arg, arg-type]
-        return out[:, ::step]
+        return _Known(*out[:, ::step])
 
     left, right = run(side, (1, -1), parallel=x.size + points.size > 1 << 16)
     return left, right
 
 
-def _functional(left: Floats, right: Floats, q: float, target: _Target) -> tuple[Any, ...]:
+def _functional(left: _Known, right: _Known, q: float, target: _Target) -> tuple[Any, ...]:
     """The derivative is k₀f + k₁f′, plus a multiple of U or V. Return k, and J⁻¹k."""
-    (A, B, C, D), (a, b, c, d) = left[:4], right[:4]
+    A, B, C, D = left.a, left.b, left.c, left.d
+    a, b, c, d = right.a, right.b, right.c, right.d
     det = D + d + A * c + a * C + 2 * B * b
     k0, k1 = target.of_value, target.of_slope
     if target.deriv > 1:
@@ -87,16 +106,23 @@ def _functional(left: Floats, right: Floats, q: float, target: _Target) -> tuple
     return k0, k1, ((C + c) * k0 + (B - b) * k1) / det, ((B - b) * k0 + (A + a) * k1) / det
 
 
-def _sandwich(left: Floats, right: Floats, q: float, target: _Target) -> Floats:
+def _sandwich(left: _Known, right: _Known, q: float, target: _Target) -> Floats:
+    """The frequentist variance: that of the estimate, as a combination of both sides' (u, v)."""
     _, _, g0, g1 = _functional(left, right, q, target)
-    total, deriv = np.zeros(g0.size), target.deriv
-    for side, on_u, on_v in (left, g0 + q * (deriv == 3), q * (deriv == 2) - g1), (right, g0, g1):
-        uu, uv, vv = side[4:]
-        total += on_u * on_u * uu + 2 * on_u * on_v * uv + on_v * on_v * vv
-    return total
+
+    def noise(side: _Known, on_u: Floats, on_v: Floats) -> Floats:
+        return on_u * on_u * side.uu + 2 * on_u * on_v * side.uv + on_v * on_v * side.vv
+
+    # f‴ also holds a multiple of the left side's u, and f″ one of its v.
+    extra_u = q if target.deriv == 3 else 0.0
+    extra_v = q if target.deriv == 2 else 0.0
+    return noise(left, g0 + extra_u, extra_v - g1) + noise(right, g0, g1)
 
 
-def _posterior(left: Floats, right: Floats, q: float, target: _Target) -> Floats:
+def _posterior(left: _Known, right: _Known, q: float, target: _Target) -> Floats:
     """The process's posterior variance, less the infinite part that white noise gives f″ and f‴."""
-    (k0, k1, g0, g1), deriv = _functional(left, right, q, target), target.deriv
-    return k0 * g0 + k1 * g1 - (q * q * left[2 if deriv == 2 else 0] if deriv > 1 else 0)
+    k0, k1, g0, g1 = _functional(left, right, q, target)
+    result = k0 * g0 + k1 * g1
+    if target.deriv > 1:
+        result -= q * q * (left.c if target.deriv == 2 else left.a)
+    return result

@@ -8,22 +8,39 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._results.model import Model, Problem
+from fastsmooth._data.source import Chunked
+from fastsmooth._results.model import Model, Problem, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.invert import invert_df
 from fastsmooth._select.search import Scores
-from fastsmooth._smoothing import two_filter
-from fastsmooth._smoothing.knots import FIRST_CURVE, Knots, Panel, Units
-from fastsmooth._smoothing.model import SmoothingModel
-from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
+from fastsmooth._smoothing.reduce.chunks import ChunkedKnots
+from fastsmooth._smoothing.reduce.knots import (
+    FEW_KNOTS,
+    FIRST_CURVE,
+    Knots,
+    Panel,
+    Units,
+    knot_scales,
+    y_size,
+)
+from fastsmooth._smoothing.solve import two_filter
+from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel, Joined
+from fastsmooth._smoothing.solve.model import SmoothingModel
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Sums
 
 CRITERIA = ("loocv", "gcv", "reml")
 
-_FEW_KNOTS = 30_000
-_GAPS_SAMPLED = 1024
-_SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step with a pattern
+_VERY_FEW_KNOTS = 300
+_WIDE_GAP = -4.5
+"""log₁₀ of the scale w·h³ of a gap that is 3% of the range of x."""
+
+# The scan's steps, in decades of λ. A wave is damped over two decades, so a mean over many rows has
+# no narrower dip. A few rows can make one, where there are few or some stand far apart.
+_STEP_FOR_FEW_ROWS = 0.4
+_STEP = 1.0
+_STEP_FOR_MANY_KNOTS = 1.125
 
 
 class LamProblem(Problem):
@@ -40,7 +57,7 @@ class LamProblem(Problem):
     @property
     def batch(self) -> int:  # type: ignore[override]
         """With few knots a round costs more than its values, so the rounds are larger."""
-        return 8 if self.n_knots <= _FEW_KNOTS else 4
+        return 8 if self.n_knots <= FEW_KNOTS else 4
 
     @abstractmethod
     def sums(self, lam: Floats) -> Sums:
@@ -66,22 +83,30 @@ class LamProblem(Problem):
     def _scan(self) -> Floats:
         if self.n_knots < 3:
             return np.array([np.inf])
+        # Everything here is log₁₀ λ. Above `top` the fit is nearly the line, and below `lowest` it
+        # interpolates. From `busy` to `top`, df changes fast and the steps are even.
         scales = np.log10(np.maximum(self.knot_scales(), SMALLEST_LAM * 1e10))
-        top, lowest = math.log10(self.n_rows), float(scales[0]) - 6
-        # A wave is damped over two decades of λ, so a mean over many rows has no narrower dip. A
-        # few rows can make one, where there are few or some stand far apart.
-        step, busy = 1.125, float(scales[scales.size // 20])
-        if self.n_knots <= _FEW_KNOTS:
-            step, busy = 0.4 if self.n_knots <= 300 or scales[-1] > -4.5 else 1.0, lowest + 5
-        # Even steps while df changes fast, and growing ones in the flat tails.
-        even = math.ceil((top - busy) / step) + 1
-        tail = -(even + 6) % self.batch + 2
-        bottom = top - step * (even - 1)
-        growth = (max(bottom - lowest, step * tail) / step) ** (1 / tail)
-        logs = [bottom - step * (k - 1 + growth**k) for k in range(tail, 0, -1)]
-        logs.insert(0, max(logs[0] - 24, math.log10(SMALLEST_LAM)))  # for ties with little noise
-        logs += [bottom + step * k for k in range(even)] + [top + 1, top + 4, math.inf]
-        return 10.0 ** np.array(logs)
+        top = math.log10(self.n_rows)
+        lowest = float(scales[0]) - 6
+        if self.n_knots > FEW_KNOTS:
+            step = _STEP_FOR_MANY_KNOTS
+            busy = float(scales[scales.size // 20])
+        else:
+            few_rows_matter = self.n_knots <= _VERY_FEW_KNOTS or scales[-1] > _WIDE_GAP
+            step = _STEP_FOR_FEW_ROWS if few_rows_matter else _STEP
+            busy = lowest + 5
+        count = math.ceil((top - busy) / step) + 1
+        bottom = top - step * (count - 1)
+        even = [bottom + step * k for k in range(count)]
+        above = [top + 1, top + 4, math.inf]
+
+        # Growing steps lead down to `lowest`: at least two, and enough to fill the last batch.
+        others = 1 + len(even) + len(above)
+        steps = 2 + -(others + 2) % self.batch
+        growth = (max(bottom - lowest, step * steps) / step) ** (1 / steps)
+        below = [bottom - step * (k - 1 + growth**k) for k in range(steps, 0, -1)]
+        far_below = max(below[0] - 24, math.log10(SMALLEST_LAM))  # for ties with little noise
+        return 10.0 ** np.array([far_below, *below, *even, *above])
 
     def scan(self) -> Floats:
         return self._scan * self.units.lam
@@ -125,23 +150,7 @@ class LamProblem(Problem):
         return lam * self.units.lam
 
 
-def knot_scales(knots: Knots) -> Floats:
-    """w·h³ for a spread of the gaps, sorted: about the λ below which each gap is interpolated."""
-    count = knots.x.size - 1
-    i = np.arange(count) if count < _FEW_KNOTS else (_SPREAD_OUT * count).astype(np.int64)
-    scales = ((knots.x[i + 1] - knots.x[i]) / knots.units.length) ** 3
-    if knots.w.size:
-        scales *= np.minimum(knots.w[i], knots.w[i + 1])
-    scales.sort()
-    return scales
-
-
-def y_size(sample: Sample) -> Floats:
-    """The order of magnitude of each curve's values."""
-    return np.abs(sample.y[:: sample.x.size // 64 + 1]).max(axis=0)
-
-
-class SplineProblem(LamProblem):
+class SampleProblem(LamProblem):
     """The choice of λ for a sample in memory."""
 
     def __init__(self, sample: Sample, criterion: str, solver: str, by_df: bool) -> None:
@@ -197,3 +206,34 @@ class SplineProblem(LamProblem):
             np.arange(self.knots.sample.y.shape[1]),
             SmoothingModel(self.knots, values, self.solver),
         )
+
+
+class ChunkedProblem(LamProblem):
+    """The choice of λ for chunks that are in order."""
+
+    def __init__(self, source: Chunked, criterion: str, by_df: bool) -> None:
+        self.knots = ChunkedKnots(source)
+        self.criterion, self.by_df = criterion, by_df
+        self.units, self.n_rows, self.n_knots = self.knots.units, source.n_rows, self.knots.count
+        self._latest: Joined | None = None
+
+    def _joined(self, lam: Floats) -> Joined:
+        """Joining takes a pass, and REML asks for the sums and the likelihood at the same λ."""
+        if self._latest is None or not np.array_equal(self._latest.lam, lam, equal_nan=True):
+            self._latest = Joined(self.knots, lam)
+        return self._latest
+
+    def sums(self, lam: Floats) -> Sums:
+        return self._joined(lam).sums()
+
+    def likelihood(self, lam: Floats) -> Floats:
+        return self._joined(lam).likelihood()
+
+    def knot_scales(self) -> Floats:
+        return self.knots.scales
+
+    def y_size(self) -> Floats:
+        return self.knots.y_size
+
+    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
+        yield np.arange(self.knots.source.n_curves), ChunkedSmoothingModel(self.knots, values)

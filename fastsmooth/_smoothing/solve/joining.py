@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._smoothing.filters import STATE, WIDTH
-from fastsmooth._smoothing.knots import Knots
-from fastsmooth._smoothing.two_filter import Side, filter_through
+from fastsmooth._smoothing.reduce.knots import Knots
+from fastsmooth._smoothing.solve.filters import STATE, WIDTH
+from fastsmooth._smoothing.solve.two_filter import Side, filter_through
 
 _MATRIX_PART = 5  # e, a, b, c and d
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsmooth._results.model import ratio
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._smoothing.knots import Knots, Panel
+from fastsmooth._smoothing.reduce.knots import Knots, Panel
 
 SMALLEST_LAM = 1e-100
 """In the solvers' units. It interpolates to rounding, and its square does not underflow."""

@@ -12,17 +12,19 @@ from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
-from fastsmooth._smoothing import reinsch, two_filter
-from fastsmooth._smoothing.cubic import Cubic
-from fastsmooth._smoothing.knots import Knots, Panel, Units
-from fastsmooth._smoothing.solution import SMALLEST_LAM, Sums
-from fastsmooth._smoothing.variance import variance
+from fastsmooth._smoothing.reduce.knots import Knots, Panel, Units
+from fastsmooth._smoothing.solve import reinsch, two_filter
+from fastsmooth._smoothing.solve.cubic import Cubic
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Sums
+from fastsmooth._smoothing.solve.variance import variance
 
 SOLVERS = ("auto", "reinsch", "two-filter")
 
 # Beyond this many values the two filters are several times faster, even where Reinsch is accurate.
 _LARGEST_FOR_REINSCH = 10_000
+
 _LESS_BIASED = 16
+"""Dividing λ by this halves the width of the equivalent kernel."""
 
 
 class ModelFromSums(SourceModel):
@@ -79,12 +81,18 @@ class SmoothingModel(ModelFromSums, Model):
         lam = settings["lam"]
         return {**settings, "lam": lam[[column]] if lam.size > 1 else lam}
 
-    def _solve(self, wanted: tuple[str, ...], place: Callable[[Floats], Floats]) -> list[Floats]:
-        """The wanted fields of all curves, each passed through `place`. Keeps the sums."""
+    def _solve(
+        self, wanted: tuple[str, ...], to_rows: Callable[[Floats], Floats] | None = None
+    ) -> list[Floats]:
+        """The wanted fields of all curves: at the knots, or at the rows by way of `to_rows`.
+
+        Every solve finds the same sums on the way, so they are kept.
+        """
         knots, m = self.knots, self.sample.y.shape[1]
         solve = reinsch.solve if self.solver == "reinsch" else two_filter.solve
         blocks = knots.blocks(np.arange(m))
-        rows = knots.x.size if place is np.ascontiguousarray else self.sample.x.size
+        rows = knots.x.size if to_rows is None else self.sample.n_rows
+        place = to_rows or np.ascontiguousarray
         joined = [np.empty((rows, m)) for _ in wanted] if len(blocks) > 1 else []
 
         def task(columns: Ints) -> Sums:
@@ -106,16 +114,14 @@ class SmoothingModel(ModelFromSums, Model):
     @property
     def sums(self) -> Sums:
         if self._sums is None:
-            self._solve((), np.ascontiguousarray)
+            self._solve(())
         assert self._sums is not None
         return self._sums
 
     @cached_property
     def cubic(self) -> Cubic:
         """The curves themselves."""
-        return Cubic(
-            self.knots.x, *self._solve(("value", "slope", "curvature"), np.ascontiguousarray)
-        )
+        return Cubic(self.knots.x, *self._solve(("value", "slope", "curvature")))
 
     @cached_property
     def _fitted(self) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run
-from fastsmooth._smoothing.filters import BLOCK, STATE, WIDTH, advance, finish
-from fastsmooth._smoothing.knots import NOTHING, Knots, Panel, padded
-from fastsmooth._smoothing.solution import FIELDS, SMALLEST_LAM, Sums
+from fastsmooth._smoothing.reduce.knots import NOTHING, Knots, Panel, padded
+from fastsmooth._smoothing.solve.filters import BLOCK, STATE, WIDTH, advance, finish
+from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Sums
 
 _PARALLEL_STEPS = 1 << 15
 _NO_LIKELIHOOD = np.empty((0, 0, 0))
@@ -22,6 +22,13 @@ class Side(NamedTuple):
 
     states: Floats
     x: float
+
+
+class Sides(NamedTuple):
+    """What is known beyond both ends of the knots."""
+
+    left: Side
+    right: Side
 
 
 @lru_cache(maxsize=16)
@@ -94,7 +101,7 @@ def solve(
     panel: Panel,
     lam: Floats,
     wanted: Collection[str] = (),
-    sides: tuple[Side, Side] | None = None,
+    sides: Sides | None = None,
 ) -> tuple[Sums, dict[str, Floats]]:
     """The sums for λ of shape (k, 1) or (k, curves), and for k = 1 any `wanted` fields.
 
@@ -104,7 +111,7 @@ def solve(
     qs = to_jobs(lam, panel.centre.size)
     if sides is None:
         flat = flat_start(len(qs), slope_prior=n == 1)
-        sides = Side(flat, x[0]), Side(flat, x[-1])
+        sides = Sides(Side(flat, x[0]), Side(flat, x[-1]))
     left, right = sides
     points = points_of(knots, panel.y)
     ties = knots.starts, knots.row_w, knots.others_w, panel.deviation

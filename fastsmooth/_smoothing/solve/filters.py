@@ -22,8 +22,8 @@ from fastsmooth._runtime.lanes import (
     store,
     where_less,
 )
+from fastsmooth._smoothing.reduce.knots import WIDTH
 
-WIDTH = 4  # so that a state of nine vectors fits in AVX2's sixteen registers
 splat, load = makers(WIDTH)
 
 STATE = 9 * WIDTH

@@ -9,7 +9,9 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows, tie_starts
-from fastsmooth._smoothing.filters import WIDTH
+
+WIDTH = 4
+"""The filters' lanes: a state of nine such vectors fits in AVX2's sixteen registers."""
 
 NO_TIES: Ints = np.empty(0, np.int64)
 FIRST_CURVE: Ints = np.zeros(1, np.int64)
@@ -18,6 +20,12 @@ NOTHING: Floats = np.empty((0, 0))
 # Nine cache lines a row: a power of two would put every row in the same cache sets.
 _PANEL_WIDTH = 72
 _PANEL_SIZE = 1 << 17
+
+FEW_KNOTS = 30_000
+"""Up to this many, a pass over the knots costs less than the Python around it."""
+
+_GAPS_SAMPLED = 1024
+_SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step with a pattern
 
 
 class Panel(NamedTuple):
@@ -76,7 +84,8 @@ class Knots:
         x = take_rows(sample.x, self.order)
         self.units = units or Units.of(sample, float(x[-1] - x[0]))
         w = take_rows(sample.w, self.order) / self.units.weight if sample.w.size else sample.w
-        self.x, self.w, self.starts, self.row_w, self.others_w = x, w, NO_TIES, w, w[:0]
+        self.x, self.w, self.row_w = x, w, w
+        self.starts, self.others_w = NO_TIES, np.empty(0)
         if (starts := tie_starts(x)) is not None:
             self.starts, self.x = starts, x[starts[:-1]]
             self.w, self.others_w = np.empty(self.x.size), np.empty(x.size)
@@ -146,6 +155,22 @@ class Knots:
         """Values of the input's rows, added up at each knot."""
         values = take_rows(values, self.order)
         return np.add.reduceat(values, self.starts[:-1]) if self.starts.size else values
+
+
+def knot_scales(knots: Knots) -> Floats:
+    """w·h³ for a spread of the gaps, sorted: about the λ below which each gap is interpolated."""
+    count = knots.x.size - 1
+    i = np.arange(count) if count < FEW_KNOTS else (_SPREAD_OUT * count).astype(np.int64)
+    scales = ((knots.x[i + 1] - knots.x[i]) / knots.units.length) ** 3
+    if knots.w.size:
+        scales *= np.minimum(knots.w[i], knots.w[i + 1])
+    scales.sort()
+    return scales
+
+
+def y_size(sample: Sample) -> Floats:
+    """The order of magnitude of each curve's values."""
+    return np.abs(sample.y[:: sample.x.size // 64 + 1]).max(axis=0)
 
 
 @loop

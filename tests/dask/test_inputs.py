@@ -1,0 +1,130 @@
+"""Awkward input on Dask gives what it gives in memory: the same fit, or the same error."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fastsmooth as fs
+import fastsmooth.dask as fsd
+from tests.functions import fixed, noisy
+
+METHODS = ["smoothing_spline", "penalized_spline", "regression_spline", "local_polynomial"]
+
+x, y = noisy(60)
+x, y = np.sort(x), y[np.argsort(x)]
+ROW = np.arange(60)
+STAMPS = 2**60 + 1000 * ROW
+DAYS = pd.Series(pd.date_range("2024-01-01", periods=60))
+
+
+def but(values, rows, value):
+    return np.where(np.isin(ROW, rows), value, values)
+
+
+def case(x=x, y=y, **options):
+    return {"x": x, "y": y, **options}
+
+
+OMIT = {"nan_policy": "omit"}
+FITTED = {
+    "ties": case(x.round(1)),
+    "one ulp apart": case(but(x, [30], np.nextafter(x[29], 1))),
+    "shifted": case(y=y + 1e6, weights=np.full(60, 1e-9)),
+    "other dtypes": case(x.astype(">f4"), y > 0, weights=ROW % 3),
+    "a column": case(x[:, None]),
+    "masked": case(np.ma.masked_array(x, ROW == 4), np.ma.masked_array(y, ROW == 20), **OMIT),
+    "nullable": case(pd.Series(x, dtype="Float64").where(ROW != 4), pd.Series(y), **OMIT),
+    "zero weights at the ends": case(weights=1.0 * (abs(ROW - 30) < 20)),
+    "constant": case(y=np.full(60, 3.0)),
+}
+CHOSEN = {
+    "huge integers": case(STAMPS),
+    "Arrow integers with a null": case(
+        pd.Series(STAMPS, dtype="int64[pyarrow]").where(ROW != 4), **OMIT
+    ),
+    "zoned dates": case(DAYS.dt.tz_localize("Asia/Tokyo").where(ROW != 4), **OMIT),
+    "durations": case(DAYS - DAYS[0]),
+    "one distinct x": case(0 * x),
+    "two distinct x": case(x.round()),
+    "three distinct x": case((2 * x).round()),
+}
+REFUSED = {
+    "missing x": case(but(x, [1, 50], np.nan)),
+    "missing dates": case(DAYS.where(ROW != 4)),
+    "missing y": case(y=but(y, [1, 50], np.nan)),
+    "nothing left": case(y=y * np.nan, **OMIT),
+    "infinite": case(y=but(y, [1, 50], -np.inf), **OMIT),
+    "huge x": case(x * 1e200),
+    "tiny y": case(y=np.c_[y, y * 1e-200]),
+    "complex": case(y=y + 1j),
+    "text": case(x.astype(str)),
+    "a column of text": case(pd.Series(x).astype(str)),
+    "dates in y": case(y=pd.DataFrame({"y": y, "day": DAYS})),
+    "unequal lengths": case(y=y[1:]),
+    "short weights": case(weights=x[1:]),
+    "negative weights": case(weights=y),
+    "zero weights": case(weights=0 * x),
+    "two variables": case(np.c_[x, x]),
+    "no rows": case(x[:0], y[:0]),
+    "a misspelt option": case(nan_policy="skip"),
+}
+
+
+def lazy(values):
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return dd.from_pandas(values, npartitions=3)
+    if isinstance(values, np.ndarray):
+        return da.from_array(values, chunks=(25, -1)[: values.ndim], asarray=False)
+    return values
+
+
+def on_dask(name, arguments):
+    return getattr(fsd, name)(**{key: lazy(value) for key, value in arguments.items()})
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("kind", FITTED)
+def test_the_same_fit(name, kind):
+    arguments = FITTED[kind] | fixed(name, 1)
+    fit, expected = on_dask(name, arguments), getattr(fs, name)(**arguments)
+    assert_allclose(fit.fitted.compute(), expected.fitted, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("kind", CHOSEN)
+def test_the_same_fit_in_any_units_and_on_few_levels(name, kind):
+    amount = {"regression_spline": {"n_knots": 0}, "local_polynomial": {"bandwidth": "plugin"}}
+    arguments = CHOSEN[kind] | amount.get(name, {"lam": np.inf})
+    fit, expected = on_dask(name, arguments), getattr(fs, name)(**arguments)
+    assert_allclose(fit(lazy(arguments["x"])).compute(), expected.fitted, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_the_same_error(kind):
+    with pytest.raises((ValueError, TypeError)) as expected:
+        fs.penalized_spline(**REFUSED[kind])
+    with pytest.raises(expected.type) as found:
+        on_dask("penalized_spline", REFUSED[kind])
+    assert str(found.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("hold", [np.array, pd.Series])
+def test_points_are_checked_as_in_memory(name, hold):
+    fit = on_dask(name, case(**fixed(name, 1)))
+    for value, message in (1e200, "largest size in x_new"), (np.inf, "infinite"):
+        with pytest.raises(ValueError, match=message):
+            fit(lazy(hold([0.5, value]))).compute()
+    assert_allclose(fit(lazy(hold([0.5, np.nan]))).compute(), [fit(0.5), np.nan])
+    assert fit(lazy(hold(x[:0]))).compute().shape == (0,)
+
+
+@pytest.mark.parametrize("library", [fs, fsd])
+def test_repr_counts_the_rows_used(library):
+    curves = np.c_[y, but(y, [1, 2], np.nan)]
+    options = {"weights": but(1, [9], 0), "lam": 1, **OMIT}
+    assert "(n=57, " in repr(library.penalized_spline(x, curves[:, 1], **options))
+    assert "(n=57..59, " in repr(library.penalized_spline(x, curves, **options))
