@@ -11,6 +11,8 @@ from fastsmooth._runtime.compile import Floats, In2, Ints, IntsOut, Out, Out2, r
 from fastsmooth._runtime.threads import run_ranges
 
 _WELL_CONDITIONED = 1e5
+"""The variance inflation up to which the Gram matrix alone gives about 11 digits."""
+
 _MOST_CORRECTIONS = 8
 
 
@@ -41,8 +43,9 @@ def prune(basis: TermBasis, penalty: float) -> Pruned:
     root, effects = basis.mix[terms][:, terms].T.copy(), basis.effects[terms].T.copy()
     order, rises = np.empty(terms.size, np.int64), np.empty(terms.size)
     _eliminate(root.copy(), effects, 1, order, rises)
-    explained = rises[1:].sum()
-    rss = max(basis.total - explained, 0) + np.append(rises[:0:-1].cumsum()[::-1], 0)
+    # A model's RSS is that of the full one, plus the rises from the terms that it lacks.
+    full_rss = max(basis.total - rises[1:].sum(), 0)
+    rss = full_rss + np.append(rises[:0:-1].cumsum()[::-1], 0)
     factor = gcv_factor(np.arange(1, terms.size + 1), basis.design.n, penalty)
     size = int(np.argmin((rss + NOTHING_LEFT * basis.total + 1e-300) * factor)) + 1
     if terms.size > 1 and rss[1] <= NOTHING_LEFT * basis.total:

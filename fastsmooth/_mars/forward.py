@@ -11,9 +11,14 @@ from fastsmooth._mars.search import Candidate, Search
 NOTHING_LEFT = 1e-13
 """Below this share of the total sum of squares, a fall in RSS is rounding."""
 
-_DECISIVE = 0.3
+_BEYOND_DOUBT = 0.3
+"""A step that removes this share of the RSS is taken whatever the guard says."""
+
 _MOST_REFUSALS = 20
+"""Once the guard has refused so many steps, interactions are no longer offered."""
+
 _MOST_FALSE_LEADS = 200
+"""Of candidates whose gain was only rounding error."""
 
 
 def grow(design: BinnedData, rules: Rules) -> TermBasis:
@@ -22,7 +27,8 @@ def grow(design: BinnedData, rules: Rules) -> TermBasis:
     search = Search(basis, rules)
     guard = Guard(basis) if rules.cautious and rules.max_degree > 1 else None
     rss = total = basis.total
-    settled, refusals, false_leads = basis.size, 0, 0
+    settled = basis.size  # the terms beyond these are on trial
+    refusals = false_leads = 0
     while rss > NOTHING_LEFT * total and false_leads < _MOST_FALSE_LEADS:
         size, terms = basis.size, basis.size - design.m
         if not (room := rules.max_terms - terms):
@@ -34,7 +40,7 @@ def grow(design: BinnedData, rules: Rules) -> TermBasis:
         if best.gain <= NOTHING_LEFT * total or not (worthwhile or rules.explores(terms)):
             break
         gain = _take(basis, best, room, (rules.threshold or 0) * (rss - best.gain))
-        decisive = size == settled and gain > _DECISIVE * rss
+        decisive = size == settled and gain > _BEYOND_DOUBT * rss
         if gain < 0.999 * best.gain:  # rounding had flattered a nearly redundant candidate
             basis.truncate(size)
             best.discard(alone=True)

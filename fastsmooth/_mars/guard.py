@@ -8,8 +8,14 @@ from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
 _MOST_LEVERAGE = 0.3
+"""The share of a row's spare 1 − leverage that one step may take."""
+
 _MOST_SWING = 1.0
+"""How far one step may move the prediction at a probe, in ranges of y."""
+
 _REPEATS = 8
+"""How often each inner quantile of a column occurs among the probes."""
+
 _PROBES = _REPEATS * (QUANTILES - 2)
 
 

@@ -183,7 +183,9 @@ def _sweep(
         # An odd row, or else zeros: a branch here would be mispredicted half the time.
         row = order[np.uint64(i if i < end else 0)]
         s0, s1 = _moments(packed, row * WIDTH if i < end else zeros, x[row], any_squares, s0, s1)
-        target = b if categorical or b >= split else b + 1 if b + 1 < split else first
+        target = b
+        if b < split and not categorical:
+            target = b + 1 if b + 1 < split else first
         _add(sums, target, s0 + r0, s1 + r1, fresh)
         if categorical or target == first:
             s0 = s1 = r0 = r1 = splat(0.0)
@@ -213,20 +215,22 @@ def tabulate(
     order: Offsets,
     stops: Offsets,
     layout: IntTable,
+    column: int,
+    first_bin: int,
     terms: In2,
     mix: In2,
     products: IntTable,
-    extent: IntsIn,
+    start: int,
+    stop: int,
     table: Out3,
 ) -> None:
     """Sum products of two functions over the rows where each candidate of some columns is not 0.
 
     The functions are the terms, then the combinations of terms in the rows of `mix`. A product is
     ``(function, function, what to sum)``, and they come in whole groups of 8. Product k has its two
-    sums at ``table[k // 8, bin, k % 8]`` and 8 places further on. `extent` gives the first page,
-    the page to stop at, and where the columns of `layout` and their bins start in the design.
+    sums at ``table[k // 8, bin, k % 8]`` and 8 places further on. The pages run from `start` to
+    `stop`. The columns of `layout` start at `column` in the design, and their bins at `first_bin`.
     """
-    start, stop, column, first_bin = extent
     n = order.shape[1]
     values = _scratch(len(terms) + len(mix), min(n, PAGE))
     packed = _scratch(2, WIDTH * values.shape[1])

@@ -41,7 +41,7 @@ def refine(basis: TermBasis, best: Candidate, kind: int, least_gain: float) -> f
         values[:, start:stop] = basis.combinations_at(mix, new, lambda j: columns[j].take(own))
 
     run_ranges(fill, rows.size, 4 * basis.block_rows)
-    knots, sums = x[rows], np.zeros((len(mix), 3))
+    knots, sums = x[rows], np.zeros((3, len(mix)))
     row = _best_row(knots - low, high - low, knots.argsort(), values, gram, sums)
     return knots[row] if row >= 0 else edges[middle]
 
@@ -82,14 +82,15 @@ def _project(basis: TermBasis, new: list[Row]) -> tuple[Floats, Floats]:
 def _best_row(x: In, width: float, order: IntsIn, values: In2, gram: In2, sums: Out2) -> int:
     """The best knot among a window's rows, whose x is counted from its low edge; or -1.
 
-    `values` holds the parent P, then the functions f of `_project`. For each, `sums` gathers ΣPfx
-    over the window, and ΣPf and ΣPfx over the rows above the knot.
+    `values` holds the parent P, then the functions f of `_project`: two hinges and the responses.
     """
+    # For each function, ΣPfx over the window, and ΣPf and ΣPfx over the rows above the knot.
+    all_moments, totals, moments = sums[0], sums[1], sums[2]
     all_squares = squares = 0.0
     for i in range(x.size):
         all_squares += (values[0, i] * x[i]) ** 2
         for k in range(len(values)):
-            sums[k, 0] += values[0, i] * values[k, i] * x[i]
+            all_moments[k] += values[0, i] * values[k, i] * x[i]
     best, best_row = 0.0, -1
     for position in range(x.size - 1, -1, -1):
         i = order[position]
@@ -97,15 +98,15 @@ def _best_row(x: In, width: float, order: IntsIn, values: In2, gram: In2, sums: 
         if parent == 0:
             continue
         a, explained = 1 - t / width, 0.0
-        norm = a * a * all_squares - 2 * a * (squares - t * sums[0, 2])
-        norm += squares - t * (2 * sums[0, 2] - t * sums[0, 1])
+        norm = a * a * all_squares - 2 * a * (squares - t * moments[0])
+        norm += squares - t * (2 * moments[0] - t * totals[0])
         for k in range(len(values)):
-            sums[k, 1] += parent * values[k, i]
-            sums[k, 2] += parent * values[k, i] * t
+            totals[k] += parent * values[k, i]
+            moments[k] += parent * values[k, i] * t
             if k:
-                tent = sums[k, 2] - t * sums[k, 1] - a * sums[k, 0]
+                tent = moments[k] - t * totals[k] - a * all_moments[k]
                 dot = a * gram[0, k - 1] + (1 - a) * gram[1, k - 1] + tent
-                if k > 2:
+                if k > 2:  # a response
                     explained += dot * dot
                 else:
                     norm += (a if k == 1 else 1 - a) * (dot + tent)

@@ -6,13 +6,18 @@ orthogonal to the model's terms, a candidate keeps ‖c⊥‖², c⊥·u⊥ and 
 changes them through c·q alone. A column's first bin stands for u; a category's bin for P[x = t].
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTable
 from fastsmooth._mars.passes import COUNTS, SQUARES
 from fastsmooth._mars.rules import TAIL_COST
-from fastsmooth._runtime.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop
+from fastsmooth._runtime.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop, tuple_of
 from fastsmooth._runtime.lanes import WIDTH, keep_small
+
+SpanTuple = Annotated[tuple[int, ...], tuple_of(int, int, int, int)]
+"""The fields of `rules.Spans`."""
 
 # The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
 # CHARGE is in residual variances. From DOTS on there is one for each response. The
@@ -40,31 +45,35 @@ def open_parent(
     table: In3,
     layout: IntTable,
     edges: In,
-    parent: IntsIn,
+    product: int,
+    spans: SpanTuple,
+    used: IntsIn,
     knot_cost: float,
     starts: IntsOut,
     scores: Out2,
 ) -> None:
     """List a parent's candidates from ``starts[0]`` on, and fill in the other `starts`.
 
-    `parent` is ``(product, *spans, *columns)``. Its three products with itself start at `product`,
-    and the columns are those that it uses already.
+    Its three products with itself start at `product`, and it has the `used` columns already.
     """
     keep_small()
-    product, step, end, tail = parent[0], parent[2], parent[3], parent[4]
+    first_rank, step, end, tail = spans
     k = starts[0]
     for j in range(len(layout)):
         first, stop, split, role = layout[j]
-        for used in parent[5:]:
-            if used == j:
+        for column in used:
+            if column == j:
                 stop = first
         support = _sum(table, product + COUNTS, 0, first)
-        rank, through = parent[1], 0.0  # the next row that may be a knot; the rows passed
+        rank, through = first_rank, 0.0  # the next row that may be a knot; the rows passed
         for b in range(first, min(stop, first + 1) if role == LINEAR_ONLY else stop):
             charge = 0.0
             if role != CATEGORICAL:
+                # The next edge's count is of the rows on its far side from the mean.
                 below, side = through, _sum(table, product + COUNTS, 0, min(b + 1, stop - 1))
-                through = support if b + 1 == stop else side if b + 1 < split else support - side
+                through = side if b + 1 < split else support - side
+                if b + 1 == stop:
+                    through = support
                 on_grid = rank < through
                 while rank < through:
                     rank += step
@@ -72,6 +81,7 @@ def open_parent(
                 if b > first and not (on_grid and beyond >= end):
                     continue
                 charge = TAIL_COST if beyond < tail else knot_cost
+            # s0, s1 and s2 are ΣP², ΣP²x and ΣP²x² over the rows where the candidate is not 0.
             s0, s1 = _sum(table, product, 0, b), _sum(table, product, 1, b)
             s2, t = _sum(table, product + SQUARES, 1, b), edges[b] if b > first else 0.0
             norm = s0 if role == CATEGORICAL else s2 - t * (2 * s1 - t * s0)

@@ -15,7 +15,11 @@ from fastsmooth._runtime.lanes import WIDTH, aligned
 from fastsmooth._runtime.threads import run, run_ranges
 
 _BATCH_BINS = 3072
+"""The bins whose table of sums fits in the cache."""
+
 _THREAD_WORK = 1 << 19
+"""The vector additions from which a pass is worth threads."""
+
 _MOST_RANGES = 32
 
 
@@ -31,15 +35,13 @@ class Batch:
         self.starts = np.zeros((most_parents, stop - start + 1), np.int64)
         self.scores = np.empty((0, DOTS + design.m))
 
-    def open(self, slot: int, table: Floats, parent: Ints, knot_cost: float) -> None:
-        """List the candidates of a new parent, as `open_parent` describes it."""
+    def make_room(self, slot: int) -> None:
+        """Start the candidates of the parent in a new slot, with a row for each bin to spare."""
         used = self.starts[slot, 0] = self.starts[slot - 1, -1] if slot else 0
         if used + self.edges.size > len(self.scores):
             old = self.scores
             self.scores = np.empty((2 * (used + self.edges.size), old.shape[1]))
             self.scores[:used] = old[:used]
-        starts = self.starts[slot]
-        open_parent(table, self.layout, self.edges, parent, knot_cost, starts, self.scores)
 
 
 class Candidate(NamedTuple):
@@ -131,7 +133,8 @@ class Search:
         # Products that sum squares are slower, so they go together at the start.
         new = self._parents[old:]
         products = [(k, k, what) for k in new for what in (MOMENTS, SQUARES, COUNTS)]
-        openings, updates = [(old + k, 3 * k) for k in range(len(new))], []
+        openings = [(old + k, 3 * k) for k in range(len(new))]  # (slot, its first product)
+        updates = []
         for slot, parent in enumerate(self._parents):
             if slot >= old:
                 for r in range(basis.design.m):
@@ -149,8 +152,8 @@ class Search:
 
         def sums(start: int, stop: int) -> Floats:
             table = aligned(len(plan.products) // WIDTH, batch.edges.size, 2 * WIDTH)
-            extent = np.array([start, stop, batch.columns.start, batch.first_bin])
-            tabulate(*data, batch.layout, basis.rows, plan.mix, plan.products, extent, table)
+            place = batch.layout, batch.columns.start, batch.first_bin
+            tabulate(*data, *place, basis.rows, plan.mix, plan.products, start, stop, table)
             return table
 
         table, *others = run_ranges(sums, len(design.stops), pages)
@@ -162,5 +165,7 @@ class Search:
             used = [j - batch.columns.start for j in basis.uses[self._parents[slot]]]
             group, lane = divmod(product + COUNTS, WIDTH)
             spans = self._rules.spans(int(table[group, :everything, lane].sum()), len(used))
-            batch.open(slot, table, np.array([product, *spans, *used]), self._rules.knot_cost)
+            parent = product, tuple(spans), np.array(used, np.int64), self._rules.knot_cost
+            batch.make_room(slot)
+            open_parent(table, batch.layout, batch.edges, *parent, batch.starts[slot], batch.scores)
         absorb(table, batch.layout, plan.updates, basis.effects, batch.starts, batch.scores)
