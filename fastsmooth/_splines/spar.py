@@ -57,10 +57,13 @@ def lam_from_spar(
     space = Space(breaks[1:-1], breaks[0], breaks[-1], 3, "polynomial")
     (summary,) = summaries_on(sample, [space])
     numbers = (space.first[:, None] + np.arange(4)).ravel()
-    fit, roughness = (
-        np.bincount(numbers, (rows**2).sum(axis=1).ravel())[2:-3].sum()
-        for rows in (summary.r @ space.pieces, penalty_rows(space.pieces, space.mesh.width, 2))
-    )
+
+    def trace(rows: Floats) -> float:
+        """Of Σ rowsᵀ rows, without the first two and the last three entries, as in R."""
+        return np.bincount(numbers, (rows**2).sum(axis=1).ravel())[2:-3].sum()
+
+    fit = trace(summary.r @ space.pieces)
+    roughness = trace(penalty_rows(space.pieces, space.mesh.width, 2))
     with np.errstate(over="ignore"):
         lam = fit / roughness * 256 ** (3 * spars - 1)
     return lam if lam.ndim else float(lam)

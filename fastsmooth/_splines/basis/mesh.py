@@ -64,11 +64,15 @@ class Mesh:
         """The functions at x, a column each."""
         pieces = np.ascontiguousarray(pieces)
         values = np.empty((x.size, pieces.shape[2]))
+        if values.size <= BLOCK:  # blocks and threads would double the time of a small call
+            horner(pieces, *self.locate(x), values)
+            _refuse_overflow(values)
+            return values
 
         def fill(start: int, stop: int) -> None:
             for rows, cells, u in self.blocks(x[start:stop]):
                 horner(pieces, cells, u, values[start:stop][rows])
-                refuse_overflow(values[start:stop][rows])
+                _refuse_overflow(values[start:stop][rows])
 
         run_ranges(fill, x.size, max(1, (1 << 18) // pieces.shape[2]))
         return values
@@ -80,7 +84,7 @@ class Mesh:
         def fill(start: int, stop: int) -> None:
             values = self.evaluate(pieces, x[start:stop])
             np.einsum("ij,ij->i", values, values, out=sums[start:stop])
-            refuse_overflow(sums[start:stop])
+            _refuse_overflow(sums[start:stop])
 
         run_ranges(fill, x.size, 2 * BLOCK)
         return sums
@@ -98,7 +102,7 @@ class Mesh:
         return turned
 
 
-def refuse_overflow(values: Floats) -> None:
+def _refuse_overflow(values: Floats) -> None:
     """Raise if a polynomial has been evaluated so far out that it is infinite."""
     if np.isinf(values).any():
         raise ValueError(

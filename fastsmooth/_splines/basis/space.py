@@ -92,6 +92,7 @@ class Space:
         bsplines = self.first[:, None] + np.arange(self.degree + 1)
         if intercept and self.ends in ("polynomial", "linear"):
             return bsplines, self.pieces
+        # Otherwise list a window of basis functions, and mix the cell's B-splines into those.
         skipped = int(not intercept)
         size = self.size - skipped
         count = min(self.degree + 1, size)
@@ -115,7 +116,8 @@ class Space:
         last = self.size - 1
         owners = np.clip(owners - 1, 0, last)
         owners[1], owners[-2] = (0, 1), (last, last - 1)
-        for row, near, far in (1, *(t[4:6] - t[0])), (-2, *(t[-1] - t[[-5, -6]])):
+        # The second B-spline from each end, and the distances to the two knots nearest that end.
+        for row, near, far in (1, t[4] - t[0], t[5] - t[0]), (-2, t[-1] - t[-5], t[-1] - t[-6]):
             inner = near / (near + far) if self.knots.size else 1 / 3
             shares[row] = 1 - inner, inner
         return owners, shares
@@ -129,11 +131,13 @@ class Space:
         d, mesh = self.degree - deriv, self.mesh
         t, pieces = self.t[deriv : self.t.size - deriv], mesh.derivative(pieces, deriv)
         count = self.size if self.period else t.size - d - 1
+        # List each interval's B-splines, narrowest first; each one's last place is its widest.
         inner = 1 + np.argsort(mesh.width[1:-1], kind="stable")
         numbers = (self.first[inner, None] + np.arange(d + 1)).ravel()
         widest = np.zeros(count, np.int64)
         np.maximum.at(widest, numbers % count, np.arange(numbers.size))
         cells, numbers = inner[widest // (d + 1)], numbers[widest]
+        # The blossom of uᵏ is the mean product of k of the B-spline's inner knots, taken as u.
         symmetric = np.zeros((count, d + 1))
         symmetric[:, 0] = 1
         for k in range(1, d + 1):

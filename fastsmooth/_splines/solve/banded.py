@@ -19,7 +19,10 @@ _WORST_CONDITION = 2e4
 """Of the matrix with a unit diagonal. The coefficients then keep about 11 digits."""
 
 _CANCELLED = 1e-8
+"""A diagonal entry this small beside the weight of the rows nearby may be only rounding error."""
+
 _PROBES = 4
+"""How far the inverse stretches so many random vectors measures the condition number."""
 
 
 class NormalEquations:
@@ -32,7 +35,6 @@ class NormalEquations:
         self._omega = np.zeros((1, 1))
         if order is not None:
             self._omega = self._bands(penalty_rows(self._pieces, space.mesh.width, order))
-        # Where a B-spline vanishes at the data, its diagonal entry is only rounding error.
         nearby = (r[:, 0, 0] ** 2).repeat(self._columns.shape[1])
         self._least = _CANCELLED * np.bincount(self._columns.ravel(), nearby, self._size)
 
@@ -44,19 +46,20 @@ class NormalEquations:
         from scipy.linalg.lapack import dpbsv
 
         k, p, m = lams.size, self._size, summary.centre.size
-        matrix = self._gram[:, None] + lams[:, None] * self._omega[:, None]
-        sound = (matrix[0] > self._least).all(axis=1)
-        scale = np.sqrt(matrix[0])
-        products = self._rows.mT @ summary.z
+        matrices = self._gram[:, None] + lams[:, None] * self._omega[:, None]  # (band, λ, p)
+        diagonals, scale = matrices[0], np.sqrt(matrices[0])
+        # The right-hand sides of each matrix: BᵀWy for its curves, and then the probes.
         targets = np.empty((m // k + _PROBES, k, p))
         places = self._columns[:, :, None] + np.arange(0, m * p, p)
-        targets.reshape(-1)[: m * p] = np.bincount(places.ravel(), products.ravel(), m * p)
-        # How far the inverse stretches a few random vectors measures the condition number.
-        targets[-_PROBES:] = scale * _probes(p)
-        bands, stacked = matrix.reshape(-1, k * p), targets.reshape(-1, k * p).T
+        products = np.bincount(places.ravel(), (self._rows.mT @ summary.z).ravel(), m * p)
+        targets[:-_PROBES], targets[-_PROBES:] = products.reshape(-1, k, p), scale * _probes(p)
+
+        bands, stacked = matrices.reshape(-1, k * p), targets.reshape(-1, k * p).T
         _, solution, failed = dpbsv(bands, stacked, lower=True, overwrite_b=True)
         solution = solution.T.reshape(-1, k, p)
-        sound &= np.abs(scale * solution[-_PROBES:]).max(axis=(0, 2)) < _WORST_CONDITION
+        condition = np.abs(scale * solution[-_PROBES:]).max(axis=(0, 2))
+        sound = (diagonals > self._least).all(axis=1) & (condition < _WORST_CONDITION)
+
         coefficients = solution[:-_PROBES].reshape(m, p).T[self._columns]
         errors = self._rows @ coefficients - summary.z
         rss = summary.scatter + np.einsum("cpj,cpj->j", errors, errors)

@@ -13,6 +13,7 @@ from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.solve.system import System
 
 _SLACK_AT_THE_LIMIT = 1e-10
+"""A tiny λ stands in for 0 there, which leaves a leverage of 1 short by about this."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,11 @@ def _sweep_curves(system: System, lam: float, columns: Ints) -> tuple[Floats, Fl
 def influence_at(system: System, lams: Floats) -> Influence:
     """The influence of a system's rows at the λ that `solve_curves` has reported."""
     fits = system.solve(lams, system.one_curve)
+    # At both limits the smoother is a projection, and df a whole number.
     df = fits.df
     df[lams == np.inf] = system.free
     at_limit = np.array(list(map(system.is_projection, lams.tolist(), df.tolist())))
     df[at_limit] = np.rint(df[at_limit])
     slack = np.where(at_limit & (system.order is not None), _SLACK_AT_THE_LIMIT, NO_SLACK)
-    slack[at_limit & (df == system.summary.count)] = 1
+    slack[at_limit & (df == system.summary.count)] = 1  # every row is interpolated
     return Influence(system.space, fits.roots, df, slack)

@@ -22,6 +22,7 @@ from fastsmooth._splines.solve.shapes import constrain
 from fastsmooth._splines.solve.system import System, systems_of
 
 _FEWEST_EXTRA_DF = 2
+"""What a less biased fit has beyond the unpenalised degrees of freedom."""
 
 
 @dataclass(frozen=True)
@@ -145,8 +146,10 @@ class KnotModel(SolvedModel, Model):
         w = self.sample.w if self.sample.w.size else np.ones(u.size)
         totals = np.where(counts, np.bincount(cells, w, mesh.size), 1)
         means = mesh.origin + mesh.step * np.bincount(cells, w * u, mesh.size) / totals
-        roomy = (counts >= 2 * q + 2) & (r[:, -1, -1] > 0) & (means > mesh.left)
-        added = means[1:-1][(roomy & (means < mesh.left + mesh.width))[1:-1]]
+        has_q_levels = r[:, -1, -1] > 0
+        inside = (mesh.left < means) & (means < mesh.left + mesh.width)
+        split = (counts >= 2 * q + 2) & has_q_levels & inside
+        added = means[1:-1][split[1:-1]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
         (system,) = systems_of(self.sample, [finer], None)
         curves = solve_curves(system, np.zeros(1), np.arange(1))

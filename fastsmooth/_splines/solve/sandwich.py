@@ -23,6 +23,7 @@ def sandwich_roots(recursion: Recursion, noise_root: Floats) -> Floats:
     both = _accumulate(np.dstack((shocks.mT, 0 * unit)), steps.mT, unit)
     roots, links = pieces @ both[..., :s].mT, both[..., s:]
     noise = noise_root @ roots
+    # What the noise in cell c and beyond adds to ξ[c], and then that in the cells before it.
     onwards = _accumulate(noise, links.mT)
     so_far = _accumulate(noise[::-1], np.roll(links, 1, axis=0)[::-1])[::-1]
     before = np.zeros_like(so_far)
@@ -45,6 +46,7 @@ def _sweep(rows: In3, steps: In3, beside: In3, triangles: Out3) -> None:
     cells, s, length = triangles.shape
     row = np.empty(length)
     for c in range(cells - 1, -1, -1):
+        # The s rows carried from the next cell count from −s, and the cell's own from 0.
         for i in range(-s if c + 1 < cells else 0, rows.shape[1]):
             for j in range(length):
                 if i >= 0:

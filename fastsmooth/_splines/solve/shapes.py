@@ -35,7 +35,11 @@ _RULES = {
 }
 """The order of the derivative that each shape constrains, and its sign."""
 
-_LOOSEST, _STIFFEST = 1e12, 1e45
+_LOOSEST = 1e12
+"""The free fit's variance, over that of a cell's mean, from which `_Projection` loses digits."""
+
+_STIFFEST = 1e45
+"""The `System.stiffness` from which `_Cone` loses them all."""
 
 Signs = dict[int, int]
 """For each order of derivative that is constrained, its sign."""
@@ -216,7 +220,7 @@ def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
     """The coefficients of the rays but for the constants, and the number of each one's corner."""
     k = np.arange(space.size)
     slope, bend = signs.get(1, 0), signs.get(2, 0)
-    if not bend:
+    if not bend:  # steps if monotone, else single B-splines
         reached = slope * (k[:, None] - k) >= 0 if slope else k[:, None] == k
         return reached.astype(np.float64), k
     # Greville's abscissae, the coefficients of a line.
@@ -224,15 +228,15 @@ def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
     g = np.r_[0, np.cumsum(t[d + 1 : -1] - t[1 : -d - 1])] / (d * (space.high - space.low))
     x = g[:, None]
     right, left = np.maximum(x - g, 0), np.maximum(g - x, 0)
-    if slope and bend > 0:
+    if slope and bend > 0:  # hinges
         return right if slope > 0 else left, k
-    if slope:
+    if slope:  # ramps that level off
         return np.minimum(x, g) if slope > 0 else g[-1] - np.maximum(x, g), k
-    if 0 not in signs:
+    if 0 not in signs:  # hinges, and a line of either slope
         return bend * np.hstack((right, -x)), np.r_[k, 0]
-    if bend > 0:
+    if bend > 0:  # hinges that face either way
         return np.hstack((right, left)), np.r_[k, k]
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):  # tents
         return np.fmin(x / g, (g[-1] - x) / (g[-1] - g)), k
 
 
@@ -245,7 +249,9 @@ def _ray_pieces(space: Space, signs: Signs) -> Floats:
         rays[:, order:] *= ((first <= corners) & (corners <= first + space.degree))[:, None]
     # Bumps and tents add up to a constant already.
     spanned = 1 not in signs and signs.get(2, -1) < 0
-    levels = [1, -1] if 0 not in signs else [] if spanned else [1]
+    levels = [] if spanned else [1]
+    if 0 not in signs:  # the level is free, so it takes a ray either way
+        levels = [1, -1]
     constants = np.zeros((*rays.shape[:2], len(levels)))
     constants[:, 0] = levels
     return np.dstack((rays, constants))
