@@ -17,8 +17,9 @@ _MOST_ARROWS = 15
 _SHORTEST_ARROW = 0.05
 _WIDEST_VIEW = 6
 
-_LETTER, _LINE = 0.035, 0.065
-"""The width of a name's letter and the height of its line, as shares of half the axes."""
+# The width of a name's letter and the height of its line, as shares of half the axes.
+_LETTER = 0.035
+_LINE = 0.065
 
 
 def scree(shares: Floats, ax: "Axes | None") -> "Axes":

@@ -14,7 +14,7 @@ from fastsmooth._runtime.compile import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Curves = Callable[[Floats], Floats]
+OfPositions = Callable[[Floats], Floats]
 """From positions to values, with a column per curve."""
 
 MOST_NAMED = 6
@@ -27,8 +27,8 @@ def draw_fit(
     ax: "Axes | None",
     data: Data,
     df: float,
-    curves: Curves,
-    margins: Curves | None,
+    curves: OfPositions,
+    margins: OfPositions | None,
     points: bool,
     style: dict[str, Any],
     fitted: Callable[[], Floats] | None = None,

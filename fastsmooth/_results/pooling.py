@@ -15,8 +15,15 @@ from fastsmooth._runtime.compile import Floats, In, IntsIn, Out2, loop
 from fastsmooth._runtime.threads import run_ranges
 
 FEW_ROWS = 1 << 18
-CELLS_BY_COUNT, _CELLS_BY_WIDTH = 1 << 14, 1 << 10
-_CELLS_PER_DF = 10
+"""Up to this many rows stand for themselves."""
+
+CELLS_BY_COUNT = 1 << 14
+"""Cells that start at random rows, and so follow the density of x."""
+
+_CELLS_BY_WIDTH = 1 << 10
+"""Cells that start at even steps, so that none is wide where rows are sparse."""
+
+_FEWEST_CELLS_PER_DF = 10
 
 
 class Cells(NamedTuple):
@@ -57,7 +64,7 @@ def coarse(model: Model) -> tuple[Model, Within | None]:
             break
         rows, within = _pool(model.sample, model.period, finer * CELLS_BY_COUNT)
         pooled = model.restore(rows, model.settings())
-        if pooled.df[0] * _CELLS_PER_DF < rows.x.size:
+        if pooled.df[0] * _FEWEST_CELLS_PER_DF < rows.x.size:
             return pooled, within
     return model, None
 

@@ -41,12 +41,14 @@ def _pooled(model: SourceModel) -> Iterator[tuple[Sample, Within]]:
         starts = _starts_by_leverage(sample, model.leverage(), model.df.max())
     cells = Cells.about(starts, sample.bounds, model.period)
     curves = model.evaluate(cells.edges, 0).T
-    for curve, sums in zip(curves, sample.reduce(partial(_add, cells, curves)), strict=True):
+    for curve, sums in zip(
+        curves, sample.reduce(partial(_residual_sums, cells, curves)), strict=True
+    ):
         rows, within = cells.means(sums)
         yield rows.with_y(rows.y + np.interp(rows.x, cells.edges, curve)[:, None]), within
 
 
-def _add(cells: Cells, curves: Floats, chunk: Sample) -> Floats:
+def _residual_sums(cells: Cells, curves: Floats, chunk: Sample) -> Floats:
     x = chunk.x % cells.period if cells.period else chunk.x
     pairs = zip(chunk.y.T, curves, strict=True)
     return np.stack([cells.sums(x, y - np.interp(x, cells.edges, f), chunk.w) for y, f in pairs])
@@ -56,7 +58,7 @@ def _starts_by_leverage(sample: Source, leverage: PerRow, df: float) -> Floats:
     """Random x, for cells that share out the rows and the df. Rows of a sparse tail stay apart."""
     _refuse_too_many(df * _CELLS_PER_DF)
     per_df = max(CELLS_BY_COUNT / df, _CELLS_PER_DF)
-    draw = partial(_draw, CELLS_BY_COUNT / sample.n_rows, per_df)
+    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, per_df)
     return np.concatenate(sample.reduce(draw, leverage))
 
 
@@ -64,13 +66,14 @@ def _starts_by_width(sample: Source, bandwidth: float) -> Floats:
     """Values of x, for cells that share out the rows and are far narrower than a bandwidth."""
     thin = partial(_first_in_each, sample.bounds[0], bandwidth / _CELLS_PER_DF)
     spaced = sample.reduce(partial(_of_x, thin), join=thin)
-    draw = partial(_draw, CELLS_BY_COUNT / sample.n_rows, 0.0)
+    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, 0.0)
     return np.concatenate([spaced, *sample.reduce(draw)])
 
 
-def _draw(
+def _drawn_x(
     per_row: float, per_df: float, chunk: Sample, leverage: Floats | None = None
 ) -> list[Floats]:
+    """A random share of x: each row has a chance of its own, and more by its leverage."""
     chances = per_row if leverage is None else per_row + per_df * leverage.max(axis=1)
     return [chunk.x[np.random.default_rng(0).random(chunk.x.size) < chances]]
 
@@ -80,6 +83,7 @@ def _of_x(function: Callable[[Floats], Floats], chunk: Sample) -> Floats:
 
 
 def _first_in_each(low: float, width: float, *parts: Floats) -> Floats:
+    """The least x in each step of `width`. It thins one chunk, and also joins two thinned ones."""
     x = np.sort(np.concatenate(parts))
     x = x[np.diff(np.floor((x - low) / width), prepend=-1) > 0]
     _refuse_too_many(x.size)

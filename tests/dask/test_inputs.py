@@ -128,3 +128,21 @@ def test_repr_counts_the_rows_used(library):
     options = {"weights": but(1, [9], 0), "lam": 1, **OMIT}
     assert "(n=57, " in repr(library.penalized_spline(x, curves[:, 1], **options))
     assert "(n=57..59, " in repr(library.penalized_spline(x, curves, **options))
+
+
+def test_options_and_points_in_units_of_time():
+    arguments = case(DAYS, knots=["2024-01-20", "2024-02-10"], degree=1)
+    fit, expected = on_dask("regression_spline", arguments), fs.regression_spline(**arguments)
+    text = pd.Series(["2024-01-05", "2024-02-01T12:00"])
+    for points in text, pd.to_datetime(text, format="ISO8601"):
+        assert_allclose(fit(points), expected(text))
+        assert_allclose(fit(lazy(points)).compute(), expected(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("penalized_spline", {"period": 365.25}), ("local_polynomial", {"bandwidth": 7})],
+)
+def test_a_bare_number_under_the_spacing_of_dates_is_refused(name, options):
+    with pytest.raises(ValueError, match="duration"):
+        on_dask(name, case(DAYS, **options))
