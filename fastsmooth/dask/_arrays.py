@@ -54,10 +54,13 @@ def has_time_zone(values: Any, name: str) -> bool:
 
 def example_of(values: Any, name: str) -> Any:
     """A few values in memory of the kind that a Dask collection holds, with any time zone."""
-    if is_frame(values) and has_time_zone(values, name):
+    if not is_frame(values):
+        return np.zeros(1, as_array(values, name).dtype)
+    if values.ndim == 1 and values.dtype.kind in "OU":
+        return np.empty(0)  # only its rows can show what text or objects stand for
+    if has_time_zone(values, name):
         return values._meta_nonempty
-    array = unwrap(values._meta, name)[0] if is_frame(values) else as_array(values, name)
-    return np.zeros(1, array.dtype)
+    return np.zeros(1, unwrap(values._meta, name)[0].dtype)
 
 
 def as_array(values: Any, name: str) -> da.Array:

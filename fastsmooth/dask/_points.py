@@ -54,17 +54,16 @@ def curves_at_column(
     After a shuffle, the rows of a partition come in another order each time. So the result must be
     a step of the column's own graph, which takes whatever points it is handed.
     """
+    column = column.map_partitions(partial(_column_of_positions, axis), meta=_no_rows(column, None))
     if any(isinstance(model, ChunkedModel) for _, model in models):
         # Such a step can be handed one shared value, but not a value for each partition.
-        x = positions(axis, as_array(column, "x_new"))
+        x = as_array(column, "x_new")
         values = curves_at(models, x, deriv)
         curves = dask.delayed(_table)(*(a.to_delayed(False).ravel().tolist() for a in (x, values)))
     else:
         each = [_evaluator(model, deriv) for _, model in models]
         curves = dask.delayed(partial(_all_curves, _order(models), each), traverse=False)
-    empty = column._meta
-    meta = _labelled(np.empty((0, 1 if names is None else len(names))), empty, names)
-    return column.map_partitions(_on_partition, curves, partial(_positions, axis), names, meta=meta)
+    return column.map_partitions(_on_partition, curves, names, meta=_no_rows(column, names))
 
 
 def _positions(axis: Axis, points: Any) -> Floats:
@@ -112,10 +111,17 @@ def _look_up(known: Floats, values: Floats, x: Floats) -> Floats:
     return values[places]
 
 
-def _on_partition(
-    points: Any, curves: Evaluator, read: Callable[[Any], Floats], names: Sequence[Any] | None
-) -> Any:
-    return _labelled(on_one_core(curves, read(points)), points, names)
+def _column_of_positions(axis: Axis, points: Any) -> Any:
+    return _labelled(_positions(axis, points)[:, None], points, None)
+
+
+def _on_partition(x: Any, curves: Evaluator, names: Sequence[Any] | None) -> Any:
+    return _labelled(on_one_core(curves, x.to_numpy()), x, names)
+
+
+def _no_rows(column: Any, names: Sequence[Any] | None) -> Any:
+    """The empty result by which Dask knows the others' type."""
+    return _labelled(np.empty((0, 1 if names is None else len(names))), column._meta, names)
 
 
 def _labelled(values: Floats, points: Any, names: Sequence[Any] | None) -> Any:

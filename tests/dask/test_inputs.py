@@ -130,9 +130,12 @@ def test_repr_counts_the_rows_used(library):
     assert "(n=57..59, " in repr(library.penalized_spline(x, curves, **options))
 
 
-def test_options_and_points_in_units_of_time():
-    arguments = case(DAYS, knots=["2024-01-20", "2024-02-10"], degree=1)
-    fit, expected = on_dask("regression_spline", arguments), fs.regression_spline(**arguments)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("regression_spline", {"knots": ["2024-01-20"]}), ("smoothing_spline", {"lam": 1e16})],
+)
+def test_dates_as_text(name, options):
+    fit, expected = on_dask(name, case(DAYS, **options)), getattr(fs, name)(DAYS, y, **options)
     text = pd.Series(["2024-01-05", "2024-02-01T12:00"])
     for points in text, pd.to_datetime(text, format="ISO8601"):
         assert_allclose(fit(points), expected(text))
