@@ -1,6 +1,7 @@
 """The units of x: how numbers, huge integers, dates and durations map to floats and back."""
 
 import datetime as dt
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,15 +75,19 @@ class Axis(NamedTuple):
             array = Axis("durations")._convert(array, name)
         return as_floats(array, name)
 
-    def refuse_mistaken_unit(self, values: Any, name: str, x: Floats) -> None:
-        """Refuse a bare width that spans no two times in x: it was hardly meant in seconds."""
+    def refuse_mistaken_unit(
+        self, values: Any, name: str, gap_in_x: Callable[[float], float]
+    ) -> None:
+        """Refuse a bare width that spans no two times in x: it was hardly meant in seconds.
+
+        `gap_in_x` is `smallest_gap` of x, wherever its rows are.
+        """
         if self.kind == "numbers" or values is None:
             return
         array, _ = unwrap(values, name)
         if array.dtype.kind in "mM" or not array.size or not (width := array.max()) > 0:
             return
-        # The first rows nearly always hold a gap that is small enough, which spares a full sort.
-        if _smallest_gap(x[:1000]) > width and width < (gap := _smallest_gap(x)) < np.inf:
+        if width < (gap := gap_in_x(width)) < np.inf:
             raise ValueError(
                 f"{name}={width:g} counts seconds, since x holds {self.kind}, and no two x are "
                 f"closer than {gap:g} seconds; pass a duration, such as "
@@ -136,9 +141,13 @@ class Axis(NamedTuple):
         return ((wide >> 32) - float(high)) * 2.0**32 + ((wide & (2**32 - 1)) - float(low))
 
 
-def _smallest_gap(x: Floats) -> float:
-    distinct = np.asarray(np.unique(x))  # of a Dask array too
-    return float(np.fmin.reduce(np.diff(distinct), initial=np.inf))
+def smallest_gap(x: Floats, enough: float) -> float:
+    """The least distance between distinct x; or any such distance that is at most `enough`."""
+    for rows in x[:1000], x:  # the first rows nearly always hold one, which spares a full sort
+        gap = float(np.fmin.reduce(np.diff(np.unique(rows)), initial=np.inf))
+        if gap <= enough:
+            break
+    return gap
 
 
 def _far_from_zero(first: int, ticks: NDArray[Any]) -> bool:

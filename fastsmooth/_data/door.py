@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import frozen, numbers
-from fastsmooth._data.axis import Axis
+from fastsmooth._data.axis import Axis, smallest_gap
 from fastsmooth._data.checks import (
     LARGEST,
     Tally,
@@ -55,6 +55,10 @@ class SourceData(ABC, Generic[S]):
     @abstractmethod
     def rows_used(self) -> Ints:
         """The number of clean rows of each curve, or one number for all."""
+
+    @abstractmethod
+    def smallest_gap(self, enough: float) -> float:
+        """The least distance between distinct x; or any such distance that is at most `enough`."""
 
     def _nothing_left(self, column: int) -> ValueError:
         curve = f"column {column} of y" if self.many else "y"
@@ -116,6 +120,10 @@ class Data(SourceData[Sample]):
         """The number of clean rows of each curve, or one number for all."""
         each = map(self.usable, range(1 if self.complete else self.y.shape[1]))
         return np.array([self.x.size if rows is None else rows.sum() for rows in each])
+
+    def smallest_gap(self, enough: float) -> float:
+        """The least distance between distinct x; or any such distance that is at most `enough`."""
+        return smallest_gap(self.x, enough)
 
 
 class Scanned(NamedTuple):

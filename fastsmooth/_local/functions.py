@@ -225,7 +225,7 @@ def kernel_settings(kernel: str, degree: int) -> State:
 def read_bandwidths(data: SourceData[Any], bandwidth: Any) -> Floats:
     """Numbers or durations, as `read_amounts` returns them."""
     lengths = data.axis.lengths(bandwidth, "bandwidth")
-    data.axis.refuse_mistaken_unit(bandwidth, "bandwidth", data.x)
+    data.axis.refuse_mistaken_unit(bandwidth, "bandwidth", data.smallest_gap)
     return read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)
 
 

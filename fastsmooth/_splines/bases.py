@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import frozen
-from fastsmooth._data.axis import Axis
+from fastsmooth._data.axis import Axis, smallest_gap
 from fastsmooth._data.door import read_x
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._data.tables import Schema, Table
@@ -369,7 +369,7 @@ def _learn(
     axis, (values, missing, _) = read_x(x, nan_policy)
     options = read_knot_options(axis, knots, placement, bounds, degree, ends, period)
     options = replace(options, to_fit=False)
-    axis.refuse_mistaken_unit(period, "period", values)
+    axis.refuse_mistaken_unit(period, "period", lambda enough: smallest_gap(values, enough))
     if missing == values.size:
         raise ValueError("x has only missing values, so there is nothing to place knots by")
     values = values[~np.isnan(values)] if missing else values

@@ -36,7 +36,7 @@ def regression_pieces(
     one_of(criterion, "criterion", regression.CRITERIA)
     ends = "natural" if flag(natural, "natural") else "polynomial"
     options = read_knot_options(data.axis, knots, placement, bounds, degree, ends, period)
-    data.axis.refuse_mistaken_unit(period, "period", data.x)
+    data.axis.refuse_mistaken_unit(period, "period", data.smallest_gap)
     given = read_counts(n_knots, options.knots, *data.y.shape)
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
@@ -66,7 +66,7 @@ def penalized_pieces(
     """The work of `penalized_spline`."""
     one_of(criterion, "criterion", penalized.CRITERIA)
     placing = read_knot_options(data.axis, knots, placement, bounds, degree, "linear", period)
-    data.axis.refuse_mistaken_unit(period, "period", data.x)
+    data.axis.refuse_mistaken_unit(period, "period", data.smallest_gap)
     order = whole_number(penalty_order, "penalty_order")
     if order > placing.degree:
         raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import as_floats, unwrap
-from fastsmooth._data.axis import Axis
+from fastsmooth._data.axis import Axis, smallest_gap
 from fastsmooth._data.checks import (
     Tally,
     check_nan_policy,
@@ -25,7 +25,7 @@ from fastsmooth._data.source import add
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays, width_of
 from fastsmooth.dask._sample import ChunkedSample, Outline
-from fastsmooth.dask._tasks import map_chunks
+from fastsmooth.dask._tasks import chunk_results, map_chunks, reduce_tree
 
 
 class _CleanRows(NamedTuple):
@@ -83,6 +83,18 @@ class ChunkedData(SourceData[ChunkedSample]):
         """The number of clean rows of each curve, or one number for all."""
         each = ([curve.rows for curve in survey.clean] for survey in self.surveys)
         return reduce(np.add, map(np.array, each))
+
+    def smallest_gap(self, enough: float) -> float:
+        """As in memory, in one pass. The x that travel are over `enough` apart, or just two."""
+        spaced = partial(_spaced, enough)
+        return smallest_gap(reduce_tree(chunk_results(spaced, self.x), spaced), enough)
+
+
+def _spaced(enough: float, *parts: Floats) -> Floats:
+    """The distinct x; or only two of them, if those are at most `enough` apart."""
+    x = np.unique(np.concatenate(parts))
+    (close,) = np.nonzero(np.diff(x) <= enough)
+    return x[close[0] : close[0] + 2].copy() if close.size else x
 
 
 def zoneless(axis: Axis) -> Axis:

@@ -149,3 +149,10 @@ def test_dates_as_text(name, options):
 def test_a_bare_number_under_the_spacing_of_dates_is_refused(name, options):
     with pytest.raises(ValueError, match="duration"):
         on_dask(name, case(DAYS, **options))
+
+
+def test_the_spacing_of_dates_is_that_of_all_chunks_together():
+    times = DAYS.where(ROW != 59, DAYS[0] + pd.Timedelta(seconds=5))
+    assert on_dask("local_polynomial", case(times, bandwidth=7)).bandwidth == 7
+    with pytest.raises(ValueError, match="closer than 5 seconds"):
+        on_dask("local_polynomial", case(times, bandwidth=4))
