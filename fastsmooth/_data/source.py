@@ -8,7 +8,7 @@ that it refers to, so it is a module-level function, or a `partial` of one with 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -108,6 +108,14 @@ class Source(ABC):
         return 1 / self.reduce(partial(_squared_shares, self.total_weight))
 
 
+class Pass(NamedTuple):
+    """A pass that takes a state to the next: ``then(state, joined task(chunk, state))``."""
+
+    task: Callable[["Sample", Any], Any]
+    join: Callable[[Any, Any], Any]
+    then: Callable[[Any, Any], Any]
+
+
 class Chunked(Source):
     """A source whose rows are elsewhere, in chunks that are given. Its `map` also takes lists."""
 
@@ -120,6 +128,14 @@ class Chunked(Source):
     @abstractmethod
     def ranges(self) -> Floats:
         """A row for each chunk, with its smallest and its largest x."""
+
+    @abstractmethod
+    def at_points(self, points: PerRow, passes: Sequence[Pass], width: int) -> PerRow:
+        """At some points, a function of x with `width` columns that needs every chunk.
+
+        The passes take distinct, increasing points to their values. Lazy points give lazy values,
+        and each of their chunks gets passes of its own. A missing point gets NaN.
+        """
 
     @abstractmethod
     def piecewise(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastsmooth._data.door import Data, SourceData, read_data
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.choose.plugin import IN_MEMORY, plugin_bandwidths
+from fastsmooth._local.choose.plugin import plugin_bandwidths
 from fastsmooth._local.choose.problem import CRITERIA, LocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
 from fastsmooth._local.kernels import KERNELS
@@ -80,7 +80,7 @@ def local_polynomial(
     if not isinstance(bandwidth, str):
         given = read_bandwidths(data, bandwidth)
     elif one_of(bandwidth, "bandwidth", (*CRITERIA, "plugin")) == "plugin":
-        given = plugin_bandwidths(data, settings, flag(shared, "shared"), IN_MEMORY)
+        given = plugin_bandwidths(data, settings, flag(shared, "shared"))
     else:
         criterion = bandwidth
     return LocalPolynomialFit(data, _pieces(data, settings, "bandwidth", criterion, given, shared))

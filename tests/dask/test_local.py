@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
-from fastsmooth.dask import _local
+from fastsmooth._local.solve.chunks import ChunkedLocalModel
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
 from tests.local.test_gaps import clusters
 from tests.reference.local import KERNELS
@@ -91,7 +91,8 @@ def test_bands_and_pictures_of_many_rows_need_no_result_for_each_row(monkeypatch
     x = rng.random(300_000)
     y = rng.normal(np.sin(8 * x), 0.1 + x)
     fit = fsd.local_polynomial(*(cut(a, 100_000) for a in (x, y)), bandwidth=0.03)
-    monkeypatch.setattr(_local._ChunkedLocalModel, "_lazily", None)
+    for per_row in "evaluate_lazily", "leverage", "residual_df":
+        monkeypatch.setattr(ChunkedLocalModel, per_row, None)
     expected, at = fs.local_polynomial(x, y, bandwidth=0.03), GRID[3:-3]
     se = expected.se(at)
     assert_allclose(fit.se(at), se, rtol=0.03)

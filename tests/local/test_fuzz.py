@@ -91,8 +91,8 @@ def test_lowess(seed):
     # Beside a y of 1e13, rounding is as large as the other rows' residuals and sets their weights.
     y = np.where(y == 1e13, 100, y)
     fit, centre = fs.lowess(x, y, weights=w, span=span, delta=delta), np.median(y)
-    expected = reference.robust_fit(x, y - centre, at, 3, w=w, delta=delta, exact=True, **window)
-    limit = 1e-8 * np.maximum(np.ptp(y), np.abs(expected)) + 1e-15 * abs(centre)
-    assert (np.abs(np.append(fit.fitted, fit(new)) - centre - expected) <= limit).all()
+    expected = reference.robust_fit(x, y, at, 3, w=w, delta=delta, exact=True, **window)
+    limit = 1e-8 * np.maximum(np.ptp(y), np.abs(expected - centre)) + 1e-15 * abs(centre)
+    assert (np.abs(np.append(fit.fitted, fit(new)) - expected) <= limit).all()
     agree(fit(at), fit.equivalent_weights(at).toarray(), y)
     assert np.isfinite([fit.df, fit.sigma]).all()

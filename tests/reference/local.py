@@ -159,18 +159,20 @@ def robust_fit(x, y, at, iterations, *, w=None, delta=0, exact=False, **options)
     """The curve after robustness iterations. A window without weight keeps its last value."""
     w, stations = np.ones(x.size) if w is None else w, anchors(x, delta)
     targets, weights, values = np.append(stations, at), w, np.nan
+    centre = np.median(y)
+    y, rounding = y - centre, 1e-12 * np.median(np.abs(y - centre)) + 1e-15 * abs(centre)
     for done in range(iterations + 1):
         new = local_matrix(x, targets, w=weights, exact=exact, **options) @ y
         values = np.where(np.isnan(new), values, new)
         sizes = np.abs(y - np.interp(x, stations, values[: stations.size]))
-        if done == iterations or np.median(sizes) <= 1e-12 * np.median(np.abs(y)):
+        if done == iterations or np.median(sizes) <= rounding:
             break
         weights = w * (1 - np.minimum(sizes / (6 * np.median(sizes)), 1) ** 2) ** 2
     if delta:
         lines = np.interp(at, stations, values[: stations.size])
-        return np.where((at < x.min()) | (at > x.max()), values[stations.size :], lines)
+        return centre + np.where((at < x.min()) | (at > x.max()), values[stations.size :], lines)
     known = dict(zip(targets, values, strict=True))
-    return np.array([sum(s * known[c] for c, s in shares(x, t, weights, **options)) for t in at])
+    return centre + [sum(s * known[c] for c, s in shares(x, t, weights, **options)) for t in at]
 
 
 def loocv(matrix, y, w=None):

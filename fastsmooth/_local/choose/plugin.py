@@ -1,21 +1,24 @@
 """The direct plug-in bandwidth of Ruppert, Sheather and Wand (1995), with the constants of `dpill`.
 
 It needs a few order statistics and two passes of sums, so it never holds the rows. Inside, x is a
-share of the range that is left after trimming.
+share of the range that is left after trimming. As in the paper, θᵣₛ is the mean of f⁽ʳ⁾ · f⁽ˢ⁾.
+
+1. Quartics in a few blocks of equally many rows give a rough σ² and θ₂₄.
+2. Those set the bandwidth of a local cubic, which gives θ₂₂; and then of a local line, for σ².
+3. The bandwidth with the least asymptotic error follows from σ² and θ₂₂.
 """
 
 import math
-import operator
-from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from fastsmooth._data.door import SourceData
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.kernels import GAUSSIAN_REACH, KERNELS, Kernel
+from fastsmooth._data.source import Source
+from fastsmooth._local.kernels import KERNELS, Kernel
 from fastsmooth._local.reduce.proxies import (
     cell_moments,
     extents_between,
@@ -24,9 +27,7 @@ from fastsmooth._local.reduce.proxies import (
 from fastsmooth._local.reduce.windows import WIDEST
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._runtime.threads import run_ranges
 
-_PIECE = 1 << 16  # rows
 _TRIM = 0.01  # of the rows at each end
 _MOST_BLOCKS = 5
 _ROWS_PER_BLOCK = 20
@@ -38,62 +39,30 @@ _PILOT_REACH = 4  # standard deviations
 _NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * math.pi)
 
 
-class Passes(NamedTuple):
-    """How to read a sample wherever its rows are. `IN_MEMORY` shows what each does."""
-
-    add_up: Callable[..., Any]
-    order_statistics: Callable[[Any, Ints], Floats]
-
-
-def _add_up(sample: Sample, summary: Callable[..., Any], *arguments: Sequence[Any]) -> Any:
-    """Sum ``summary(piece, *own)``, a tuple, field by field over pieces that fit in the cache.
-
-    Each of `arguments` has a value for each piece.
-    """
-
-    def of_piece(k: int) -> tuple[Any, ...]:
-        rows = slice(k * _PIECE, (k + 1) * _PIECE)
-        piece = Sample(sample.x[rows], sample.y[rows], sample.w[rows])
-        return summary(piece, *(argument[k] for argument in arguments))
-
-    def both(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(map(operator.add, left, right))
-
-    def of_pieces(first: int, last: int) -> tuple[Any, ...]:
-        return reduce(both, map(of_piece, range(first, last)))
-
-    pieces = -(-sample.x.size // _PIECE)
-    return reduce(both, run_ranges(of_pieces, pieces, max(2, pieces // 64)))
-
-
-IN_MEMORY = Passes(_add_up, lambda sample, ranks: np.sort(sample.x)[ranks])
-
-
-def plugin_bandwidths(
-    data: SourceData[Any], settings: State, shared: bool, passes: Passes
-) -> Floats:
+def plugin_bandwidths(data: SourceData[Any], settings: State, shared: bool) -> Floats:
     """Each curve's bandwidth, of shape (1, m); their median if they are to share one."""
     bandwidths = np.empty((1, data.y.shape[1]))
     for group in data.groups():
-        bandwidths[0, group] = _for_gaussian_lines(data.sample(group), passes)
+        bandwidths[0, group] = _for_gaussian_lines(data.sample(group))
     bandwidths *= _equivalent_width(KERNELS[settings["kernel"]], settings["degree"])
     return np.median(bandwidths, keepdims=True) if shared else bandwidths
 
 
-def _for_gaussian_lines(sample: Sample, passes: Passes) -> Floats:
+def _for_gaussian_lines(sample: Source) -> Floats:
+    """Each curve's bandwidth for a local line with the Gaussian kernel."""
     trimmed, m = int(_TRIM * sample.n_rows), sample.n_curves
     n = sample.n_rows - 2 * trimmed
     most = max(min(n // _ROWS_PER_BLOCK, _MOST_BLOCKS), 1)
     blockings = [trimmed + n // count * np.arange(count) for count in range(1, most + 1)]
     # Every block of every blocking is a run of the cells between these ranks.
     ranks = np.append(np.unique(np.concatenate(blockings)), trimmed + n)
-    edges = passes.order_statistics(sample, np.minimum(ranks, trimmed + n - 1))
+    edges = sample.order_statistics(np.minimum(ranks, trimmed + n - 1))
     if edges[0] == edges[-1] or n <= _QUARTIC:
         return np.full(m, np.ptp(sample.bounds) or 1.0)
-    y_sums, below, tied = passes.add_up(sample, partial(_survey, edges))
-    earlier = np.cumsum(tied, axis=0) - tied
+    y_sums, below, tied = sample.reduce(partial(_survey, edges), in_cache=True)
+    earlier = np.cumsum(tied, axis=0) - tied  # the rows on each edge in the chunks before
     summary = partial(_summary, edges, y_sums / sample.total_weight)
-    in_cells, in_bins = passes.add_up(sample, summary, list(ranks - below - earlier))
+    in_cells, in_bins = sample.reduce(summary, list(ranks - below - earlier), in_cache=True)
     per_weight = n / in_cells[:, 0, 0].sum()
     in_cells, in_bins = in_cells * per_weight, in_bins * per_weight
     firsts = [np.searchsorted(ranks, blocking) for blocking in blockings]
@@ -146,6 +115,7 @@ def _by_quartics(
 ) -> tuple[float, float]:
     """Rough σ² and mean f″·f⁗, from quartics in the blocks that Mallows's Cp prefers."""
     offsets, values = to_proxies(moments, cells)
+    # Every block of every blocking gets a row, in which t runs from −1 to 1 across its proxies.
     x, (w, wy) = (cells[:, :1] + offsets).ravel(), values.reshape(-1, 2).T
     starts = np.concatenate(firsts) * offsets.shape[1]
     stops = np.concatenate([[*own[1:], len(cells)] for own in firsts]) * offsets.shape[1]
@@ -157,8 +127,8 @@ def _by_quartics(
     right = wy @ design
     inverse = np.linalg.pinv(design.mT * w @ design, 1e-12, hermitian=True)
     c = (inverse @ right[..., None]).transpose(1, 0, 2)
-    products = (2 * c[2] + t * (6 * c[3] + t * 12 * c[4])) * 24 * c[4] / half**6
-    by_block = (right * c[..., 0].T).sum(axis=1), (products * inside) @ w / n
+    second, fourth = (2 * c[2] + 6 * c[3] * t + 12 * c[4] * t**2) / half**2, 24 * c[4] / half**4
+    by_block = (right * c[..., 0].T).sum(axis=1), (second * fourth * inside) @ w / n
     explained, theta24 = np.add.reduceat(by_block, np.flatnonzero(starts == 0), axis=1)
     rss = np.maximum(squares - explained, 1e-14 * squares)
     sizes = _QUARTIC * np.arange(1, len(firsts) + 1)
@@ -172,6 +142,7 @@ def _by_pilots(n: int, squares: float, noise: float, theta24: float, moments: Fl
         return WIDEST
     if not theta24 or np.count_nonzero(moments[:, 0, 0]) < _QUARTIC:
         return _ONE_BIN
+    # Linear binning: each bin's sums go to its two ends, more to the one that its rows are nearer.
     total, tilt = moments[..., 0] / 2, moments[..., 1] / 2
     binned = np.pad(total - tilt, ((0, 1), (0, 0))) + np.pad(total + tilt, ((1, 0), (0, 0)))
     counts, y_sums = binned.T
@@ -225,9 +196,8 @@ def _equivalent_width(kernel: Kernel, degree: int) -> float:
 
     For lines it is the ratio of the two optimal bandwidths. Higher degrees get the same variance.
     """
-    reach = GAUSSIAN_REACH if kernel.is_gaussian else 1
     u, du = legendre.leggauss(48)
-    u, du = (u + 1) * reach / 2, du * reach  # the right half, counted twice
+    u, du = (u + 1) * kernel.reach / 2, du * kernel.reach  # the right half, counted twice
 
     def equivalent_kernel(degree: int) -> Floats:
         weight, design = kernel.weight(u, 1.0), polynomial.polyvander(u * u, degree // 2)

@@ -68,12 +68,14 @@ class SortedRows:
         run_ranges(task, len(values), IN_CACHE)
         return rows
 
+    def centred(self, y: Floats, centre: Floats) -> Floats:
+        """Curves given in the input's order, sorted and less their centres."""
+        rows = take_rows(y, self.order)
+        return np.subtract(rows, centre, out=None if rows is y else rows)
+
     def points(self, w: Floats, y: Floats, count: int) -> Points:
         """The levels' Σ w and Σ w·y, from sorted rows, with `count` proxies a block."""
         points = blank_points(self.levels, 1 + y.shape[1], count)
-        self._pooled = points.x[: points.n], self.starts  # the same numbers: let the other copy go
-        if self.starts is None:
-            self.x = self.levels
 
         def pool(first: int, last: int) -> None:
             out = points.values[first:last]
@@ -90,23 +92,26 @@ class SortedRows:
         return grow_tree(points)
 
 
+def typical_and_rounding(y: Floats) -> tuple[Floats, Floats]:
+    """For each curve, a middling y, and the size of residuals that rounding alone may explain."""
+    some = np.sort(y[:: len(y) // 32 + 1], axis=0)
+    quartiles = some[[len(some) // 4, -1 - len(some) // 4]]
+    rounding = 1e-12 * np.ptp(quartiles, axis=0) + 1e-15 * np.abs(quartiles).max(axis=0)
+    return some[len(some) // 2], rounding
+
+
 class SortedCurves:
     """Some curves on the same rows, less their `centre`, which keeps an offset out of the sums."""
 
-    def __init__(self, rows: SortedRows, y: Floats, centre: Floats | None = None) -> None:
+    def __init__(self, rows: SortedRows, y: Floats) -> None:
         self.rows, self.sample = rows, rows.sample.with_y(y)
-        some = np.sort(y[:: len(y) // 32 + 1], axis=0)
-        self.centre = some[len(some) // 2] if centre is None else centre
-        quartiles = some[[len(some) // 4, -1 - len(some) // 4]]
-        self.rounding = 1e-12 * np.ptp(quartiles, axis=0) + 1e-15 * np.abs(quartiles).max(axis=0)
-        """The size of each curve's residuals that rounding alone may explain."""
+        self.centre, self.rounding = typical_and_rounding(y)
         self._points: dict[int, Points] = {}
 
     @cached_property
     def y(self) -> Floats:
         """The sorted, centred curves."""
-        y = take_rows(self.sample.y, self.rows.order)
-        return np.subtract(y, self.centre, out=None if y is self.sample.y else y)
+        return self.rows.centred(self.sample.y, self.centre)
 
     def points(self, count: int) -> Points:
         """`SortedRows.points` under the sample's own weights."""
