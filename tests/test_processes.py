@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 from fastsmooth._runtime.compile import LOOPS
+from fastsmooth._runtime.fork import SCIPY_PARTS
 from tests.functions import SMOOTHERS, call, noisy, table
 
 NAMES = [*SMOOTHERS, "mars", "pca"]
@@ -78,7 +81,9 @@ def fork():
     busy.wait()
     if not os.fork():
         signal.alarm(200)
-        print(21 * fit().fitted[0], flush=True)
+        made = fit()
+        made.to_scipy()
+        print(21 * made.fitted[0], flush=True)
         os._exit(0)
     os.wait()
 
@@ -112,6 +117,21 @@ fork()
 forked.set()
 """
 
+WHILE_IMPORTING = """
+def pause(frame, event, _):
+    if frame.f_globals.get("__name__") == "scipy.interpolate":
+        sys.setprofile(None)
+        busy.set()
+        time.sleep(0.5)
+
+def convert():
+    sys.setprofile(pause)
+    print(21 * fit().to_scipy()(0))
+
+threading.Thread(target=convert).start()
+fork()
+"""
+
 AFTER_THE_MAIN_THREAD = """
 import threading, numpy as np, fastsmooth as fs
 
@@ -133,12 +153,19 @@ forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
         pytest.param(DEADLOCK, id="a first fit while users' code compiles"),
         pytest.param(FORK + WHILE_COMPILING, id="fork while compiling", marks=forks),
         pytest.param(FORK + WHILE_READING, id="fork while reading fitted", marks=forks),
+        pytest.param(FORK + WHILE_IMPORTING, id="fork while importing", marks=forks),
         pytest.param(AFTER_THE_MAIN_THREAD, id="after the main thread"),
     ],
 )
 def test_both_sides_finish(script):
-    printed = subprocess.check_output([sys.executable, "-c", script], timeout=300)
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
+    printed = subprocess.check_output(command, stderr=subprocess.STDOUT, timeout=300)
     assert_allclose([float(word) for word in printed.split()], [4, 4])
+
+
+def test_a_fork_knows_every_part_of_scipy_that_is_imported():
+    source = "".join(file.read_text("utf-8") for file in Path(fs.__file__).parent.rglob("*.py"))
+    assert set(re.findall(r"from scipy(?:\.| import )(\w+)", source)) <= set(SCIPY_PARTS)
 
 
 def test_a_loop_compiles_once_for_every_kind_of_array():

@@ -1,7 +1,6 @@
 """How loops are compiled: the options, and one signature for each loop."""
 
 import inspect
-import os
 from collections.abc import Callable
 from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
@@ -14,6 +13,7 @@ from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
 from fastsmooth._runtime.cache import LoopCache
+from fastsmooth._runtime.fork import make_forks_wait
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -37,14 +37,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 LOOPS: list["Loop[..., Any]"] = []
 """Every loop of the modules imported so far."""
 
-# A child forked while another thread compiles would inherit a lock that nothing releases, and a
-# compiler stopped halfway. So a fork waits for the compiler.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+make_forks_wait()
 
 
 def _numba_type(hint: Any) -> Any:
