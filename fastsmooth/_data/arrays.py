@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.frames import frame_columns, library_of
+from fastsmooth._data.frames import PLAIN, frame_columns, library_of
 from fastsmooth._runtime.compile import Floats
 
 A = TypeVar("A", bound=np.ndarray)
@@ -36,7 +36,7 @@ def unwrap(values: Any, name: str, *, iso_text: bool = False) -> tuple[NDArray[A
     With `iso_text`, text is read as dates.
     """
     aware = False
-    if not isinstance(values, np.ndarray | list | tuple | float):
+    if not isinstance(values, PLAIN):
         values, aware = _from_container(values, name, iso_text)
     try:
         array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)

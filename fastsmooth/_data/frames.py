@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+PLAIN = np.ndarray, list, tuple, float, int, np.generic
+"""What NumPy reads as it is. Asking for these first keeps small calls quick."""
+
 _LIBRARIES = "pandas", "polars", "pyarrow", "xarray"
 
 
@@ -34,7 +37,7 @@ def refuse_lazy(values: Any, name: str) -> None:
 
 def _column_labels(values: Any) -> list[Any] | None:
     """The labels of a frame's columns; None for anything else."""
-    if isinstance(values, np.ndarray):
+    if isinstance(values, PLAIN):
         return None
     library = library_of(values)
     if library == "pyarrow":

@@ -52,6 +52,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _lanes_among(*operands: Any) -> Any:
+    """The operands' vector type; None, which fails typing, if they have none or two."""
     found = {operand for operand in operands if isinstance(operand, _LanesType)}
     return found.pop() if len(found) == 1 else None
 
@@ -70,6 +71,8 @@ def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[A
 
 
 def _define(operation: Any, instruction: str) -> None:
+    """Make a Python operator on lanes, or on lanes and a number, compile to an instruction."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = _as_vectors(context, builder, signature, args)
         return getattr(builder, instruction)(*operands, flags=["contract"])
@@ -80,9 +83,9 @@ def _define(operation: Any, instruction: str) -> None:
     lower_builtin(operation, types.Number, _LanesType)(emit)
 
 
-for _name in "add", "sub", "mul", "truediv":
-    for _prefix in "", "i":
-        _define(getattr(operator, _prefix + _name), "f" + _name[-3:])
+for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, f"i{_name}"), _instruction)  # as in +=
 
 
 def _address(context: Any, builder: Any, array_type: Any, lanes: Any, args: Any) -> Any:

@@ -13,7 +13,13 @@ IN_ORDER: Ints = np.empty(0, np.int64)
 """Stands for the order of rows that were sorted already."""
 
 _SMALL = 2048
+"""Up to this many rows, NumPy alone is quicker."""
+
 _SHORT_RUN = 24
+"""A run of fewer keys than this is sorted by insertion."""
+
+_RANGE = 1 << 17
+"""The values in one thread's task."""
 
 
 def tie_starts(x: Floats) -> Ints | None:
@@ -44,14 +50,14 @@ def _move(values: Floats, order: Ints, scatter: bool) -> Floats:
     run_ranges(
         lambda start, stop: _move_rows(source, order, scatter, start, stop, target),
         order.size,
-        max(1, (1 << 17) // source.shape[1]),
+        max(1, _RANGE // source.shape[1]),
     )
     return target.reshape(values.shape)
 
 
 def argsort(x: Floats) -> Ints:
     """The stable order of finite x, or `IN_ORDER`."""
-    head = x[:16].tolist()
+    head = x[:16].tolist()  # which spares most unsorted x a pass
     if head == sorted(head) and (x[1:] >= x[:-1]).all():
         return IN_ORDER
     n = x.size
@@ -62,7 +68,7 @@ def argsort(x: Floats) -> Ints:
     run_ranges(lambda start, stop: _pack(x, row_bits, start, stop, keys), n)
     _sort_in_place(keys)
     # A run belongs to the range that it starts in, so the ranges are moved to whole runs.
-    cuts = np.searchsorted(keys, keys[:: 1 << 17] >> row_bits << row_bits).tolist()
+    cuts = np.searchsorted(keys, keys[::_RANGE] >> row_bits << row_bits).tolist()
 
     def finish(cut: tuple[int, int]) -> None:
         part = keys[cut[0] : cut[1]]
@@ -79,7 +85,7 @@ def argsort(x: Floats) -> Ints:
 def _sort_in_place(keys: Ints) -> None:
     """Split about medians, then sort the parts. The keys are distinct, so any split is as good."""
     parts = [keys]
-    while len(parts) < thread_count() and parts[0].size > 1 << 17:
+    while len(parts) < thread_count() and parts[0].size > _RANGE:
         run(lambda part: part.partition(part.size // 2), parts)
         parts = [half for part in parts for half in np.split(part, [part.size // 2])]
     run(lambda part: part.sort(), parts)
@@ -112,7 +118,9 @@ def _order_runs(x: In, row_bits: int, keys: IntsOut, long_runs: IntsOut) -> int:
             in_order = True
             for i in range(start, stop):
                 row = keys[i] & mask
-                key = ((_ordered_bits(x[row]) & mask) - (1 << row_bits - 1) << row_bits) | row
+                # Centred on 0, so that the shift cannot overflow.
+                remaining = (_ordered_bits(x[row]) & mask) - (1 << (row_bits - 1))
+                key = (remaining << row_bits) | row
                 j = i
                 while short and j > start and keys[j - 1] > key:
                     keys[j] = keys[j - 1]

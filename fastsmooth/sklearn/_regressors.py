@@ -258,6 +258,7 @@ class MARSRegressor(_Regressor):
 
     def _evaluate(self, X: Any) -> Floats:
         # scikit-learn requires that an array's bad values be refused, even in an unused column.
-        if isinstance(X, np.ndarray) and self.nan_policy == "raise" and not np.isfinite(X.sum()):
+        unchecked = isinstance(X, np.ndarray) and not self.fit_.importance.all()
+        if unchecked and self.nan_policy == "raise" and not np.isfinite(X.sum()):
             read_table(X).complete_rows(self.nan_policy)
         return self.fit_(X)

@@ -250,3 +250,12 @@ def test_no_new_rows_give_an_empty_result(kind):
     X = X1[:, None]
     model = kind().fit(X, np.sin(X1))
     assert len((model.predict if hasattr(model, "predict") else model.transform)(X[:0])) == 0
+
+
+def test_mars_refuses_a_missing_value_in_an_unused_column_only_of_an_array():
+    rows = np.random.default_rng(0).random((50, 2))
+    holed = rows * [1, np.nan]
+    with pytest.raises(ValueError, match=r"50 missing value.s. in the column.s. 1 "):
+        MARSRegressor().fit(rows, rows[:, 0]).predict(holed)
+    model = MARSRegressor().fit(pd.DataFrame(rows), rows[:, 0])
+    assert_allclose(model.predict(pd.DataFrame(holed)), rows[:, 0])
