@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class LocalFit(Fit):
     """A curve whose value at each point comes from a polynomial fitted to the rows nearby.
 
-    ``fit(x_new, deriv=k)`` is k! times the k-th coefficient of that polynomial.
+    ``fit(x_new, deriv=k)`` is k! times the k-th coefficient of that polynomial. In a gap between
+    the data, values and derivatives alike give way to the line between those at its two ends.
 
     Examples
     --------

@@ -34,7 +34,8 @@ def local_polynomial(
     """Fit local polynomials exactly, in time that does not grow with the bandwidth.
 
     The curve at x₀ is p(x₀), where the polynomial p minimises Σ wᵢ K((xᵢ − x₀)/h) (yᵢ − p(xᵢ))².
-    A window with too few distinct x widens. Beyond the data, the end point's polynomial continues.
+    A window with too few distinct x widens. In a gap, the curve gives way to the straight line
+    between its values at the two ends. Beyond the data, the end point's polynomial continues.
 
     Parameters
     ----------
@@ -139,7 +140,8 @@ def loess(
 ) -> LoessFit:
     """Fit local polynomials to each point's nearest rows, with tricube weights.
 
-    It equals R's ``loess(surface="direct")``, in time that does not grow with the span.
+    It equals R's ``loess(surface="direct")``, in time that does not grow with the span. But in a
+    gap, where that can swing far, it gives way to the line between its values at the two ends.
 
     Parameters
     ----------

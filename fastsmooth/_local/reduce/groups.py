@@ -19,8 +19,32 @@ from fastsmooth._local.reduce.windows import (
     STOP,
     H,
 )
-from fastsmooth._runtime.compile import IntsIn, IntsOut, Out2, loop
+from fastsmooth._runtime.compile import In, In2, IntsIn, IntsOut, Out2, inline, loop
 from fastsmooth._runtime.lanes import WIDTH, keep_small
+
+
+@inline
+def _may_join(windows: In2, a: int, first: int, i: int) -> bool:
+    """Whether target i may follow the one before it, in the group that `first` begins."""
+    h, reach = windows[H, first], windows[REACH, first]
+    # A Gaussian's series reaches further, unless the tiny weights of a sparse window matter.
+    room = h / 2 if a else 2 * h if reach <= GAUSSIAN_REACH * h else h / 4
+    is_near = windows[CENTRE, i] - windows[CENTRE, first] + abs(windows[H, i] - h) <= room
+    starts_later = windows[START, i] >= windows[START, i - 1]
+    stops_later = windows[STOP, i] >= windows[STOP, i - 1]
+    return is_near & starts_later & stops_later & ((a > 0) | (windows[REACH, i] == reach))
+
+
+@inline
+def _first_from(x: In, low: int, high: int, centre: float, offset: float) -> int:
+    """The first point of a range with x − centre ≥ offset; or the range's end."""
+    while low < high:
+        probe = (low + high) >> 1
+        if x[probe] - centre < offset:
+            low = probe + 1
+        else:
+            high = probe
+    return low
 
 
 @loop
@@ -33,33 +57,23 @@ def form_groups(points: PointsIn, a: int, most: int, windows: Out2, firsts: Ints
     x, count = points[0], windows.shape[1] - WIDTH
     groups = first = 0
     while first < count:
-        centre, h, reach = windows[CENTRE, first], windows[H, first], windows[REACH, first]
-        room = h / 2 if a else 2 * h if reach <= GAUSSIAN_REACH * h else h / 4
         last = first
-        while last + 1 < count and last + 1 - first < most:
-            i = last + 1
-            fits = windows[CENTRE, i] - centre + abs(windows[H, i] - h) <= room
-            fits &= (windows[START, i] >= windows[START, last]) & (
-                windows[STOP, i] >= windows[STOP, last]
-            )
-            if not (fits & ((a > 0) | (windows[REACH, i] == reach))):
-                break
-            last = i
+        while (
+            last + 1 < count and last + 1 - first < most and _may_join(windows, a, first, last + 1)
+        ):
+            last += 1
         start, stop = int(windows[START, first]), int(windows[STOP, last])
-        # The outer parts end a third of the way from the innermost edge to the nearest centre.
-        inner = int(windows[START, last])
-        bound = (windows[CENTRE, last] - centre - windows[H, last]) * (2 / 3)
         left, right = start, stop
-        for _ in range(2 if a else 0):
-            high = stop
-            while inner < high:
-                probe = (inner + high) >> 1
-                if x[probe] - centre < bound:
-                    inner = probe + 1
-                else:
-                    high = probe
-            left, right = right, min(inner, int(windows[STOP, first]))
-            bound = (windows[CENTRE, last] - centre + 2 * h) / 3
+        if a:
+            # The outer parts end a third of the way from the innermost edge to the nearest centre.
+            centre, shared_stop = windows[CENTRE, first], int(windows[STOP, first])
+            spread = windows[CENTRE, last] - centre
+            to_left = (spread - windows[H, last]) * (2 / 3)
+            to_right = (spread + 2 * windows[H, first]) / 3
+            left = min(
+                _first_from(x, int(windows[START, last]), stop, centre, to_left), shared_stop
+            )
+            right = _first_from(x, left, shared_stop, centre, to_right)
         node, scale = x[start], 0.0  # on one x, only a constant is fitted
         if stop > start + 1:
             node = windows[CENTRE, (first + last) >> 1]

@@ -96,6 +96,7 @@ def next_stretch(
     end = min(stop, (start | LEAF - 1) + 1)
     low, high, base = start, end, 0.0
     bits, first = _LEAF_BITS, 0
+    # Take the largest block that begins at `start`, ends within the range, and may stand in.
     while start + (1 << bits) <= stop and not start & (1 << bits) - 1 and extents.size:
         block = first + (start >> bits)
         centre, half = extents[block, 0], extents[block, 1]

@@ -17,7 +17,17 @@ import numpy as np
 
 from fastsmooth._local.kernels import GAUSSIAN_CELL
 from fastsmooth._local.reduce.points import PointsIn, next_stretch
-from fastsmooth._local.reduce.windows import CENTRE, LEFT, MIDDLE, NODE, RIGHT, SCALE, H
+from fastsmooth._local.reduce.windows import (
+    CENTRE,
+    LEFT,
+    MIDDLE,
+    NODE,
+    RIGHT,
+    SCALE,
+    START,
+    STOP,
+    H,
+)
 from fastsmooth._runtime.compile import Floats, In2, In3, Ints, IntsIn, Out2, Out3, inline, loop
 from fastsmooth._runtime.lanes import (
     WIDTH,
@@ -32,6 +42,17 @@ from fastsmooth._runtime.lanes import (
 
 RING = 32
 """How many successive states of the sums are kept; a power of two."""
+
+# For each part: the rows of the windows with its fixed and its moving end; which way that moves;
+# and where it is, in bandwidths from the centre.
+_PARTS = np.array(
+    [
+        (LEFT, START, -1, -1),  # outer left
+        (LEFT, MIDDLE, +1, 0),  # inner left
+        (RIGHT, MIDDLE, -1, 0),  # inner right
+        (RIGHT, STOP, +1, +1),  # outer right
+    ]
+)
 
 
 class Layout(NamedTuple):
@@ -95,6 +116,18 @@ def _contract(work: Out2, state: int, target: int) -> tuple[Lanes, Lanes]:
     return even + odd, leading
 
 
+@inline
+def _add_powers(work: Out2, before: int, after: int, product: Lanes, s: float) -> None:
+    """Make one state of the sums from another, by adding the product times each power of s."""
+    size, at = work.shape[1], 0
+    source, target = before * size, after * size
+    while at < size:
+        store(work, target + at, load(work, source + at) + product)
+        at += WIDTH
+        store(work, target + at, load(work, source + at) + product * s)
+        product, at = product * (s * s), at + WIDTH
+
+
 @loop
 def sweep(
     points: PointsIn,
@@ -109,83 +142,88 @@ def sweep(
 ) -> None:
     """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of each first term.
 
-    `a`, `b` and `taylor` describe the kernel. `work` has `RING` + 1 rows of terms · WIDTH.
-    This is one long function because each helper adds a tenth of a second to the first call.
+    `firsts` begins each group. `a`, `b` and `taylor` describe the kernel, and `lanes` is the
+    `Layout`'s. `work` has `RING` + 1 rows of terms · WIDTH. The loops stay in one function, which
+    runs and compiles sooner than several.
     """
     keep_small()
     x, values, extents, n, count = points
-    columns, degree, stride = values.shape[1], len(windows) - NODE, windows.shape[1]
-    nodes = windows[NODE:]
-    size, plane = work.shape[1], sums.size >> 1
-    for job in range(4 * (firsts.size - 1)):
-        first, last, part = firsts[job >> 2], firsts[(job >> 2) + 1] - 1, job & 3
-        # The moving end goes left (−1) or right, and is an edge of the window (∓1) or its centre.
-        way, edge = 2 * (part & 1) - 1, (part == 3) - (part == 0)
+    nodes, degree = windows[NODE:], len(windows) - NODE
+    columns, stride = values.shape[1], windows.shape[1]
+    for job in range((firsts.size - 1) * len(_PARTS)):
+        group, part = job // len(_PARTS), job % len(_PARTS)
+        fixed, moving = _PARTS[part, 0], _PARTS[part, 1]
+        way = 1 if _PARTS[part, 2] > 0 else -1  # knowing that it is ±1, LLVM spares the products
+        edge = _PARTS[part, 3]
+        if moving == MIDDLE and a % 2 == 0:
+            moving = RIGHT  # without |u| in the kernel, the inner left part takes both sides
+        first, last = firsts[group], firsts[group + 1] - 1
         begin, finish = (first, last) if way > 0 else (last, first)
-        anchor = int(windows[LEFT + (part >> 1), first])
-        # A kernel without |u| has one inner part, and a Gaussian has no other.
-        moving = MIDDLE + edge if edge or a & 1 else RIGHT
+        anchor = int(windows[fixed, first])
         if (windows[moving, finish] - anchor) * way <= 0:
-            continue
+            continue  # the part is empty for every target
         centre, h, scale = windows[CENTRE, begin], windows[H, begin], windows[SCALE, begin]
-        shift, per_h, widest = edge * h, way / h, np.inf
-        if a == 0:
-            shift, widest = (windows[CENTRE, last] - centre) / 2, GAUSSIAN_CELL * h
+        # s is 0 this far from the first centre. A Gaussian has one part, about the group's middle.
+        origin = edge * h if a else (windows[CENTRE, last] - centre) / 2
+        per_h, widest = way / h, np.inf if a else GAUSSIAN_CELL * h
+
         for block in range(len(lanes)):
-            left, right = load(lanes, 3 * block * WIDTH), load(lanes, (3 * block + 1) * WIDTH)
-            column, curve = load(lanes, (3 * block + 2) * WIDTH), int(lanes[block, 2, 0])
-            for at in range(0, size, WIDTH):
+            orders_j = load(lanes, 3 * block * WIDTH)
+            orders_k = load(lanes, (3 * block + 1) * WIDTH)
+            column, first_column = load(lanes, (3 * block + 2) * WIDTH), int(lanes[block, 2, 0])
+            for at in range(0, work.shape[1], WIDTH):
                 store(work, at, splat(0.0))
+
             reached, state, i = anchor, 0, begin
             while (finish - i) * way >= 0:
                 # Eight targets go together, and the sums after each of their points are kept in a
-                # ring: a loop for each target would mispredict. One far from the last goes alone.
+                # ring of states: a loop for each target would mispredict. One that is far from the
+                # last goes alone, and its points are all added to one state.
                 batch = i & -WIDTH
-                end = min(batch + WIDTH - 1, last) if way > 0 else max(batch, first)
+                end = min(batch + WIDTH - 1, finish) if way > 0 else max(batch, finish)
                 step = 1
                 if (windows[moving, end] - reached) * way >= RING:
                     end, step = i, 0
-                # The state at a cut is numbered known + cut · way.
-                cut, known = int(windows[moving, end]), state - reached * way * step
+                state_at_zero = state - reached * way * step
+                cut = int(windows[moving, end])
                 start, stop, reached = min(reached, cut), max(reached, cut), cut
                 mirror = start + stop - 1 if step and way < 0 else -1  # to run leftwards
-                # Add the new points: sʲ times each product, to the next state of the ring.
+
+                # Add each new point: its value times φⱼ φₖ, times each power of s.
                 while start < stop:
                     low, high, base, start = next_stretch(
-                        extents, n, count, start, stop, centre + shift, widest, nodes, i, degree
+                        extents, n, count, start, stop, centre + origin, widest, nodes, i, degree
                     )
                     for j in range(low, high):
                         row = j if mirror < 0 else mirror - j
-                        own_x, w = x[np.uint64(row)], values[np.uint64(row), 0]
-                        s = (shift - (base - centre + own_x)) * per_h
-                        if columns > 2:  # a lane for each curve, or one curve in every lane
-                            product = load(values, row * columns + curve)
+                        own_x = x[np.uint64(row)]
+                        s = (origin - (base - centre + own_x)) * per_h
+                        if columns > 2:  # a lane for each curve's w·y, or the one in every lane
+                            wy = load(values, row * columns + first_column)
                         else:
-                            product = load_every(values, (row + 1) * columns - 1, 0)
-                        product = where_less(column, 0.5, w, product)
+                            wy = load_every(values, (row + 1) * columns - 1, 0)
+                        product = where_less(column, 0.5, values[np.uint64(row), 0], wy)
                         if a == 0:
                             product *= math.exp(-0.5 * b * s * s)
                         k = 0
                         while k < degree:
                             factor = (base - nodes[np.uint64(k), begin] + own_x) * scale
-                            product *= where_less(k, left, factor, 1.0)
-                            product *= where_less(k, right, factor, 1.0)
+                            product *= where_less(k, orders_j, factor, 1.0)
+                            product *= where_less(k, orders_k, factor, 1.0)
                             k += 1
-                        before, state = state * size, (state + step) & RING - 1
-                        after, at = state * size, 0
-                        while at < size:
-                            store(work, after + at, load(work, before + at) + product)
-                            at += WIDTH
-                            store(work, after + at, load(work, before + at) + product * s)
-                            product, at = product * (s * s), at + WIDTH
-                # Weigh each target's state by its own series of the kernel.
+                        before, state = state, (state + step) & RING - 1
+                        _add_powers(work, before, state, product, s)
+
+                # Weigh the state at each target's own cut by its own series of the kernel.
                 own_h = load(windows, H * stride + batch)
-                moved = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - shift)
-                _expand(a, b, taylor, edge & 1, moved * way / own_h, h / own_h, work)
+                moved = load(windows, CENTRE * stride + batch) - centre + (edge * own_h - origin)
+                _expand(a, b, taylor, abs(edge), moved * way / own_h, h / own_h, work)
                 while (end - i) * way >= 0:
-                    own = (known + int(windows[moving, np.uint64(i)]) * way * step) & RING - 1
+                    own_cut = int(windows[moving, np.uint64(i)])
+                    own = (state_at_zero + own_cut * way * step) & RING - 1
                     total, leading = _contract(work, own, i - batch)
                     out = i * sums.shape[2] + block * WIDTH
                     store(sums, out, load(sums, out) + total)
-                    store(sums, plane + out, load(sums, plane + out) + leading)
+                    out += sums.size >> 1
+                    store(sums, out, load(sums, out) + leading)
                     i += way

@@ -20,11 +20,15 @@ LEFT, RIGHT = 8, 9  # where the outer parts of the window meet the inner ones
 SCALE = 10  # what the factors x − node of the basis are multiplied by
 NODE = 11  # and on: a node for each degree
 
-WIDENING = 1.5
 NARROWEST = 1e-300
+"""The smallest width that is divided by."""
+
+WIDEST = 16
+"""The largest bandwidth that is ever chosen, in ranges of x."""
+
+_WIDENING = 1.5  # times the distance of the last x that the degree needs
+_SPARSE_REACH = 13.0  # bandwidths: a Gaussian is then 1e-19 of its weight at that last x
 _TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
-WIDEST = 16  # ranges of x: the largest bandwidth that is ever chosen
-_SPARSE_REACH = 13.0  # weights are then 1e-19 of that of the last point that the degree needs
 
 
 def new_windows(at: Floats, low: float, high: float, degree: int) -> Floats:
@@ -62,11 +66,11 @@ def widen(needed: In, a: int, b: int, h: Out, reach: Out) -> None:
     for i in range(needed.size):
         if a == 0:
             if needed[i] > GAUSSIAN_REACH * h[i]:
-                h[i] = WIDENING / GAUSSIAN_REACH * needed[i]
+                h[i] = _WIDENING / GAUSSIAN_REACH * needed[i]
             reach[i] = h[i] * (_SPARSE_REACH if needed[i] > h[i] else GAUSSIAN_REACH)
         else:
             if needed[i] > h[i] or (needed[i] == h[i] and b > 0):  # only a uniform window is closed
-                h[i] = WIDENING * needed[i]
+                h[i] = _WIDENING * needed[i]
             reach[i] = h[i]
 
 
@@ -81,7 +85,7 @@ def find_distances(x: In, centres: In, count: int, distances: Out) -> None:
                 (centre - load(x, first)) - (load(x, first + count) - centre), 0.0
             )
             first, step = first + moved, moved // WIDTH
-        while step:
+        while step:  # gallop on while the x past the window is no further off than its first
             probe = first + step - 1
             if probe < last and x[probe + count] - centre <= centre - x[probe]:
                 first, step = first + step, 2 * step
@@ -101,6 +105,7 @@ def find_cuts(x: In, closed: bool, windows: Out2) -> None:
             bound = side * reach
             if side and closed == (side > 0):
                 bound += reach * _TO_NEXT_FLOAT
+            # Count the x under the bound, starting from the last target's count if that is safe.
             count = np.int64(windows[MIDDLE + side, i - 1]) if i else 0
             if count and not x[np.uint64(count - 1)] - centre < bound:
                 count = 0

@@ -1,6 +1,7 @@
 """Fitting a table of windows: a quick attempt at all, then careful ones where digits were lost."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,22 @@ from fastsmooth._runtime.lanes import WIDTH, aligned
 WORST_CONDITION = 1e6
 """The most by which an attempt may magnify rounding errors, and stand."""
 
-ATTEMPTS = ((1 << 62, False), (1 << 12, True), (1 << 8, True), (16, True), (1, False), (1, True))
-"""The most targets in a group, and whether to choose nodes. The last is as accurate as QR."""
+
+class Care(NamedTuple):
+    """How an attempt trades speed for accuracy."""
+
+    largest_group: int
+    chooses_nodes: bool
+
+
+ATTEMPTS = (
+    Care(1 << 62, False),
+    Care(1 << 12, True),
+    Care(1 << 8, True),
+    Care(16, True),
+    Care(1, False),
+    Care(1, True),  # as accurate as QR
+)
 
 _FIRST_ALONE = 4  # the first attempt without groups
 _FEW_PAIRS = 20_000  # of target and point, below which groups save less than an attempt costs
@@ -32,7 +47,7 @@ class Attempt:
         self.windows, self.kernel = windows, kernel
         self.count, self.size = windows.shape[1] - WIDTH, len(windows) - NODE + 1
         self._curves, self._deriv = points.values.shape[1] - 1, deriv
-        self._firsts = self._group(points, *ATTEMPTS[number])
+        self._firsts = self._group(points, ATTEMPTS[number])
         self.slots = layout(self.size - 1, self._curves).slots
         self.sums = self._sweep(points, kernel)
         self.solution = self.solve(self.sums)
@@ -50,11 +65,12 @@ class Attempt:
         solve(sums, self.slots, self.windows, work, *solution)
         return solution
 
-    def _group(self, points: Points, most: int, careful: bool) -> Ints:
+    def _group(self, points: Points, care: Care) -> Ints:
         """Give the targets their bases, and return the first of each group, then an end."""
         firsts = np.empty(self.count + 1, np.int64)
-        firsts = firsts[: form_groups(tuple(points), self.kernel.a, most, self.windows, firsts)]
-        if careful:
+        size = form_groups(tuple(points), self.kernel.a, care.largest_group, self.windows, firsts)
+        firsts = firsts[:size]
+        if care.chooses_nodes:
             choose_nodes(tuple(points), *self.kernel, firsts, self.windows)
         return firsts
 
@@ -102,6 +118,7 @@ def fit_windows(
         again = np.flatnonzero(~sound)
         windows = with_spare_columns(windows, again)
         pairs = (windows[STOP] - windows[START]).sum()
-        number = max(number + 1, _FIRST_ALONE if pairs < _FEW_PAIRS + 16 * again.size else 0)
+        are_few = pairs < _FEW_PAIRS + 16 * again.size
+        number = max(number + 1, _FIRST_ALONE if are_few else 0)
         found[:, again] = fit_windows(points, windows, kernel, deriv, read, number)
     return found

@@ -35,7 +35,6 @@ class LocalModel(Model):
 
     def __init__(self, curves: SortedCurves, settings: State) -> None:
         self.sample, self._curves, self._settings = curves.sample, curves, settings
-        self._fitted: Floats | None = None
 
     def settings(self) -> State:
         return self._settings
@@ -117,13 +116,13 @@ class LocalModel(Model):
         return self._estimates(self._smoother.stations, 0) if known is None else known
 
     def fitted(self) -> Floats:
-        if self._fitted is None:
-            values = self._smoother.at_rows(self._at_stations())
-            fitted = put_rows(values, self._curves.rows.order)
-            self._fitted = np.add(
-                fitted, self._curves.centre, out=None if fitted is values else fitted
-            )
         return self._fitted
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        values = self._smoother.at_rows(self._at_stations())
+        fitted = put_rows(values, self._curves.rows.order)
+        return np.add(fitted, self._curves.centre, out=None if fitted is values else fitted)
 
     def _leverage_and_fitted(self) -> tuple[Floats, Floats]:
         """The sorted rows' leverage, as a column, and their centred fitted values."""
@@ -131,7 +130,8 @@ class LocalModel(Model):
         if smoother.anchors is None:
             own = fit.points.values[: fit.points.n, 0]
             found = smoother.fit(fit.points, rows.levels, 0, Attempt.leverages_and_estimates, own)
-            per_weight, values = found[0], found[1:] if fit.values is None else fit.values
+            per_weight = found[0]
+            values = found[1:] if fit.values is None else fit.values
         else:
             per_weight, values = interpolated_leverage(smoother, fit), self._at_stations()
         leverage = rows.spread(per_weight)
@@ -212,20 +212,16 @@ class LocalModel(Model):
         check_deriv(deriv, self._settings["degree"])
         order = argsort(x)
         at = take_rows(x, order)
-        if (blend := self._blend_at(at)) is None:
-            matrix, rows = self._local_weights(at, deriv), np.arange(at.size)
-        else:
+        if blend := self._blend_at(at):
             mixing = mixing_matrix(blend.members, blend.shares, blend.centres.size)
             parts = [mixing @ self._local_weights(blend.centres, deriv)]
             others = np.setdiff1d(np.arange(at.size), blend.targets)
             parts += [self._local_weights(at[others], deriv)] if others.size else []
-            matrix, rows = vstack(parts, format="csr"), np.append(blend.targets, others)
+            matrix = vstack(parts, format="csr")[np.append(blend.targets, others).argsort()]
+        else:
+            matrix = self._local_weights(at, deriv)
         refuse_overflow(matrix.data)
-        return (
-            matrix[(order[rows] if order.size else rows).argsort()]
-            if blend or order.size
-            else matrix
-        )
+        return matrix[order.argsort()] if order.size else matrix
 
     def _blend_at(self, at: Floats) -> Blend | None:
         """The blend at increasing targets. With `delta` it is the line between two anchors."""

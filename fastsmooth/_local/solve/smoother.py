@@ -125,7 +125,9 @@ class Smoother:
         levels, windows = self.rows.levels, attempt.windows
         places = windows[MIDDLE, : attempt.count].astype(np.int64)
         ends = levels.take(places - 1, mode="clip"), levels[places]
-        gaps = Gaps(*ends, *map(self._reaches, ends))
+        reaches = np.empty((2, places.size))
+        reaches[0], reaches[1] = (self._widths(end) * self.kernel.reach for end in ends)
+        gaps = Gaps(*ends, *reaches)
         if weighted.size < levels.size:
             places = np.searchsorted(weighted, gaps.above)
         return local_shares(windows, attempt.solution.g[0], *self.kernel, *gaps, weighted, places)
@@ -141,25 +143,23 @@ class Smoother:
 
         run_ranges(task, at.size, _task_size(at.size))
 
-    def _widths(self, centres: Floats) -> Floats:
-        x, settings = self.rows.levels, self.settings
+    def _widths(self, centres: Floats) -> Floats | float:
+        """The h at some increasing centres, before any widening."""
+        settings = self.settings
         if "bandwidth" in settings:
-            return np.full(centres.size, bounded(settings["bandwidth"], x[-1] - x[0]))
+            return settings["bandwidth"]
         widths = np.empty(centres.size)
         find_distances(self.rows.x, centres, neighbours(settings, self.rows.x.size), widths)
         if settings["method"] == "loess" and settings["span"] > 1:
             widths *= math.sqrt(min(settings["span"], 1e30))
-        return bounded(widths, x[-1] - x[0])
-
-    def _reaches(self, centres: Floats) -> Floats:
-        widths = self._widths(centres)
-        return widths * self.kernel.reach if self.kernel.is_gaussian else widths
+        return widths
 
     def _windows(self, at: Floats) -> Floats:
+        """The table of windows for some increasing targets, widened where they hold too few x."""
         x, kernel = self.rows.levels, self.kernel
         windows = new_windows(at, x[0], x[-1], self.degree)
         table = windows[:, : at.size]
-        table[H] = table[REACH] = self._widths(table[CENTRE])
+        table[H] = table[REACH] = bounded(self._widths(table[CENTRE]), x[-1] - x[0])
         find_cuts(x, kernel.is_closed, windows)
         short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
         if short.size and "span" in self.settings and self.rows.starts is not None:
@@ -178,9 +178,11 @@ class Smoother:
         """Which of a span's windows drop their degree instead, since ties are what fills them."""
         x, (start, stop) = self.rows.levels, table[[START, STOP]].astype(np.int64)
         few = (start < stop) & (stop - start <= self.degree)
+        # The levels on the window's edges count among the span's rows, though they get no weight.
         start -= (start > 0) & (table[CENTRE] - x[start - 1] <= table[H])
         stop += (stop < x.size) & (x.take(stop, mode="clip") - table[CENTRE] <= table[H])
-        return few & (self.rows.first_rows(stop) - self.rows.first_rows(start) > stop - start)
+        rows = self.rows.first_rows(stop) - self.rows.first_rows(start)
+        return few & (rows > stop - start)
 
 
 @loop

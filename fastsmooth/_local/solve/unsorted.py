@@ -1,7 +1,8 @@
 """A few targets on many rows, without sorting them.
 
 One pass sums the rows into the cells between the windows' edges, and the cells' proxies are then
-fitted as if they were the data. That is exact where the windows are well filled, which is checked.
+fitted as if they were the data. That is exact where the windows are well filled and no target is
+in a gap, both of which are checked.
 """
 
 import numpy as np
@@ -70,7 +71,7 @@ def fit_unsorted(
     # A proxy's rounding error goes with its whole cell's weight, wherever in the cell that lies.
     masses = np.append(0, moments[:, 0, 0].cumsum())
     mass = masses[-(-stop // count)] - masses[start // count] + 1e-15 * masses[-1]
-    if _is_accurate(attempt, mass, min(2 * h, length)) and _is_supported(
+    if _is_accurate(attempt, mass, min(2 * h, length)) and _is_dense(
         attempt, occupied, buckets, length
     ):
         return attempt.estimates()
@@ -86,7 +87,7 @@ def _is_accurate(attempt: Attempt, mass: Floats, width: float) -> bool:
     return bool((attempt.solve(sums).condition[: attempt.count] < WORST_CONDITION).all())
 
 
-def _is_supported(attempt: Attempt, occupied: Ints, buckets: int, length: float) -> bool:
+def _is_dense(attempt: Attempt, occupied: Ints, buckets: int, length: float) -> bool:
     """Whether no target is in a gap, even with its neighbours as far off as the buckets allow."""
     windows, width = attempt.windows, length / buckets
     centres = windows[CENTRE, : attempt.count]

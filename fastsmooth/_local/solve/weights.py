@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def weight_matrix(smoother: Smoother, fit: Weighted, at: Floats, deriv: int) -> "csr_array":
-    """The weights by (increasing target, input row), with no `delta`."""
+    """The weights of the local fits, by (increasing target, input row)."""
     from scipy.sparse import csr_array, get_index_dtype
 
     rows = smoother.rows
