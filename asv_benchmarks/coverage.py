@@ -7,6 +7,7 @@ import numpy as np
 
 import fastsmooth as fs
 
+from .automatic import smooth_case
 from .report import PAGE, print_table, write_table
 
 SMOOTHERS = {
@@ -15,7 +16,7 @@ SMOOTHERS = {
     "regression_spline": fs.regression_spline,
     "local_polynomial": fs.local_polynomial,
     "nadaraya_watson": fs.nadaraya_watson,
-    "loess": partial(fs.loess, span="loocv"),
+    "loess": partial(fs.loess, span="auto"),
 }
 CURVES = [
     lambda x: np.sin(8 * x),
@@ -25,6 +26,15 @@ CURVES = [
 ]
 RUNS = {200: 300, 3000: 150, 100_000: 40}
 GRID = np.linspace(0.01, 0.99, 100)
+SIZES = (1000, 10_000)
+DEPENDENT = (
+    "AR(1) noise of 0.3",
+    "AR(1) noise of 0.6",
+    "AR(1) noise of 0.9",
+    "AR(1) of 0.8 plus as much white noise",
+    "a bootstrap sample",
+    "61 levels that share a quarter of the noise",
+)
 HEADER = ("smoother", "n", "quiet half", "noisy half", "width", "simultaneous", "its width")
 
 
@@ -47,11 +57,28 @@ def line(name, n):
     return f"`{name}`", f"{n:,}", *shares[:2], widths[0], shares[2], widths[1]
 
 
+def dependent_line(name, condition, runs=40, first_seed=5000):
+    """The pointwise coverage, on average along x and over the curves, at each of `SIZES`."""
+
+    def covered(curve, n, seed):
+        x, y, _, _ = smooth_case(condition, curve, n, np.random.default_rng([seed, n]))
+        lower, upper = SMOOTHERS[name](x, y).band(GRID)
+        return np.mean((lower <= curve(GRID)) & (curve(GRID) <= upper))
+
+    seeds = range(first_seed, first_seed + runs)
+    shares = [np.mean([covered(CURVES[s % 4], n, s) for s in seeds]) for n in SIZES]
+    return " / ".join(f"{100 * share:.0f}" for share in shares)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m asv_benchmarks.coverage", description=__doc__)
     parser.add_argument("smoothers", nargs="*", default=SMOOTHERS)
     parser.add_argument("--write", action="store_true", help="update docs/methods/bands.md")
     options = parser.parse_args()
     table = print_table(HEADER, (line(name, n) for name in options.smoothers for n in RUNS))
+    lines = ((c, *(dependent_line(name, c, 100) for name in options.smoothers)) for c in DEPENDENT)
+    dependent = print_table(("noise", *(f"`{name}`" for name in options.smoothers)), lines)
     if options.write:
-        write_table("coverage", "Coverage", table, PAGE.parent / "methods" / "bands.md")
+        page = PAGE.parent / "methods" / "bands.md"
+        write_table("coverage", "Coverage", table, page)
+        write_table("dependent", "Coverage under dependent noise", dependent, page)

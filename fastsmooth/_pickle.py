@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 State = dict[str, Any]
 """Built-in values and NumPy arrays only, so that a pickle names no other code of ours."""
@@ -43,4 +43,11 @@ def rebuild(kind: str, version: int, state: State) -> Stored:
             f"this pickle ({kind}, format {version}) was written by a newer fastsmooth; "
             "upgrade fastsmooth to open it"
         )
-    return _KINDS[kind]._from_state(state)
+    return _KINDS[kind]._from_state(_from_format_1(state) if version == 1 else state)
+
+
+def _from_format_1(state: State) -> State:
+    if "parts" in state:
+        # A smoother took its noise to be independent, and did not say what its path held.
+        return {**state, "rule": ("unknown", 0.0)}
+    return state

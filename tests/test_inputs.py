@@ -555,7 +555,7 @@ class TestSmoothers:
         ("regression_spline", {"criterion": "aic"}, "gcv"),
         ("local_polynomial", {"kernel": "normal"}, "gaussian"),
         ("local_polynomial", {"bandwidth": "rule"}, "plugin"),
-        ("loess", {"span": "auto"}, "loocv"),
+        ("loess", {"span": "best"}, "loocv"),
         *((name, {"degree": 99}, r"from \d to \d") for name in SMOOTHERS[1:4]),
         ("loess", {"degree": 99}, r"from \d to \d"),
     ],

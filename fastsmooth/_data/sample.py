@@ -125,6 +125,12 @@ def take_columns(array: Floats, columns: Ints) -> Floats:
     return array if columns.size == array.shape[1] else array.take(columns, axis=1)
 
 
+def wrap(low: float, period: float, sample: Sample) -> Sample:
+    """A sample with x moved by whole periods to start from `low`."""
+    x = sample.x
+    return Sample(x - period * np.floor((x - low) / period), sample.y, sample.w)
+
+
 class Sorted(NamedTuple):
     """A sample in increasing x, ties in the input's order. Its row i was row ``order[i]``."""
 

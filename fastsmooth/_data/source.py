@@ -102,11 +102,6 @@ class Source(ABC):
         first, *others = self.reduce(partial(_rows_within, lows, highs))
         return first.followed_by(*others)
 
-    @cached_property
-    def effective_rows(self) -> float:
-        """Kish's effective sample size, (Σw)² / Σw²."""
-        return 1 / self.reduce(partial(_squared_shares, self.total_weight))
-
 
 class Pass(NamedTuple):
     """A pass that takes a state to the next: ``then(state, joined task(chunk, state))``."""
@@ -165,9 +160,3 @@ def _rows_within(lows: Floats, highs: Floats, chunk: "Sample") -> list["Sample"]
     begun = np.searchsorted(lows, chunk.x, side="right")
     ended = np.searchsorted(highs, chunk.x, side="left")
     return [chunk.rows(np.flatnonzero(begun > ended))]
-
-
-def _squared_shares(total_weight: float, chunk: "Sample") -> float:
-    if not chunk.w.size:
-        return chunk.n_rows / total_weight**2
-    return float(np.square(chunk.w / total_weight).sum())

@@ -1,6 +1,6 @@
 """`local_polynomial`, `nadaraya_watson`, `loess` and `lowess`."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike
 from fastsmooth._data.door import Data, SourceData, read_data
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import plugin_bandwidths
-from fastsmooth._local.choose.problem import CRITERIA, LocalProblem
+from fastsmooth._local.choose.problem import LocalProblem
+from fastsmooth._local.choose.stand_ins import RobustSpans
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Piece
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, one_of, real_number, whole_number
-from fastsmooth._select.curves import fit_curves, read_amounts
+from fastsmooth._select.amounts import read_amounts
+from fastsmooth._select.choice import fit_curves
+from fastsmooth._select.criteria import Rule
+from fastsmooth._select.problem import Problems
 
 MAX_DEGREE = 7
 
@@ -26,8 +29,9 @@ def local_polynomial(
     *,
     weights: ArrayLike | None = None,
     degree: int = 1,
-    bandwidth: Any = "loocv",
+    bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> LocalPolynomialFit:
@@ -47,12 +51,15 @@ def local_polynomial(
         Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
     degree : int
         From 0 to 7. Derivatives can be had up to this order.
-    bandwidth : {"loocv", "gcv", "plugin"}, float, duration or sequence
+    bandwidth : {"auto", "loocv", "gcv", "plugin"}, float, duration or sequence
         h: the window's half-width, or the Gaussian's standard deviation. A word chooses it from the
         data. A sequence holds candidates for leave-one-out, and shape (1, m) gives each curve its
         own.
     kernel : str
         "epanechnikov", "uniform", "triangular", "biweight", "triweight", "tricube" or "gaussian".
+    correlation : "auto" or float
+        The noise's correlation between neighbouring x: estimated, 0 if it is independent, or its
+        lag-one value. It acts on the automatic choice, and on the default `se` and `band`.
     shared : bool
         Choose one bandwidth for all curves.
     nan_policy : {"raise", "omit"}
@@ -77,14 +84,9 @@ def local_polynomial(
     """
     settings = kernel_settings(kernel, degree)
     data = read_data(x, y, weights, nan_policy)
-    criterion, given = "loocv", None
-    if not isinstance(bandwidth, str):
-        given = read_bandwidths(data, bandwidth)
-    elif one_of(bandwidth, "bandwidth", (*CRITERIA, "plugin")) == "plugin":
-        given = plugin_bandwidths(data, settings, flag(shared, "shared"))
-    else:
-        criterion = bandwidth
-    return LocalPolynomialFit(data, _pieces(data, settings, "bandwidth", criterion, given, shared))
+    rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)
+    prepare = partial(LocalProblem, settings=settings, name="bandwidth", rule=rule)
+    return LocalPolynomialFit(data, fit_curves(data, prepare, given, shared), rule)
 
 
 def nadaraya_watson(
@@ -92,8 +94,9 @@ def nadaraya_watson(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    bandwidth: Any = "loocv",
+    bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> LocalPolynomialFit:
@@ -101,7 +104,7 @@ def nadaraya_watson(
 
     Parameters
     ----------
-    x, y, weights, bandwidth, kernel, shared, nan_policy
+    x, y, weights, bandwidth, kernel, correlation, shared, nan_policy
         As in `local_polynomial`.
 
     Returns
@@ -121,6 +124,7 @@ def nadaraya_watson(
         degree=0,
         bandwidth=bandwidth,
         kernel=kernel,
+        correlation=correlation,
         shared=shared,
         nan_policy=nan_policy,
     )
@@ -135,6 +139,7 @@ def loess(
     degree: int = 2,
     robust_iters: int = 0,
     delta: Any = 0,
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> LoessFit:
@@ -145,9 +150,9 @@ def loess(
 
     Parameters
     ----------
-    x, y, weights, nan_policy
+    x, y, weights, correlation, nan_policy
         As in `local_polynomial`.
-    span : float, sequence or {"loocv", "gcv"}
+    span : float, sequence or {"auto", "loocv", "gcv"}
         The share of the rows in each window. Above 1 the window widens by √span. A word chooses it
         from the data. A sequence holds candidates for leave-one-out, and shape (1, m) gives each
         curve its own.
@@ -176,7 +181,13 @@ def loess(
     """
     settings = {"method": "loess", **kernel_settings("tricube", degree)}
     return _by_span(
-        read_data(x, y, weights, nan_policy), settings, span, robust_iters, delta, shared
+        read_data(x, y, weights, nan_policy),
+        settings,
+        span,
+        robust_iters,
+        delta,
+        correlation,
+        shared,
     )
 
 
@@ -188,6 +199,7 @@ def lowess(
     span: Any = 2 / 3,
     robust_iters: int = 3,
     delta: Any = 0,
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> LoessFit:
@@ -195,7 +207,7 @@ def lowess(
 
     Parameters
     ----------
-    x, y, weights, span, robust_iters, delta, shared, nan_policy
+    x, y, weights, span, robust_iters, delta, correlation, shared, nan_policy
         As in `loess`, but a span above 1 counts as 1.
 
     Returns
@@ -212,7 +224,13 @@ def lowess(
     """
     settings = {"method": "lowess", **kernel_settings("tricube", 1)}
     return _by_span(
-        read_data(x, y, weights, nan_policy), settings, span, robust_iters, delta, shared
+        read_data(x, y, weights, nan_policy),
+        settings,
+        span,
+        robust_iters,
+        delta,
+        correlation,
+        shared,
     )
 
 
@@ -224,29 +242,39 @@ def kernel_settings(kernel: str, degree: int) -> State:
     }
 
 
-def read_bandwidths(data: SourceData[Any], bandwidth: Any) -> Floats:
-    """Numbers or durations, as `read_amounts` returns them."""
+def read_bandwidth(
+    data: SourceData[Any], settings: State, bandwidth: Any, correlation: Any, shared: bool
+) -> tuple[Rule, Floats | None]:
+    """The rule, and the bandwidths as `read_amounts` returns them; None to search them all."""
+    if isinstance(bandwidth, str):
+        rule = Rule.read(bandwidth, correlation, "plugin", name="bandwidth")
+        if bandwidth != "plugin":
+            return rule, None
+        return rule, plugin_bandwidths(data, settings, flag(shared, "shared"))
     lengths = data.axis.lengths(bandwidth, "bandwidth")
     data.axis.refuse_mistaken_unit(bandwidth, "bandwidth", data.smallest_gap)
-    return read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)
+    given = read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)
+    return Rule.read("loocv", correlation), given
 
 
 def _by_span(
-    data: Data, settings: State, span: Any, robust_iters: int, delta: Any, shared: bool
+    data: Data,
+    settings: State,
+    span: Any,
+    robust_iters: int,
+    delta: Any,
+    correlation: Any,
+    shared: bool,
 ) -> LoessFit:
     settings["robust_iters"] = whole_number(robust_iters, "robust_iters")
     settings["delta"] = real_number(data.axis.lengths(delta, "delta")[()], "delta")
-    if isinstance(span, str):
-        criterion, given = one_of(span, "span", CRITERIA), None
-    else:
-        criterion, given = "loocv", read_amounts(span, "span", data.y.shape[1], positive=True)
-    return LoessFit(data, _pieces(data, settings, "span", criterion, given, shared))
+    named = isinstance(span, str)
+    rule = Rule.read(span if named else "loocv", correlation, name="span")
+    given = None if named else read_amounts(span, "span", data.y.shape[1], positive=True)
 
+    def prepare(sample: Sample) -> Problems:
+        if rule.is_automatic and robust_iters:
+            return RobustSpans(sample, settings, rule)
+        return LocalProblem(sample, settings, "span", rule)
 
-def _pieces(
-    data: Data, settings: State, name: str, criterion: str, given: Floats | None, shared: bool
-) -> Iterator[Piece]:
-    def prepare(sample: Sample) -> LocalProblem:
-        return LocalProblem(sample, settings, name, criterion, free=given is None)
-
-    return fit_curves(data, prepare, given, shared)
+    return LoessFit(data, fit_curves(data, prepare, given, shared), rule)

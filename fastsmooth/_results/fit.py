@@ -1,6 +1,6 @@
 """The fit of one variable: what users call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from fastsmooth._results.pooling import coarse
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import derivative_order, one_of, real_number
+from fastsmooth._select.noise import Noise, measure_noise
 from fastsmooth._select.search import PATH
 
 if TYPE_CHECKING:
@@ -118,6 +119,17 @@ class Fit(Parts):
         return self._shaped(paths[~np.isnan(paths["value"]).all(axis=1)])
 
     @property
+    def criterion(self) -> str | None:
+        """The rule that chose the smoothness, whose scores `path` holds; None if it was given."""
+        searched = any(part.path is not None for part in self._parts)
+        return self._rule.criterion if searched or self._rule.criterion == "plugin" else None
+
+    @cached_property
+    def correlation(self) -> Any:
+        """The noise's correlation between neighbouring x, as given or estimated; 0 if none."""
+        return self._per_curve(lambda model: self._noise(model).correlation)
+
+    @property
     def origin(self) -> Any:
         """What was subtracted from dates or huge integers to make floats of them; else 0."""
         return self._data.axis.restore(np.zeros(1))[0]
@@ -132,8 +144,9 @@ class Fit(Parts):
         deriv : int
             The order of the derivative.
         noise : {"varying", "constant"}
-            The default allows for noise that varies along x. "constant" is the classical error:
-            Bayesian for smoothing and penalized splines, else frequentist.
+            The default allows for noise that varies along x, is correlated, or is shared by tied
+            rows. "constant" is the classical error for independent noise: Bayesian for smoothing
+            and penalized splines, else frequentist.
 
         Returns
         -------
@@ -234,14 +247,16 @@ class Fit(Parts):
             return self._gather(lambda _, model: model.evaluate(x, 0))
 
         def margins(x: Floats) -> Floats:
-            return np.stack([Uncertainty(*one).margins(x) for one in stand_ins], -1)
+            return np.stack(
+                [Uncertainty(self._noise(model), *pooled).margins(x) for model, pooled in pairs], -1
+            )
 
         def fitted() -> Floats:
             return self.fitted.reshape(self._data.y.shape)
 
         few = self._data.y.shape[1] <= MOST_NAMED
-        stand_ins = list(map(coarse, self._curve_models())) if few else []
-        df = np.max([model.df for model, _ in stand_ins] or self.df)
+        pairs = [(model, coarse(model)) for model in self._curve_models()] if few else []
+        df = np.max([pooled[0].df for _, pooled in pairs] or self.df)
         bands = margins if band else None
         return draw_fit(ax, self._data, df, curves, bands, points, style, fitted)
 
@@ -276,16 +291,24 @@ class Fit(Parts):
         curves = f", curves={m}" if self._data.many else ""
         amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
         summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
+        if np.any(self.correlation):
+            summary += f", correlation={show(np.round(self.correlation, 3))}"
         return f"{type(self).__name__}(n={n}{curves}, {summary})"
+
+    def _noise(self, model: SourceModel) -> Noise:
+        return measure_noise(model.sample, self._rule.correlation, model.period)
+
+    def _each_uncertainty(self) -> Iterator[Uncertainty]:
+        return (Uncertainty(self._noise(model), model) for model in self._curve_models())
 
     @cached_property
     def _only_uncertainty(self) -> Uncertainty:
-        return Uncertainty(next(self._curve_models()))
+        return next(self._each_uncertainty())
 
     def _uncertainties(self) -> Iterable[Uncertainty]:
         if self._data.y.shape[1] == 1:
             return [self._only_uncertainty]
-        return map(Uncertainty, self._curve_models())
+        return self._each_uncertainty()
 
 
 def _new_weights(

@@ -1,22 +1,18 @@
-"""What a method provides: a `Problem` to choose the smoothing, and the `Model` that results."""
+"""What a method provides once its smoothness is settled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Chunked, PerRow, Source
 from fastsmooth._pickle import State
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._select.search import Scores, best_of, minimize
-
-NO_SLACK = 1e-12
-"""A leverage that is this close to 1 is 1."""
+from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
 
 
 class SourceModel(ABC):
@@ -83,7 +79,9 @@ class SourceModel(ABC):
 
     def gcv(self) -> Floats:
         """The generalised cross-validation score."""
-        return left_out(self.rss() / self.sample.total_weight, 1 - self.df / self.sample.n_rows)
+        slack = self.sample.n_rows - self.df
+        slack = np.where(slack > NO_SLACK * self.sample.n_rows, slack, 0)
+        return gcv(Sums(self.df, slack, self.rss() / self.sample.total_weight))
 
 
 class Model(SourceModel):
@@ -146,80 +144,7 @@ def _residual_squares(chunk: Sample, fitted: Floats) -> Floats:
     return chunk.sum_of_squares(chunk.y - fitted)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """``top / bottom``, but infinite where the bottom is not positive."""
-    out = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), np.inf)
-    return np.divide(top, bottom, out=out, where=bottom > 0)
-
-
-def left_out(squares: Floats, slack: Floats) -> Floats:
-    """Squared residuals over (1 − leverage)², which is infinite at a leverage of 1."""
-    return ratio(squares, np.where(slack > NO_SLACK, slack * slack, 0))
-
-
 def left_out_squares(sample: Sample, fitted: Floats, leverage: Floats) -> Floats:
     """The weighted sum of squared leave-one-out errors of some rows."""
     slack = 1 - leverage
     return sample.sum_of_squares(ratio(sample.y - fitted, np.where(slack > NO_SLACK, slack, 0)))
-
-
-class Piece(NamedTuple):
-    """Some columns of y, in increasing order; their model; and their paths, one a column."""
-
-    columns: Ints
-    model: SourceModel
-    path: NDArray[Any] | None
-
-
-class Problem(ABC):
-    """A sample made ready for one method, at any amount of smoothing.
-
-    An amount, or *value*, is what the user would pass (λ, a bandwidth, a number of knots).
-    """
-
-    batch = 1
-    """How many values `score` takes for about the price of one."""
-
-    costly = False
-    """Whether even a small `score` takes far longer than a step of the search does in Python."""
-
-    tolerance = 0.01
-    """How closely the search pins the logarithm of the value; ``inf`` to scan only."""
-
-    @abstractmethod
-    def scan(self) -> Floats:
-        """Positive values for the search to start from, from the roughest fit to the smoothest."""
-
-    @abstractmethod
-    def score(self, values: Floats) -> Scores:
-        """The criterion and df, each (k, m), for values of shape (k, 1) or (k, m).
-
-        The score of a value that cannot be fitted is ``inf``. A NaN value asks for nothing.
-        """
-
-    @abstractmethod
-    def solve(self, values: Floats) -> Iterable[tuple[Ints, SourceModel]]:
-        """Models for all the columns, given one value for all or one for each."""
-
-    def values_for(self, given: Floats) -> Floats:
-        """The values that the user's numbers stand for. Override to take `df` for λ."""
-        return given
-
-    def pieces(self, given: Floats | None) -> Iterator[Piece]:
-        """Fit every curve, with the best of the given values or the best of all."""
-        if given is not None and len(given) == 1:
-            values, path = self.values_for(given)[0], None
-        elif given is not None:
-            values, path = best_of(self.score, self.values_for(given))
-        else:
-            values, path = minimize(
-                self.score, self.scan(), self.batch, self.tolerance, self.costly
-            )
-        for columns, model in self.solve(values):
-            yield Piece(columns, model, None if path is None else take_columns(path, columns))
-
-
-def by_value(values: Floats, m: int) -> Iterator[tuple[float, Ints]]:
-    """Each distinct value among those of m curves, with the columns that have it."""
-    for value in dict.fromkeys(values.tolist()):
-        yield value, np.flatnonzero(np.broadcast_to(values, m) == value)

@@ -13,9 +13,11 @@ from fastsmooth._data.checks import present_points
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.source import Source
 from fastsmooth._pickle import State, Stored
-from fastsmooth._results.model import Model, Piece, SourceModel
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.machine import refuse_oversize
+from fastsmooth._select.choice import Piece
+from fastsmooth._select.criteria import Rule
 
 
 @dataclass
@@ -38,8 +40,9 @@ class Parts(Stored):
     """Thousands of models, each with its own rows, would outweigh y many times. So a model of only
     some of the curves is dropped, once it has given its fitted values."""
 
-    def __init__(self, data: SourceData[Source], pieces: Iterable[Piece]) -> None:
+    def __init__(self, data: SourceData[Source], pieces: Iterable[Piece], rule: Rule) -> None:
         self._data: Any = data
+        self._rule = rule
         self._parts: list[Part] = []
         self._fitted_by_dropped: Floats | None = None
         for columns, model, path in pieces:
@@ -146,11 +149,11 @@ class Parts(Stored):
     def _state(self) -> State:
         data = {field.name: getattr(self._data, field.name) for field in fields(Data)}
         parts = [(part.columns, part.settings, part.path) for part in self._parts]
-        return {**data, "axis": tuple(self._data.axis), "parts": parts}
+        return {**data, "axis": tuple(self._data.axis), "parts": parts, "rule": tuple(self._rule)}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         data = {field.name: state[field.name] for field in fields(Data)}
-        fit = cls(Data(**{**data, "axis": Axis(*state["axis"])}), ())
+        fit = cls(Data(**{**data, "axis": Axis(*state["axis"])}), (), Rule(*state["rule"]))
         fit._parts = [Part(*part) for part in state["parts"]]
         return fit

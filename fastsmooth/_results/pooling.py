@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._results.bands import Within
+from fastsmooth._results.local_noise import Within
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, In, IntsIn, Out2, loop
 from fastsmooth._runtime.threads import run_ranges

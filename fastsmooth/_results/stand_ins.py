@@ -11,20 +11,24 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import PerRow, Source
-from fastsmooth._results.bands import Uncertainty, Within
+from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.local_noise import Within
 from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._select.noise import Noise
 
 _CELLS_PER_DF = 50
 
 
-def uncertainties(model: SourceModel, in_memory: type[Model]) -> Iterator[Uncertainty]:
+def uncertainties(
+    model: SourceModel, in_memory: type[Model], noise: Noise
+) -> Iterator[Uncertainty]:
     """One for each curve of a model, given the type of its twin in memory."""
     stand_ins = _fetched(model) if model.sample.n_rows <= FEW_ROWS else _pooled(model)
     for k, (sample, within) in enumerate(stand_ins):
         twin = in_memory.restore(sample, in_memory.settings_of_curve(model.settings(), k))
-        yield Uncertainty(twin, within)
+        yield Uncertainty(noise.take(np.array([k])), twin, within)
 
 
 def _fetched(model: SourceModel) -> Iterator[tuple[Sample, None]]:
@@ -58,7 +62,7 @@ def _starts_by_leverage(sample: Source, leverage: PerRow, df: float) -> Floats:
     """Random x, for cells that share out the rows and the df. Rows of a sparse tail stay apart."""
     _refuse_too_many(df * _CELLS_PER_DF)
     per_df = max(CELLS_BY_COUNT / df, _CELLS_PER_DF)
-    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, per_df)
+    draw = partial(drawn_x, CELLS_BY_COUNT / sample.n_rows, per_df)
     return np.concatenate(sample.reduce(draw, leverage))
 
 
@@ -66,11 +70,11 @@ def _starts_by_width(sample: Source, bandwidth: float) -> Floats:
     """Values of x, for cells that share out the rows and are far narrower than a bandwidth."""
     thin = partial(_first_in_each, sample.bounds[0], bandwidth / _CELLS_PER_DF)
     spaced = sample.reduce(partial(_of_x, thin), join=thin)
-    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, 0.0)
+    draw = partial(drawn_x, CELLS_BY_COUNT / sample.n_rows, 0.0)
     return np.concatenate([spaced, *sample.reduce(draw)])
 
 
-def _drawn_x(
+def drawn_x(
     per_row: float, per_df: float, chunk: Sample, leverage: Floats | None = None
 ) -> list[Floats]:
     """A random share of x: each row has a chance of its own, and more by its leverage."""

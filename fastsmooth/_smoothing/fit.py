@@ -11,8 +11,10 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
-from fastsmooth._select.curves import fit_curves, read_lam_or_df
-from fastsmooth._smoothing.choose.problem import CRITERIA, SampleProblem
+from fastsmooth._select.amounts import read_lam_or_df
+from fastsmooth._select.choice import fit_curves
+from fastsmooth._select.criteria import Rule
+from fastsmooth._smoothing.choose.problem import SampleProblem
 from fastsmooth._smoothing.solve.cubic import Cubic
 from fastsmooth._smoothing.solve.model import SOLVERS, SmoothingModel
 
@@ -78,7 +80,8 @@ def smoothing_spline(
     weights: ArrayLike | None = None,
     lam: ArrayLike | None = None,
     df: ArrayLike | None = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     solver: str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
@@ -100,8 +103,12 @@ def smoothing_spline(
         line. A sequence holds candidates, and shape (1, m) gives each curve its own.
     df : float or sequence, optional
         Instead of `lam`: the trace of the smoother matrix, from 2 to the number of distinct x.
-    criterion : {"loocv", "gcv", "reml"}
-        What picks among candidates, or among all λ if neither `lam` nor `df` is given.
+    criterion : {"auto", "loocv", "gcv", "reml"}
+        What picks among candidates, or among all λ without `lam` or `df`. "auto" allows for
+        noise that is correlated or shared by tied rows; the others are the textbook criteria.
+    correlation : "auto" or float
+        The noise's correlation between neighbouring x: estimated, 0 if it is independent, or its
+        lag-one value. It acts on the automatic choice, and on the default `se` and `band`.
     solver : {"auto", "reinsch", "two-filter"}
         "reinsch" raises where it would be inaccurate. "auto" is always accurate.
     shared : bool
@@ -126,12 +133,12 @@ def smoothing_spline(
     >>> fit([0.2, 0.6]).round(1)
     array([ 1., -1.])
     """
-    one_of(criterion, "criterion", CRITERIA)
+    rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", SOLVERS)
     data = read_data(x, y, weights, nan_policy)
     given = read_lam_or_df(lam, df, data.y.shape[1])
 
     def prepare(sample: Sample) -> SampleProblem:
-        return SampleProblem(sample, criterion, solver, by_df=df is not None)
+        return SampleProblem(sample, rule, solver, by_df=df is not None)
 
-    return SmoothingSplineFit(data, fit_curves(data, prepare, given, shared))
+    return SmoothingSplineFit(data, fit_curves(data, prepare, given, shared), rule)

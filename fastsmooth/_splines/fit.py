@@ -10,6 +10,7 @@ from fastsmooth._data.door import read_data
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._select.criteria import Rule
 from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.solve.curves import Splines
@@ -144,7 +145,8 @@ def regression_spline(
     degree: int = 3,
     natural: bool = False,
     period: Any = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> RegressionSplineFit:
@@ -177,8 +179,12 @@ def regression_spline(
         Make a cubic spline straight at and beyond the bounds, as R's ``ns`` does.
     period : float or duration, optional
         Make the spline repeat, from the lower bound.
-    criterion : {"loocv", "gcv"}
-        What picks the number of knots.
+    criterion : {"auto", "loocv", "gcv"}
+        What picks the number of knots. "auto" allows for
+        noise that is correlated or shared by tied rows; the others are the textbook criteria.
+    correlation : "auto" or float
+        The noise's correlation between neighbouring x: estimated, 0 if it is independent, or its
+        lag-one value. It acts on the automatic choice, and on the default `se` and `band`.
     shared : bool
         Choose one number of knots for all curves, by their mean score.
     nan_policy : {"raise", "omit"}
@@ -201,6 +207,7 @@ def regression_spline(
     >>> fit.df, fit([0.2, 0.6]).round(1)
     (10.0, array([ 1., -1.]))
     """
+    rule = Rule.read(criterion, correlation)
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
@@ -211,10 +218,10 @@ def regression_spline(
         degree=degree,
         natural=natural,
         period=period,
-        criterion=criterion,
+        rule=rule,
         shared=shared,
     )
-    return RegressionSplineFit(data, pieces)
+    return RegressionSplineFit(data, pieces, rule)
 
 
 def penalized_spline(
@@ -230,7 +237,8 @@ def penalized_spline(
     penalty_order: int = 2,
     lam: ArrayLike | None = None,
     df: ArrayLike | None = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     period: Any = None,
     shape: str | tuple[str, ...] | None = None,
     shared: bool = False,
@@ -243,7 +251,7 @@ def penalized_spline(
 
     Parameters
     ----------
-    x, y, weights, knots, placement, bounds, degree, period, nan_policy
+    x, y, weights, knots, placement, bounds, degree, period, correlation, nan_policy
         As in `regression_spline`.
     n_knots : int or sequence, optional
         Instead of `knots`: how many to place. A sequence holds candidates. With neither, the number
@@ -255,8 +263,9 @@ def penalized_spline(
         and shape (1, m) gives each curve its own.
     df : float or sequence, optional
         Instead of `lam`: the trace of the smoother matrix.
-    criterion : {"loocv", "gcv", "reml"}
-        What picks among candidates, or among all λ if neither `lam` nor `df` is given.
+    criterion : {"auto", "loocv", "gcv", "reml"}
+        What picks among candidates, or among all λ without `lam` or `df`. "auto" allows for
+        noise that is correlated or shared by tied rows; the others are the textbook criteria.
     shape : str or tuple of str, optional
         "increasing", "decreasing", "convex", "concave" or "nonnegative", everywhere within the
         bounds, on at most 1,000 knots. `df` and `criterion` set λ as if there were no constraint.
@@ -280,6 +289,7 @@ def penalized_spline(
     >>> fs.penalized_spline(x, y, shape="increasing")([0.25, 0.64]).round(1)
     array([0.5, 0.8])
     """
+    rule = Rule.read(criterion, correlation, "reml")
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
@@ -291,9 +301,9 @@ def penalized_spline(
         penalty_order=penalty_order,
         lam=lam,
         df=df,
-        criterion=criterion,
+        rule=rule,
         period=period,
         shape=shape,
         shared=shared,
     )
-    return PenalizedSplineFit(data, pieces)
+    return PenalizedSplineFit(data, pieces, rule)

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastsmooth._data.door import SourceData
 from fastsmooth._data.source import Source
-from fastsmooth._results.model import Piece, Problem
-from fastsmooth._runtime.options import flag, one_of, whole_number
-from fastsmooth._select.curves import fit_curves, read_lam_or_df
-from fastsmooth._splines.choose import penalized, regression
-from fastsmooth._splines.choose.growth import CandidateProblem, GrowingProblem
+from fastsmooth._runtime.options import flag, whole_number
+from fastsmooth._select.amounts import read_lam_or_df
+from fastsmooth._select.choice import Piece, fit_curves
+from fastsmooth._select.criteria import Rule
+from fastsmooth._select.problem import Problems
+from fastsmooth._splines.choose.growth import CandidateKnots, GrowingKnots
 from fastsmooth._splines.choose.knots import read_counts, read_knot_options
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.choose.regression import RegressionProblem
@@ -29,11 +30,10 @@ def regression_pieces(
     degree: int,
     natural: bool,
     period: Any,
-    criterion: str,
+    rule: Rule,
     shared: bool,
 ) -> Iterator[Piece]:
     """The work of `regression_spline`."""
-    one_of(criterion, "criterion", regression.CRITERIA)
     ends = "natural" if flag(natural, "natural") else "polynomial"
     options = read_knot_options(data.axis, knots, placement, bounds, degree, ends, period)
     data.axis.refuse_mistaken_unit(period, "period", data.smallest_gap)
@@ -41,8 +41,8 @@ def regression_pieces(
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
 
-    def prepare(rows: Source) -> Problem:
-        return RegressionProblem(rows, options, criterion)
+    def prepare(rows: Source) -> Problems:
+        return RegressionProblem(rows, options, rule)
 
     return fit_curves(data, prepare, given, shared)
 
@@ -58,13 +58,12 @@ def penalized_pieces(
     penalty_order: int,
     lam: Any,
     df: Any,
-    criterion: str,
+    rule: Rule,
     period: Any,
     shape: Any,
     shared: bool,
 ) -> Iterator[Piece]:
     """The work of `penalized_spline`."""
-    one_of(criterion, "criterion", penalized.CRITERIA)
     placing = read_knot_options(data.axis, knots, placement, bounds, degree, "linear", period)
     data.axis.refuse_mistaken_unit(period, "period", data.smallest_gap)
     order = whole_number(penalty_order, "penalty_order")
@@ -75,7 +74,7 @@ def penalized_pieces(
         )
     placing = replace(placing, order=order)
     shapes = read_shapes(shape, placing.degree, period is not None)
-    options = PenaltyOptions(placing, order, criterion, df is not None, shapes)
+    options = PenaltyOptions(placing, order, rule, df is not None, shapes)
     counts = read_counts(n_knots, placing.knots, *data.y.shape)
     given = read_lam_or_df(lam, df, data.y.shape[1])
     if counts is not None and counts.shape[1] > 1:
@@ -84,14 +83,14 @@ def penalized_pieces(
             "Leave it out to let each curve have its own"
         )
 
-    def prepare(rows: Source) -> Problem:
+    def prepare(rows: Source) -> Problems:
         if knots is not None:
             return PenalizedProblem(rows, placing.given_space(rows), options)
         if counts is None:
-            return GrowingProblem(rows, options)
+            return GrowingKnots(rows, options)
         spaces = placing.placed_spaces(rows, sorted({int(count) for count in counts[:, 0]}))
         if len(spaces) > 1:
-            return CandidateProblem(rows, spaces, options)
+            return CandidateKnots(rows, spaces, options)
         return PenalizedProblem(rows, spaces[0], options)
 
     return fit_curves(data, prepare, given, shared)

@@ -168,7 +168,8 @@ class DaskFit(Fit):
     def _stand_ins(self) -> list[Uncertainty]:
         found: dict[int, Uncertainty] = {}
         for columns, model in self._models():
-            found.update(zip(columns, uncertainties(model, self._model_type), strict=True))
+            each = uncertainties(model, self._model_type, self._noise(model))
+            found.update(zip(columns, each, strict=True))
         return [found[column] for column in sorted(found)]
 
     def _uncertainties(self) -> list[Uncertainty]:

@@ -1,19 +1,15 @@
 """Local polynomials: the rows stay where they are, and each request for points is two passes."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from fastsmooth._local.choose.plugin import plugin_bandwidths
+from fastsmooth._local.choose.stand_ins import ChunkedLocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit
-from fastsmooth._local.functions import kernel_settings, read_bandwidths
-from fastsmooth._local.solve.chunks import ChunkedLocalModel
-from fastsmooth._pickle import State
-from fastsmooth._results.model import Piece, by_value
-from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.options import flag
-from fastsmooth.dask._data import ChunkedData, read_data
+from fastsmooth._local.functions import kernel_settings, read_bandwidth
+from fastsmooth._select.choice import fit_curves
+from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
 
 
@@ -45,8 +41,9 @@ def local_polynomial(
     *,
     weights: Any = None,
     degree: int = 1,
-    bandwidth: Any = "plugin",
+    bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> DaskLocalPolynomialFit:
@@ -56,10 +53,10 @@ def local_polynomial(
     ----------
     x, y, weights : Dask arrays or Dask DataFrame columns
         Shaped as in `fastsmooth.local_polynomial`.
-    bandwidth : "plugin", float or duration
+    bandwidth : "auto", "plugin", float or duration
         Shape (1, m) gives each curve its own. Cross-validation is not offered, since it needs the
         curve at every row for each candidate.
-    degree, kernel, shared, nan_policy
+    degree, kernel, correlation, shared, nan_policy
         As in `fastsmooth.local_polynomial`.
 
     Returns
@@ -73,21 +70,13 @@ def local_polynomial(
     >>> fsd.local_polynomial(x, da.sin(x), bandwidth=0.05)([1.0, 2.0]).round(3)
     array([0.841, 0.909])
     """
-    settings, shared = kernel_settings(kernel, degree), flag(shared, "shared")
+    settings = kernel_settings(kernel, degree)
     data = read_data(x, y, weights, nan_policy)
-    if isinstance(bandwidth, str) and bandwidth == "plugin":
-        given = plugin_bandwidths(data, settings, shared)
-    elif isinstance(bandwidth, str) or len(given := read_bandwidths(data, bandwidth)) > 1:
+    rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)
+    if not (rule.is_automatic if given is None else len(given) == 1):
         raise ValueError(
-            f"on Dask, bandwidth must be 'plugin' or one value for each curve; got {bandwidth!r}. "
-            "To cross-validate, fit a sample of the rows in memory"
+            f"on Dask, bandwidth must be 'auto', 'plugin' or one value for each curve; got "
+            f"{bandwidth!r}. To cross-validate, fit a sample of the rows in memory"
         )
-    return DaskLocalPolynomialFit(data, _pieces(data, settings, given[0]))
-
-
-def _pieces(data: ChunkedData, settings: State, bandwidths: Floats) -> Iterator[Piece]:
-    for group in data.groups():
-        given = bandwidths[group] if bandwidths.size > 1 else bandwidths
-        for h, own in by_value(given, group.size):
-            model = ChunkedLocalModel(data.sample(group[own]), {**settings, "bandwidth": h})
-            yield Piece(group[own], model, None)
+    prepare = partial(ChunkedLocalProblem, settings=settings, rule=rule)
+    return DaskLocalPolynomialFit(data, fit_curves(data, prepare, given, shared), rule)

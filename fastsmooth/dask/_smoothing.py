@@ -4,8 +4,10 @@ from functools import partial
 from typing import Any
 
 from fastsmooth._runtime.options import one_of
-from fastsmooth._select.curves import fit_curves, read_lam_or_df
-from fastsmooth._smoothing.choose.problem import CRITERIA, ChunkedProblem
+from fastsmooth._select.amounts import read_lam_or_df
+from fastsmooth._select.choice import fit_curves
+from fastsmooth._select.criteria import Rule
+from fastsmooth._smoothing.choose.problem import ChunkedProblem
 from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
@@ -37,7 +39,8 @@ def smoothing_spline(
     weights: Any = None,
     lam: Any = None,
     df: Any = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     solver: str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
@@ -50,7 +53,7 @@ def smoothing_spline(
     ----------
     x, y, weights : Dask arrays or columns
         No x of a chunk may be smaller than one of an earlier chunk. Within a chunk, any order.
-    lam, df, criterion, shared, nan_policy
+    lam, df, criterion, correlation, shared, nan_policy
         As in `fastsmooth.smoothing_spline`.
     solver : {"auto", "two-filter"}
         The same here: only the two-filter recursion joins across chunks.
@@ -66,9 +69,9 @@ def smoothing_spline(
     >>> round(fsd.smoothing_spline(x, da.sin(x), df=30)(1.0), 4)
     0.8415
     """
-    one_of(criterion, "criterion", CRITERIA)
+    rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", ("auto", "two-filter"))
     data = read_data(x, y, weights, nan_policy)
     given = read_lam_or_df(lam, df, data.y.shape[1])
-    prepare = partial(ChunkedProblem, criterion=criterion, by_df=df is not None)
-    return DaskSmoothingSplineFit(data, fit_curves(data, prepare, given, shared))
+    prepare = partial(ChunkedProblem, rule=rule, by_df=df is not None)
+    return DaskSmoothingSplineFit(data, fit_curves(data, prepare, given, shared), rule)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastsmooth._select.criteria import Rule
 from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth.dask._data import read_data
@@ -28,7 +29,8 @@ def regression_spline(
     degree: int = 3,
     natural: bool = False,
     period: Any = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> DaskRegressionSplineFit:
@@ -38,7 +40,9 @@ def regression_spline(
     ----------
     x, y, weights : Dask arrays or Dask DataFrame columns
         Shaped as in `fastsmooth.regression_spline`.
-    knots, n_knots, placement, bounds, degree, natural, period, criterion, shared, nan_policy
+    criterion, correlation, shared, nan_policy
+        As in `fastsmooth.regression_spline`.
+    knots, n_knots, placement, bounds, degree, natural, period
         As in `fastsmooth.regression_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
         rows.
 
@@ -53,6 +57,7 @@ def regression_spline(
     >>> fsd.regression_spline(x, abs(x - 1), knots=[1], degree=1).coef.round(9) + 0
     array([1., 0., 1.])
     """
+    rule = Rule.read(criterion, correlation)
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
         data,
@@ -63,10 +68,10 @@ def regression_spline(
         degree=degree,
         natural=natural,
         period=period,
-        criterion=criterion,
+        rule=rule,
         shared=shared,
     )
-    return DaskRegressionSplineFit(data, pieces)
+    return DaskRegressionSplineFit(data, pieces, rule)
 
 
 def penalized_spline(
@@ -82,7 +87,8 @@ def penalized_spline(
     penalty_order: int = 2,
     lam: Any = None,
     df: Any = None,
-    criterion: str = "loocv",
+    criterion: str = "auto",
+    correlation: float | str = "auto",
     period: Any = None,
     shape: str | tuple[str, ...] | None = None,
     shared: bool = False,
@@ -99,7 +105,7 @@ def penalized_spline(
     knots, n_knots, placement, bounds, degree, penalty_order, period, shape
         As in `fastsmooth.penalized_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
         rows.
-    lam, df, criterion, shared, nan_policy
+    lam, df, criterion, correlation, shared, nan_policy
         As in `fastsmooth.penalized_spline`.
 
     Returns
@@ -114,6 +120,7 @@ def penalized_spline(
     >>> round(fit.df, 6), round(fit(1.0), 3)
     (12.0, 0.841)
     """
+    rule = Rule.read(criterion, correlation, "reml")
     data = read_data(x, y, weights, nan_policy)
     pieces = penalized_pieces(
         data,
@@ -125,9 +132,9 @@ def penalized_spline(
         penalty_order=penalty_order,
         lam=lam,
         df=df,
-        criterion=criterion,
+        rule=rule,
         period=period,
         shape=shape,
         shared=shared,
     )
-    return DaskPenalizedSplineFit(data, pieces)
+    return DaskPenalizedSplineFit(data, pieces, rule)

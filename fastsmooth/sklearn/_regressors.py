@@ -79,7 +79,8 @@ class SmoothingSplineRegressor(_CurveRegressor):
 
     lam: Any = None
     df: Any = None
-    criterion: str = "loocv"
+    criterion: str = "auto"
+    correlation: float | str = "auto"
     solver: str = "auto"
     shared: bool = False
     nan_policy: str = "raise"
@@ -117,7 +118,8 @@ class PenalizedSplineRegressor(_CurveRegressor):
     penalty_order: int = 2
     lam: Any = None
     df: Any = None
-    criterion: str = "loocv"
+    criterion: str = "auto"
+    correlation: float | str = "auto"
     period: Any = None
     shape: Any = None
     shared: bool = False
@@ -156,7 +158,8 @@ class RegressionSplineRegressor(_CurveRegressor):
     degree: int = 3
     natural: bool = False
     period: Any = None
-    criterion: str = "loocv"
+    criterion: str = "auto"
+    correlation: float | str = "auto"
     shared: bool = False
     nan_policy: str = "raise"
 
@@ -184,7 +187,8 @@ class LocalPolynomialRegressor(_CurveRegressor):
     """
 
     degree: int = 1
-    bandwidth: Any = "loocv"
+    bandwidth: Any = "auto"
+    correlation: float | str = "auto"
     kernel: str = "epanechnikov"
     shared: bool = False
     nan_policy: str = "raise"
@@ -216,6 +220,7 @@ class LoessRegressor(_CurveRegressor):
     degree: int = 2
     robust_iters: int = 0
     delta: Any = 0
+    correlation: float | str = "auto"
     shared: bool = False
     nan_policy: str = "raise"
 

@@ -156,7 +156,7 @@ def test_degenerate_data_can_be_drawn(ax, n, levels):
 
 
 def test_the_path_rings_the_chosen_fit(ax):
-    fit = fs.smoothing_spline(*sample(200))
+    fit = fs.smoothing_spline(*sample(200), criterion="loocv")
     assert fit.plot_path(ax) is ax
     path, ring = ax.lines
     assert_array_equal(path.get_xdata(), fit.path["df"])
@@ -165,7 +165,7 @@ def test_the_path_rings_the_chosen_fit(ax):
 
 
 def test_the_paths_of_many_curves(ax):
-    fit = fs.smoothing_spline(*sample(100, 3))
+    fit = fs.smoothing_spline(*sample(100, 3), criterion="loocv")
     assert_allclose(fit.plot_path(ax).lines[-1].get_xydata(), np.c_[fit.df, fit.loocv])
 
 

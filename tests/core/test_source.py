@@ -40,7 +40,6 @@ def test_what_is_known_of_the_rows(source, clean):
     assert (source.n_rows, source.n_curves) == y.shape
     assert source.bounds == (x.min(), x.max())
     assert source.total_weight == w.sum()
-    assert_allclose(source.effective_rows, w.sum() ** 2 / (w @ w))
     ranks = np.array([0, 7, 100_000, x.size - 1])
     assert_array_equal(source.order_statistics(ranks), np.sort(x)[ranks])
 

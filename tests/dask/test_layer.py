@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from fastsmooth._data import door as in_memory
-from fastsmooth._results.model import Piece, SourceModel
+from fastsmooth._results.model import SourceModel
 from fastsmooth._runtime.threads import thread_count
+from fastsmooth._select.choice import Piece
+from fastsmooth._select.criteria import Rule
 from fastsmooth.dask import DaskFit
 from fastsmooth.dask._data import read_data
 from tests.dask.chunkings import cut, every_chunking, frame_columns, uneven
@@ -72,7 +74,9 @@ class LineFit(DaskFit):
 
 def fit_line(x, y, weights=None, nan_policy="raise"):
     data = read_data(x, y, weights, nan_policy)
-    return LineFit(data, [Piece(g, Line(data.sample(g)), None) for g in data.groups()])
+    return LineFit(
+        data, [Piece(g, Line(data.sample(g)), None) for g in data.groups()], Rule("auto", 0.0)
+    )
 
 
 def rows(n=60, m=None):

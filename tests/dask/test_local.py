@@ -26,7 +26,7 @@ def data(n=400):
 def test_any_chunking_gives_the_plug_in_fit_in_memory(chunking):
     x, y, w = data()
     *lazy, weights = chunking(x, y, w)
-    fit = fsd.local_polynomial(*lazy, weights=weights)
+    fit = fsd.local_polynomial(*lazy, weights=weights, bandwidth="plugin")
     expected = fs.local_polynomial(x, y, weights=w, bandwidth="plugin")
     assert_allclose(fit.bandwidth, expected.bandwidth, rtol=1e-9)
     assert_allclose(fit(GRID), expected(GRID), atol=1e-9)
@@ -105,7 +105,7 @@ def test_many_curves_have_their_own_bandwidths():
     y = np.column_stack([y, x * x + 0.1 * y, y])
     y[3, 2] = np.nan
     fit = fsd.local_polynomial(*uneven(x, y), nan_policy="omit")
-    expected = fs.local_polynomial(x, y, bandwidth="plugin", nan_policy="omit")
+    expected = fs.local_polynomial(x, y, nan_policy="omit")
     assert_allclose(fit(GRID), expected(GRID), atol=1e-9)
     assert "bandwidth=[" in repr(fit)
 
@@ -117,7 +117,7 @@ def test_too_few_distinct_x_lower_the_degree():
 
 @pytest.mark.parametrize("bandwidth", ["loocv", [0.1, 0.2]])
 def test_cross_validation_is_refused(bandwidth):
-    with pytest.raises(ValueError, match="on Dask, bandwidth must be 'plugin'"):
+    with pytest.raises(ValueError, match="on Dask, bandwidth must be 'auto', 'plugin'"):
         fsd.local_polynomial(*uneven(*data()[:2]), bandwidth=bandwidth)
 
 
@@ -125,4 +125,4 @@ def test_cross_validation_is_refused(bandwidth):
 def test_on_a_cluster():
     x, y, _ = data(20_000)
     fit = fsd.local_polynomial(*(da.from_array(a, chunks=6000) for a in (x, y)))
-    assert_allclose(fit(GRID), fs.local_polynomial(x, y, bandwidth="plugin")(GRID), atol=1e-9)
+    assert_allclose(fit(GRID), fs.local_polynomial(x, y)(GRID), atol=1e-9)

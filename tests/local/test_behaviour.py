@@ -111,7 +111,7 @@ class TestCriteria:
         rng = np.random.default_rng(1 if n == 30 else 0)
         x = (rng.normal(size=n) / 4).round(decimals)
         y = np.sin(8 * x) + rng.normal(0, 0.3, n)
-        fit = fs.local_polynomial(x, y)
+        fit = fs.local_polynomial(x, y, bandwidth="loocv")
         scores = [fs.local_polynomial(x, y, bandwidth=h).loocv for h in fit.path["value"]]
         assert_allclose(fit.path["score"], scores, rtol=1e-9)
         assert fit.loocv == pytest.approx(min(scores))
@@ -219,13 +219,17 @@ class TestRobust:
         assert_allclose(fit.equivalent_weights(at) @ y, expected)
 
     @pytest.mark.parametrize("criterion", ["loocv", "gcv"])
-    @pytest.mark.parametrize("size", [30, 1e13])
-    def test_outliers_do_not_choose_the_span(self, criterion, size):
+    def test_a_named_criterion_is_the_plain_one(self, criterion):
         x, y, _ = noisy(2000)
-        clean = fs.lowess(x, y, span=criterion)
-        assert getattr(clean, criterion) == pytest.approx(clean.path["score"].min())
-        y[:: 15 if size < 100 else 2000] += size
+        y[::15] += 30
         fit = fs.lowess(x, y, span=criterion)
+        assert getattr(fit, criterion) == pytest.approx(fit.path["score"].min())
+
+    @pytest.mark.parametrize("size", [30, 1e13])
+    def test_outliers_do_not_choose_the_span(self, size):
+        x, y, _ = noisy(2000)
+        y[:: 15 if size < 100 else 2000] += size
+        fit = fs.lowess(x, y, span="auto")
         assert np.median(np.abs(fit.fitted - np.sin(8 * x))) < 0.04
 
     def test_there_is_no_band(self):

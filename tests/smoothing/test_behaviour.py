@@ -34,7 +34,8 @@ def test_matches_scipy():
 
 def test_wage():
     wage = data("ISLR", "Wage")
-    assert fs.smoothing_spline(wage.age, wage.wage).df == pytest.approx(6.8200, abs=2e-3)
+    loocv = fs.smoothing_spline(wage.age, wage.wage, criterion="loocv")
+    assert loocv.df == pytest.approx(6.8200, abs=2e-3)
     gcv = fs.smoothing_spline(wage.age, wage.wage, criterion="gcv")
     assert gcv.df == pytest.approx(6.4715, abs=2e-3)
 
@@ -74,7 +75,7 @@ def test_df_is_met(df):
 def test_candidates():
     x, y = noisy(200)
     for name, values in ("lam", [1.0, 1e-3, 1e-9]), ("df", [3, 9, 60]):
-        fit = fs.smoothing_spline(x, y, **{name: values})
+        fit = fs.smoothing_spline(x, y, criterion="loocv", **{name: values})
         each = [fs.smoothing_spline(x, y, **{name: value}).loocv for value in values]
         assert_allclose(fit.path["score"], each, rtol=1e-9)
         assert getattr(fit, name) == pytest.approx(values[1])
@@ -130,7 +131,9 @@ def test_the_choice_is_the_global_minimum(seed):
     "feature", [lambda x: 0.3 * np.sin(1500 * x), lambda x: 8 * np.exp(-(((x - 0.4) / 1e-3) ** 2))]
 )
 def test_finds_a_fast_ripple_and_a_narrow_spike(feature, n):
-    assert assert_global_minimum(*noisy(n, curve=lambda x: np.sin(3 * x) + feature(x))).df > 300
+    x, y = noisy(n, curve=lambda x: np.sin(3 * x) + feature(x))
+    assert assert_global_minimum(x, y, criterion="loocv").df > 300
+    assert fs.smoothing_spline(x, y).df > 300
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

@@ -148,7 +148,7 @@ def test_amounts_for_many_curves():
     fit = fs.penalized_spline(x, y, lam=lams[None], n_knots=9)
     assert_allclose(fit.fitted[:, 66], fs.penalized_spline(x, y[:, 66], lam=lams[66], n_knots=9)(x))
     assert_allclose(fit.to_scipy()(x), fit.fitted, atol=1e-12)
-    shared = fs.penalized_spline(x, y, shared=True, n_knots=9)
+    shared = fs.penalized_spline(x, y, shared=True, n_knots=9, criterion="loocv")
     for factor in 0.9, 1.1:
         other = fs.penalized_spline(x, y, lam=shared.lam[0] * factor, n_knots=9)
         assert shared.loocv.mean() < other.loocv.mean()

@@ -2,59 +2,65 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample, take_columns
-from fastsmooth._local.choose.errors import Errors
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.reduce.windows import WIDEST, needed_distance
 from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model, Problem, by_value, left_out
+from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
-from fastsmooth._select.search import Scores
-
-CRITERIA = ("loocv", "gcv")
+from fastsmooth._select.criteria import NO_SLACK, Rule, Sums
+from fastsmooth._select.problem import Problem, by_value
 
 _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
-_EVERY_SPAN = 128  # rows, up to which each count of neighbours is tried
+_EVERY_SPAN = 128
+"""Up to this many rows, a named criterion tries each count of neighbours."""
+_FEW_ROWS = 3000
 _MANY_ROWS = 30_000
-_DECISIVE = 10  # standard errors of the criterion
 
 
 class LocalProblem(Problem):
-    """The choice of the setting `name`, "bandwidth" or "span", the others being settled.
+    """The choice of the setting `name`, "bandwidth" or "span", the others being settled."""
 
-    `free` says that the search is not held to given candidates.
-    """
-
-    def __init__(
-        self, sample: Sample, settings: State, name: str, criterion: str, free: bool
-    ) -> None:
+    def __init__(self, sample: Sample, settings: State, name: str, rule: Rule) -> None:
+        super().__init__(sample, rule)
         self._rows, self._settings, self._name = SortedRows(sample), settings, name
-        self._criterion = criterion
         self._n, self._m = sample.y.shape
-        # Which curves go by the capped criterion. In a free search, the first scores decide.
-        self._is_capped: Any = None if free else np.zeros(self._m, bool)
         # Among many rows, some windows of fewer than a dozen always interpolate.
         self._spare_rows = 12 if self._n > _MANY_ROWS else 2
-        if name == "span" and self._n <= _EVERY_SPAN:
-            self.tolerance = math.inf
-        elif self._n > _MANY_ROWS:
-            self.tolerance = 0.03  # which costs under 0.2% of the mean squared error
+
+    @property
+    def tolerance(self) -> float:
+        """A window that is off by 3% costs under 0.2% of the mean squared error."""
+        if self._name == "span" and self._n <= _EVERY_SPAN and not self.rule.is_automatic:
+            return math.inf
+        return 0.03 if self._n > _MANY_ROWS or self.rule.is_automatic else 0.01
+
+    @cached_property
+    def rounding(self) -> Floats:  # type: ignore[override]
+        return self._all_curves.rounding**2
+
+    @property
+    def widest_gap(self) -> float:
+        return float(np.diff(self._rows.levels).max(initial=0))
 
     def scan(self) -> Floats:
-        # Few rows give a criterion with many shallow dips, and cost little to scan finely.
-        per_octave = 6 if self._n <= 3000 else 2 if self._n <= _MANY_ROWS else 0.6
+        return self._scan()[:, None]
+
+    def _scan(self) -> Floats:
         low, high = self._span_range() if self._name == "span" else self._bandwidth_range()
         if self.tolerance == math.inf:
             return np.arange(round(low * self._n), self._n + 1) / self._n
+        # Few rows give leave-one-out many shallow dips, and cost little to scan finely.
+        fine = self._n <= _FEW_ROWS and not self.rule.is_automatic
+        per_octave = 6 if fine else 2 if self._n <= _MANY_ROWS else 0.6
         # Tight clumps would stretch the scan over octaves in which nothing changes.
         octaves = min(math.log2(high / low), math.log2(self._n) + 8)
         # Steps grow slightly: between equal ones, rounding would decide which the search splits.
@@ -99,8 +105,8 @@ class LocalProblem(Problem):
     def _model(self, curves: SortedCurves, value: float) -> LocalModel:
         return LocalModel(curves, {**self._settings, self._name: float(value)})
 
-    def score(self, values: Floats) -> Scores:
-        plain, capped, df = np.full((3, len(values), self._m), np.nan)
+    def sums(self, values: Floats) -> Sums:
+        df, squares, left_out = found = np.full((3, len(values), self._m), np.nan)
         if values.shape[1] == 1:
             batches = self._batches(np.arange(self._m))
         else:
@@ -109,29 +115,17 @@ class LocalProblem(Problem):
         def task(columns: Ints) -> None:
             curves = self._curves(columns)
             for k, value in enumerate(values[:, min(columns[0], values.shape[1] - 1)]):
-                errors = self._model(curves, value).errors()
-                # Scores at the level of rounding tie, so that the smoothest such fit is taken.
-                scores = np.maximum(self._criteria(errors), curves.rounding**2)
-                (plain[k, columns], capped[k, columns]), df[k, columns] = scores, errors.df
+                found[:, k, columns] = self._model(curves, value).errors()
 
         run(task, batches, parallel=self._n * batches[0].size > 1 << 12)
-        if self._is_capped is None:
-            # One stray x rules out every bandwidth that does not reach its neighbours, and outliers
-            # drown the other rows. The plain criterion stands unless it suffers beyond all chance.
-            margin = 1 + _DECISIVE * math.sqrt(2 / self._n)
-            self._is_capped = plain.min(axis=0) / margin > capped.min(axis=0)
-        np.copyto(plain, capped, where=self._is_capped)
-        return Scores(plain, df)
+        slack = self._n - df
+        return Sums(df, np.where(slack > NO_SLACK * self._n, slack, 0), squares, left_out)
 
-    def _criteria(self, errors: Errors) -> Floats:
-        """The plain criterion and the capped one, as rows."""
-        if self._criterion == "gcv":
-            return left_out(errors.squares / self._n, 1 - errors.df / self._n)
-        return errors.left_out / self._n
-
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
+    def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, Model]]:
         jobs = [
-            (v, own) for v, columns in by_value(values, self._m) for own in self._batches(columns)
+            (value, batch)
+            for value, own in by_value(values, columns.size)
+            for batch in self._batches(columns[own])
         ]
 
         def task(job: tuple[float, Ints]) -> tuple[Ints, Model]:

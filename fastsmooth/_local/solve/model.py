@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._local.choose.errors import Errors, linear_errors, robust_errors
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.solve.attempts import Attempt, Reader
+from fastsmooth._local.solve.errors import Errors, errors_of
 from fastsmooth._local.solve.gaps import Blend, find_blend
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
@@ -148,11 +148,10 @@ class LocalModel(Model):
 
     def errors(self) -> Errors:
         """What the criteria need, from one pass."""
-        summed = robust_errors if self._settings.get("robust_iters") else linear_errors
-        return summed(self._curves, *self._leverage_and_fitted())
+        return errors_of(self._curves, *self._leverage_and_fitted())
 
     def loocv(self) -> Floats:
-        return self.errors().left_out[0] / self.sample.x.size
+        return self.errors().left_out
 
     def _variances(self, at: Floats, deriv: int, v: Floats) -> Floats:
         """At increasing targets, given the variance of each sorted row's w·y; none if all are 1."""

@@ -11,7 +11,7 @@ from fastsmooth._local.solve.smoother import Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
-_CUTOFF = 6  # median absolute residuals
+CUTOFF = 6  # median absolute residuals
 
 
 class Weighted(NamedTuple):
@@ -36,7 +36,7 @@ def reweight(smoother: Smoother, curves: SortedCurves, most: int) -> Weighted:
         typical = median(sizes)
         if typical <= curves.rounding[0]:
             return Weighted(points, w, done, values)
-        w = _bisquare(sizes, _CUTOFF * typical, rows.w)
+        w = _bisquare(sizes, CUTOFF * typical, rows.w)
         del points  # before the next ones take their memory
         points = rows.points(w, curves.y, smoother.moment_count)
         if rows.starts is None:

@@ -9,12 +9,13 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Chunked
-from fastsmooth._results.model import Model, Problem, SourceModel
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
+from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.invert import invert_df
-from fastsmooth._select.search import Scores
+from fastsmooth._select.problem import Problem
 from fastsmooth._smoothing.reduce.chunks import ChunkedKnots
 from fastsmooth._smoothing.reduce.knots import (
     FEW_KNOTS,
@@ -28,9 +29,7 @@ from fastsmooth._smoothing.reduce.knots import (
 from fastsmooth._smoothing.solve import two_filter
 from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel, Joined
 from fastsmooth._smoothing.solve.model import SmoothingModel
-from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Sums
-
-CRITERIA = ("loocv", "gcv", "reml")
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Totals
 
 _VERY_FEW_KNOTS = 300
 _WIDE_GAP = -4.5
@@ -46,12 +45,8 @@ _STEP_FOR_MANY_KNOTS = 1.125
 class LamProblem(Problem):
     """The choice of λ, wherever the rows are. Subclasses run the filters, in the solvers' units."""
 
-    tolerance = 0.002
-
-    criterion: str
     by_df: bool
     units: Units
-    n_rows: int
     n_knots: int
 
     @property
@@ -60,7 +55,7 @@ class LamProblem(Problem):
         return 8 if self.n_knots <= FEW_KNOTS else 4
 
     @abstractmethod
-    def sums(self, lam: Floats) -> Sums:
+    def totals(self, lam: Floats) -> Totals:
         """The sums, each (k, m), for λ of shape (k, 1) or (k, m)."""
 
     @abstractmethod
@@ -77,7 +72,7 @@ class LamProblem(Problem):
 
     def df_at(self, lam: Floats) -> Floats:
         """The degrees of freedom for a sequence of λ."""
-        return self.sums(lam[:, None]).df[:, 0]
+        return self.totals(lam[:, None]).df[:, 0]
 
     @cached_property
     def _scan(self) -> Floats:
@@ -86,7 +81,7 @@ class LamProblem(Problem):
         # Everything here is log₁₀ λ. Above `top` the fit is nearly the line, and below `lowest` it
         # interpolates. From `busy` to `top`, df changes fast and the steps are even.
         scales = np.log10(np.maximum(self.knot_scales(), SMALLEST_LAM * 1e10))
-        top = math.log10(self.n_rows)
+        top = math.log10(self.rows.n_rows)
         lowest = float(scales[0]) - 6
         if self.n_knots > FEW_KNOTS:
             step = _STEP_FOR_MANY_KNOTS
@@ -109,27 +104,26 @@ class LamProblem(Problem):
         return 10.0 ** np.array([far_below, *below, *even, *above])
 
     def scan(self) -> Floats:
-        return self._scan * self.units.lam
+        return self._scan[:, None] * self.units.lam
 
-    def score(self, values: Floats) -> Scores:
-        lam = self.units.scaled(values)
-        sums, n = self.sums(lam), self.n_rows
-        if self.criterion == "loocv":
-            scores = sums.loocv(n)
-        elif self.criterion == "gcv" or self.n_knots < 3:
-            scores = sums.gcv(n)
-        else:
-            squares, log_det = self.likelihood(lam)
-            scores = squares / n * np.exp((log_det - self._line_log_det) / (n - 2))
-        return Scores(np.maximum(scores, self._rounding), sums.df)
+    def sums(self, values: Floats) -> Sums:
+        lam, n = self.units.scaled(values), self.rows.n_rows
+        sums = self.totals(lam).means(n)
+        if self.rule.criterion != "reml":
+            return sums
+        if self.n_knots < 3:  # nothing is penalised
+            return sums._replace(penalized=sums.squares, log_det=0.0)
+        squares, log_det = self.likelihood(lam)
+        return sums._replace(
+            penalized=squares / n, log_det=(log_det - self._line_log_det) / (n - 2)
+        )
 
     @cached_property
     def _line_log_det(self) -> float:
         return self.likelihood(np.array([[np.inf]]))[1, 0, 0]
 
     @cached_property
-    def _rounding(self) -> Floats:
-        """Scores below this are rounding error. They tie, so the smoothest such fit is taken."""
+    def rounding(self) -> Floats:  # type: ignore[override]
         return (2e-15 * self.y_size()) ** 2
 
     def values_for(self, given: Floats) -> Floats:
@@ -153,10 +147,11 @@ class LamProblem(Problem):
 class SampleProblem(LamProblem):
     """The choice of λ for a sample in memory."""
 
-    def __init__(self, sample: Sample, criterion: str, solver: str, by_df: bool) -> None:
+    def __init__(self, sample: Sample, rule: Rule, solver: str, by_df: bool) -> None:
+        super().__init__(sample, rule)
         self.knots = Knots(sample)
-        self.criterion, self.solver, self.by_df = criterion, solver, by_df
-        self.units, self.n_rows, self.n_knots = self.knots.units, sample.x.size, self.knots.x.size
+        self.solver, self.by_df = solver, by_df
+        self.units, self.n_knots = self.knots.units, self.knots.x.size
 
     def _by_panel(self, task: Callable[[Panel, Floats], Any], lam: Floats) -> Any:
         """Join a task's results for each panel along their last axis."""
@@ -176,8 +171,8 @@ class SampleProblem(LamProblem):
         results[..., asked] = np.concatenate(each, axis=-1)
         return results
 
-    def sums(self, lam: Floats) -> Sums:
-        return Sums(*self._by_panel(lambda p, own: two_filter.solve(self.knots, p, own)[0], lam))
+    def totals(self, lam: Floats) -> Totals:
+        return Totals(*self._by_panel(lambda p, own: two_filter.solve(self.knots, p, own)[0], lam))
 
     def likelihood(self, lam: Floats) -> Floats:
         knots = self.knots
@@ -201,20 +196,30 @@ class SampleProblem(LamProblem):
     def y_size(self) -> Floats:
         return y_size(self.knots.sample)
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, Model]]:
-        yield (
-            np.arange(self.knots.sample.y.shape[1]),
-            SmoothingModel(self.knots, values, self.solver),
-        )
+    @property
+    def widest_gap(self) -> float:
+        x = self.knots.x
+        return float((x[1:] - x[:-1]).max(initial=0))
+
+    def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, Model]]:
+        yield columns, SmoothingModel(self._knots_of(columns), values, self.solver)
+
+    def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
+        # The solver that was asked for may refuse a candidate that is only being looked at.
+        return SmoothingModel(self._knots_of(columns), values, "two-filter").evaluate(x, 0)
+
+    def _knots_of(self, columns: Ints) -> Knots:
+        sample = self.knots.sample
+        return Knots(sample.take(columns)) if columns.size < sample.n_curves else self.knots
 
 
 class ChunkedProblem(LamProblem):
     """The choice of λ for chunks that are in order."""
 
-    def __init__(self, source: Chunked, criterion: str, by_df: bool) -> None:
+    def __init__(self, source: Chunked, rule: Rule, by_df: bool) -> None:
+        super().__init__(source, rule)
         self.knots = ChunkedKnots(source)
-        self.criterion, self.by_df = criterion, by_df
-        self.units, self.n_rows, self.n_knots = self.knots.units, source.n_rows, self.knots.count
+        self.units, self.n_knots, self.by_df = self.knots.units, self.knots.count, by_df
         self._latest: Joined | None = None
 
     def _joined(self, lam: Floats) -> Joined:
@@ -223,7 +228,7 @@ class ChunkedProblem(LamProblem):
             self._latest = Joined(self.knots, lam)
         return self._latest
 
-    def sums(self, lam: Floats) -> Sums:
+    def totals(self, lam: Floats) -> Totals:
         return self._joined(lam).sums()
 
     def likelihood(self, lam: Floats) -> Floats:
@@ -235,5 +240,7 @@ class ChunkedProblem(LamProblem):
     def y_size(self) -> Floats:
         return self.knots.y_size
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
-        yield np.arange(self.knots.source.n_curves), ChunkedSmoothingModel(self.knots, values)
+    def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, SourceModel]]:
+        source = self.knots.source
+        knots = ChunkedKnots(source.take(columns)) if columns.size < source.n_curves else self.knots
+        yield columns, ChunkedSmoothingModel(knots, values)

@@ -22,8 +22,8 @@ from fastsmooth._smoothing.solve import two_filter
 from fastsmooth._smoothing.solve.cubic import Cubic
 from fastsmooth._smoothing.solve.filters import WIDTH
 from fastsmooth._smoothing.solve.joining import Transfer, chain, in_lanes, transfer
-from fastsmooth._smoothing.solve.model import ModelFromSums, in_user_units, solver_lam
-from fastsmooth._smoothing.solve.solution import Sums
+from fastsmooth._smoothing.solve.model import ModelFromTotals, in_user_units, solver_lam
+from fastsmooth._smoothing.solve.solution import Totals
 from fastsmooth._smoothing.solve.two_filter import Side, Sides
 
 _NO_WEIGHT = 1e-150
@@ -53,7 +53,7 @@ class Joined:
             for left, right, (before, after) in zip(lefts, rights[::-1], knots.entries, strict=True)
         ]
 
-    def sums(self) -> Sums:
+    def sums(self) -> Totals:
         """The sums, each (k, m). One pass."""
         return self.knots.source.reduce(partial(_sums, self.knots.scaling, self.lam), self.sides)
 
@@ -72,7 +72,7 @@ class Joined:
         return np.stack([squares, log_det])
 
 
-class ChunkedSmoothingModel(ModelFromSums, ChunkedModel):
+class ChunkedSmoothingModel(ModelFromTotals, ChunkedModel):
     """The splines of chunks. Each result is solved for when it is asked, where the rows are."""
 
     def __init__(self, knots: ChunkedKnots, lam: Floats) -> None:
@@ -84,8 +84,8 @@ class ChunkedSmoothingModel(ModelFromSums, ChunkedModel):
         return {"lam": self.lam, "solver": "two-filter"}
 
     @cached_property
-    def sums(self) -> Sums:  # type: ignore[override]
-        return Sums(*(part[0] for part in self._joined.sums()))
+    def sums(self) -> Totals:  # type: ignore[override]
+        return Totals(*(part[0] for part in self._joined.sums()))
 
     def has_lone_row(self) -> bool:
         return self._knots.has_lone_row
@@ -119,7 +119,7 @@ def _condense(scaling: Scaling, q: Floats, chunk: Sample, entries: Floats) -> li
     return [_Transfers(forwards, backwards=transfer(knots, panel.y, q, after, -1))]
 
 
-def _sums(scaling: Scaling, lam: Floats, chunk: Sample, sides: Sides) -> Sums:
+def _sums(scaling: Scaling, lam: Floats, chunk: Sample, sides: Sides) -> Totals:
     return two_filter.solve(*scaling.open(chunk), lam, sides=sides)[0]
 
 

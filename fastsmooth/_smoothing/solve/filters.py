@@ -162,7 +162,7 @@ def finish(
 ) -> None:
     """Filter back along a stretch from the `opposite` states, joining the two sides at each knot.
 
-    Each job gets the fields of `Sums` over the knots; the rows within ties count in `loo` alone.
+    Each job gets the fields of `Totals` over the knots; the rows within ties count in `loo` alone.
     """
     x, w, y, scale = points
     starts, row_w, others_w, deviation = ties

@@ -12,10 +12,11 @@ from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
+from fastsmooth._select.criteria import gcv, loocv
 from fastsmooth._smoothing.reduce.knots import Knots, Panel, Units
 from fastsmooth._smoothing.solve import reinsch, two_filter
 from fastsmooth._smoothing.solve.cubic import Cubic
-from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Sums
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Totals
 from fastsmooth._smoothing.solve.variance import variance
 
 SOLVERS = ("auto", "reinsch", "two-filter")
@@ -23,19 +24,19 @@ SOLVERS = ("auto", "reinsch", "two-filter")
 # Beyond this many values the two filters are several times faster, even where Reinsch is accurate.
 _LARGEST_FOR_REINSCH = 10_000
 
-_LESS_BIASED = 16
-"""Dividing λ by this halves the width of the equivalent kernel."""
+_LESS_BIASED = 20
+"""Dividing λ by this about halves the width of the equivalent kernel."""
 
 
-class ModelFromSums(SourceModel):
-    """Splines whose statistics come from a solver's `Sums`, wherever the rows are."""
+class ModelFromTotals(SourceModel):
+    """Splines whose statistics come from a solver's `Totals`, wherever the rows are."""
 
     lam: Floats
     units: Units
 
     @property
     @abstractmethod
-    def sums(self) -> Sums:
+    def sums(self) -> Totals:
         """The sums of each curve."""
 
     @abstractmethod
@@ -53,21 +54,21 @@ class ModelFromSums(SourceModel):
         return self.sums.rss * self.units.weight
 
     def loocv(self) -> Floats:
-        scores = self.sums.loocv(self.sample.n_rows)
+        scores = loocv(self.sums.means(self.sample.n_rows))
         return np.where((self.lam == 0) & self.has_lone_row(), np.inf, scores)
 
     def gcv(self) -> Floats:
-        return self.sums.gcv(self.sample.n_rows)
+        return gcv(self.sums.means(self.sample.n_rows))
 
 
-class SmoothingModel(ModelFromSums, Model):
+class SmoothingModel(ModelFromTotals, Model):
     """The splines of a sample in memory. `lam` has one entry for all curves or one for each."""
 
     def __init__(self, knots: Knots, lam: Floats, solver: str) -> None:
         self.sample, self.units, self.knots, self.lam = knots.sample, knots.units, knots, lam
         self._lam = solver_lam(knots, lam)
         self.solver = _pick_solver(knots, self._lam, solver)
-        self._sums: Sums | None = None
+        self._sums: Totals | None = None
 
     def settings(self) -> State:
         return {"lam": self.lam, "solver": self.solver}
@@ -95,7 +96,7 @@ class SmoothingModel(ModelFromSums, Model):
         place = to_rows or np.ascontiguousarray
         joined = [np.empty((rows, m)) for _ in wanted] if len(blocks) > 1 else []
 
-        def task(columns: Ints) -> Sums:
+        def task(columns: Ints) -> Totals:
             panel = knots.panel(columns)
             lam = self._lam[None, columns] if self._lam.size > 1 else self._lam[None]
             sums, found = solve(knots, panel, lam, wanted)
@@ -108,11 +109,11 @@ class SmoothingModel(ModelFromSums, Model):
             return sums
 
         each = run(task, blocks, parallel=self.sample.y.size > 1 << 15)
-        self._sums = Sums(*np.concatenate(each, axis=2)[:, 0])
+        self._sums = Totals(*np.concatenate(each, axis=2)[:, 0])
         return joined
 
     @property
-    def sums(self) -> Sums:
+    def sums(self) -> Totals:
         if self._sums is None:
             self._solve(())
         assert self._sums is not None

@@ -11,7 +11,7 @@ import numpy as np
 from fastsmooth._runtime.compile import Floats, In, In2, Out2, Out3, inline, loop
 from fastsmooth._smoothing.reduce.knots import Knots, Panel
 from fastsmooth._smoothing.solve.filters import Ties
-from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Sums
+from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 MAX_STIFFNESS = 1e7
 """Up to this ρ the solver keeps nine digits."""
@@ -28,7 +28,7 @@ def _design(knots: Knots, lam: float) -> tuple[Floats, Floats, float, float]:
 
 def solve(
     knots: Knots, panel: Panel, lam: Floats, wanted: Collection[str] = ()
-) -> tuple[Sums, dict[str, Floats]]:
+) -> tuple[Totals, dict[str, Floats]]:
     """The sums and any `wanted` fields for λ of shape (1, 1) or (1, curves)."""
     from scipy.linalg.lapack import dpbtrf, dpbtrs
 
@@ -45,7 +45,7 @@ def solve(
         found[2, k, 1:-1] = dpbtrs(factor, bends[:, k], lower=1)[0]
         sums[:, 0, k] = _complete(*design, panel.y, ties, k, factor.T, found)
     fields = {name: found[FIELDS.index(name)].T for name in wanted}
-    return Sums(*sums).with_ties(knots, panel), fields
+    return Totals(*sums).with_ties(knots, panel), fields
 
 
 @inline
@@ -80,7 +80,7 @@ def _assemble(x: In, w: In, scale: float, lam: float, bands: Out2) -> float:
 def _complete(
     x: In, w: In, scale: float, lam: float, y: In2, ties: Ties, k: int, factor: In2, found: Out3
 ) -> tuple[float, float, float, float]:
-    """Given curve k's f″ among the `FIELDS`, fill in the others, and return its `Sums`."""
+    """Given curve k's f″ among the `FIELDS`, fill in the others, and return its `Totals`."""
     n = x.size
     starts, row_w, others_w, deviation = ties
     value, slope, gamma, variance = found[0, k], found[1, k], found[2, k], found[3, k]

@@ -1,11 +1,9 @@
-"""What both solvers return, and the scores that follow from it."""
+"""What both solvers return."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from fastsmooth._results.model import ratio
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._select.criteria import Sums
 from fastsmooth._smoothing.reduce.knots import Knots, Panel
 
 SMALLEST_LAM = 1e-100
@@ -15,7 +13,7 @@ FIELDS = ("value", "slope", "curvature", "variance")
 """f, f′, f″ and the leverage per unit weight: what a solver can give at each knot."""
 
 
-class Sums(NamedTuple):
+class Totals(NamedTuple):
     """Sums over the rows, in the solvers' units: of squared errors, and of leverages."""
 
     loo: Floats
@@ -23,15 +21,11 @@ class Sums(NamedTuple):
     df: Floats
     residual_df: Floats
 
-    def loocv(self, n: int) -> Floats:
-        """The leave-one-out score of n rows. A leverage of 1 leaves 0/0 in the sum."""
-        return np.fmin(self.loo / n, np.inf)
+    def means(self, n: int) -> Sums:
+        """As the criteria take them, for n rows, whose weights have a mean of 1 here."""
+        return Sums(self.df, self.residual_df, self.rss / n, self.loo / n)
 
-    def gcv(self, n: int) -> Floats:
-        """The generalised cross-validation score of n rows."""
-        return ratio(self.rss * n, self.residual_df**2)
-
-    def with_ties(self, knots: Knots, panel: Panel) -> "Sums":
+    def with_ties(self, knots: Knots, panel: Panel) -> "Totals":
         """Add what the rows within ties give to sums over the knots."""
         if not knots.starts.size:
             return self

@@ -11,7 +11,7 @@ from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.reduce.knots import NOTHING, Knots, Panel, padded
 from fastsmooth._smoothing.solve.filters import BLOCK, STATE, WIDTH, advance, finish
-from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Sums
+from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 _PARALLEL_STEPS = 1 << 15
 _NO_LIKELIHOOD = np.empty((0, 0, 0))
@@ -102,7 +102,7 @@ def solve(
     lam: Floats,
     wanted: Collection[str] = (),
     sides: Sides | None = None,
-) -> tuple[Sums, dict[str, Floats]]:
+) -> tuple[Totals, dict[str, Floats]]:
     """The sums for λ of shape (k, 1) or (k, curves), and for k = 1 any `wanted` fields.
 
     `sides` stand for further data to the left and to the right.
@@ -151,4 +151,4 @@ def solve(
         run(inwards, tasks)
         run(outwards, tasks)
         sums = halves[0] + halves[1]
-    return Sums(*from_jobs(sums, len(lam), panel.centre.size)).with_ties(knots, panel), found
+    return Totals(*from_jobs(sums, len(lam), panel.centre.size)).with_ties(knots, panel), found

@@ -1,6 +1,6 @@
 """The knots of a penalized spline, where they are left open: grown, or the best of candidates."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -10,38 +10,38 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.sample import take_columns
 from fastsmooth._data.source import Source
-from fastsmooth._results.model import Piece, Problem, SourceModel, by_value
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
-from fastsmooth._select.search import Scores, minimize
+from fastsmooth._select.choice import search
+from fastsmooth._select.criteria import Sums, automatic, price_of_df
+from fastsmooth._select.noise import Noise
+from fastsmooth._select.problem import Problem, by_value, noise_for
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
-from fastsmooth._splines.choose.scoring import gcv
-from fastsmooth._splines.reduce.rows import misfit_by_chance, summaries_on
-from fastsmooth._splines.reduce.summary import MISFIT_THAT_COUNTS
+from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.system import System
 
-_FEWEST_INTERVALS, _MOST_INTERVALS, _MOST_WITH_A_SHAPE = 16, 32768, 256
-_FIRST_LOOK, _NEXT_LOOK = 1024, 8
+_FEWEST_INTERVALS = 16
+_MOST_INTERVALS = 32768
+_MOST_WITH_A_SHAPE = 256
+_FIRST_LOOK = 1024
+"""The most intervals in the first pass. Each further pass has `_NEXT_LOOK` times as many."""
+_NEXT_LOOK = 8
 _CURVES_COPIED = 1500
 _DF_PER_PARAMETER = 0.4
+"""A fit that uses more than this share of its parameters is limited by its knots."""
 _DF_SHORTFALL = 0.01
 _GAIN_THAT_COUNTS = 2.0
+"""In degrees of freedom's worth of noise: more knots must lower the score by more than this."""
 _EXACT = 1e-20
 """A mean squared error this small beside the spread of y needs no more knots."""
 
 Flags = NDArray[np.bool_]
 
 
-class OpenKnotsProblem(Problem):
-    """Settles each curve's knots, and leaves its λ to a `PenalizedProblem`.
-
-    Only the search for one λ for all curves calls `scan`, `values_for` and `score`. It uses the
-    most knots that any curve settles on.
-    """
-
-    batch, tolerance = PenalizedProblem.batch, PenalizedProblem.tolerance
+class OpenKnots(ABC):
+    """Settles each curve's knots, and leaves its λ to a `PenalizedProblem`."""
 
     def __init__(self, rows: Source, options: PenaltyOptions) -> None:
         self.rows, self.options = rows, options
@@ -50,43 +50,29 @@ class OpenKnotsProblem(Problem):
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
         """Each space that some curves settle on, with their columns."""
 
-    def pieces(self, given: Floats | None) -> Iterator[Piece]:
-        for space, group in self._groups(given):
-            own = take_columns(given, group) if given is not None and given.shape[1] > 1 else given
-            problem = PenalizedProblem(self.rows.take(group), space, self.options)
-            for columns, model, path in problem.pieces(own):
-                yield Piece(group[columns], model, path)
+    def split(self, given: Floats | None, shared: bool) -> Iterator[tuple[Ints, Problem]]:
+        """As `Problems.split`. A shared λ is chosen on the most knots that any curve settles on."""
+        m, spaces = self.rows.n_curves, self._spaces(given)
+        if shared:
+            finest = max((space for space, _ in spaces), key=lambda space: space.size)
+            spaces = iter([(finest, np.arange(m))])
+        for space, group in spaces:
+            # Only so many curves are copied out of y at a time.
+            parts = 1 if group.size == m else -(-group.size // _CURVES_COPIED)
+            for columns in np.array_split(group, parts):
+                yield columns, self._problem(space, columns, given)
 
-    def _groups(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
-        """As `_spaces`, but only so many curves are copied out of y at a time."""
-        for space, group in self._spaces(given):
-            whole = group.size == self.rows.n_curves
-            for part in np.array_split(group, 1 if whole else -(-group.size // _CURVES_COPIED)):
-                yield space, part
-
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
-        return ((columns, model) for columns, model, _ in self.pieces(values[None]))
-
-    def scan(self) -> Floats:
-        return self._shared.scan()
-
-    def values_for(self, given: Floats) -> Floats:
-        self._shared = self._on_most_knots(given)
-        return given
-
-    def score(self, values: Floats) -> Scores:
-        return self._shared.score(self._shared.values_for(values))
+    def _problem(self, space: Space, columns: Ints, given: Floats | None) -> PenalizedProblem:
+        needed = self.options.rule.is_automatic and (given is None or len(given) > 1)
+        noise = self._noise.take(columns) if needed else None
+        return PenalizedProblem(self.rows.take(columns), space, self.options, noise)
 
     @cached_property
-    def _shared(self) -> PenalizedProblem:
-        return self._on_most_knots(None)
-
-    def _on_most_knots(self, given: Floats | None) -> PenalizedProblem:
-        space = max((space for space, _ in self._spaces(given)), key=lambda space: space.size)
-        return PenalizedProblem(self.rows, space, self.options)
+    def _noise(self) -> Noise:
+        return noise_for(self.rows, self.options.rule, self.options.knots.period)
 
 
-class CandidateProblem(OpenKnotsProblem):
+class CandidateKnots(OpenKnots):
     """Each curve takes the candidate space on which its criterion gets lowest."""
 
     def __init__(self, rows: Source, spaces: list[Space], options: PenaltyOptions) -> None:
@@ -99,16 +85,11 @@ class CandidateProblem(OpenKnotsProblem):
             yield self._candidates[int(k)], columns
 
     def _lowest(self, space: Space, given: Floats | None) -> Floats:
-        problem = PenalizedProblem(self.rows, space, self.options)
-        if given is None:
-            _, path = minimize(
-                problem.score, problem.scan(), self.batch, self.tolerance, problem.costly
-            )
-            return np.fmin.reduce(path["score"])
-        return problem.score(problem.values_for(given)).score.min(axis=0)
+        problem = self._problem(space, np.arange(self.rows.n_curves), None)
+        return np.fmin.reduce(search(problem, given).score)
 
 
-class GrowingProblem(OpenKnotsProblem):
+class GrowingKnots(OpenKnots):
     """Each curve takes the fewest knots that do not limit it.
 
     One pass summarises the rows on many knots. Halving those again and again gives a ladder of
@@ -141,7 +122,9 @@ class GrowingProblem(OpenKnotsProblem):
             return spaces, enough
         if given is None:
             blocks = finest.blocks(np.arange(columns.size))
-            enough = np.hstack(run(partial(_enough_for_data, self.rows, ladder, last), blocks))
+            price = price_of_df(self._noise.take(columns), self.rows.total_weight)
+            task = partial(_enough_for_data, ladder, last, price)
+            enough = np.hstack(run(task, blocks))
         else:
             own = take_columns(given, columns) if given.shape[1] > 1 else given
             enough &= _enough_for_amounts(ladder, own, self.options.by_df)
@@ -171,26 +154,31 @@ def _enough_for_amounts(ladder: list[System], given: Floats, by_df: bool) -> Fla
     return enough & [[system.space.size < ladder[-1].space.size] for system in ladder]
 
 
-def _enough_for_data(rows: Source, ladder: list[System], last: bool, columns: Ints) -> Flags:
+def _enough_for_data(ladder: list[System], last: bool, prices: Floats, columns: Ints) -> Flags:
     """Whether each system has room to spare and scores as the finest does, at the finest's λ."""
-    finest, each = ladder[-1].summary.take(columns), np.arange(columns.size)
-    n, scan = finest.count, ladder[-1].scan()[::-1]
-    df, rss, _ = ladder[-1].statistics(scan, finest)
-    chance = misfit_by_chance(rows, finest.misfit(rss[-1], df[-1]))
-    scores = gcv(rss, df, n, chance)
-    scores[1:][df[1:] > 0.8 * n] = np.inf  # GCV is erratic near interpolation
-    exact = (_EXACT * finest.spread + finest.rounding) * finest.mass.sum()
+    finest, price, each = ladder[-1].summary.take(columns), prices[columns], np.arange(columns.size)
+    weight, scan = finest.mass.sum(), ladder[-1].scan()[::-1]
+
+    def sums(system: System, lams: Floats) -> Sums:
+        df, rss, _ = system.statistics(lams, system.summary.take(columns))
+        return Sums(df[:, None], finest.count - df[:, None], rss / weight)
+
+    fits = sums(ladder[-1], scan)
+    scores, exact = automatic(fits, price), _EXACT * finest.spread + finest.rounding
     best = np.maximum(scores, exact).argmin(axis=0)
-    # In units of the score, one more useful parameter gains about 1/n.
-    allowed = scores[best, each] * (1 + _GAIN_THAT_COUNTS * chance / n)
-    resolved = last | (finest.misfit(rss[best, each], df[best]) <= MISFIT_THAT_COUNTS * chance)
+    allowed = scores[best, each] + _GAIN_THAT_COUNTS * price
+    resolved = last | ~finest.leaves_detail(
+        fits.squares[best, each] * weight, fits.df[best, 0], price
+    )
     tried, which = np.unique(best, return_inverse=True)
     enough = np.zeros((len(ladder), columns.size), bool)
     for level, system in enumerate(ladder):
-        df, rss, _ = system.statistics(scan[tried], system.summary.take(columns))
-        score = gcv(rss, df, n, chance)[which, each]
-        roomy = df <= _DF_PER_PARAMETER * system.space.size
-        enough[level] = (score <= exact) | (resolved & roomy[which] & (score <= allowed))
+        fits = sums(system, scan[np.append(tried, -1)])
+        scores = automatic(fits, price)
+        score, unpenalised = scores[which, each], scores[-1]
+        roomy = fits.df[which, 0] <= _DF_PER_PARAMETER * system.space.size
+        roomy &= score <= unpenalised
+        enough[level] = (score <= exact) | (resolved & roomy & (score <= allowed))
         if enough.any(axis=0).all():  # only the first that is enough is wanted
             break
     return enough

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._data.axis import Axis
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import Sample, wrap
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import one_of, whole_number
-from fastsmooth._select.curves import read_amounts
+from fastsmooth._select.amounts import read_amounts
 from fastsmooth._splines.basis.limits import check_spread
 from fastsmooth._splines.basis.space import MAX_DEGREE, Space
-from fastsmooth._splines.reduce.rows import wrap
 
 MAX_KNOTS = 10**6
 """In one space, or in all the candidates together."""

@@ -7,21 +7,22 @@ from functools import partial
 import numpy as np
 
 from fastsmooth._data.source import Source
-from fastsmooth._results.model import SourceModel, by_value
+from fastsmooth._results.model import SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.threads import run
-from fastsmooth._select.search import Scores
+from fastsmooth._select.criteria import Rule, Sums
+from fastsmooth._select.noise import Noise
+from fastsmooth._select.problem import Problem, by_value
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import KnotOptions
-from fastsmooth._splines.choose.scoring import Interpolant, RefereedProblem, Trial, score_trials
+from fastsmooth._splines.choose.sums import Interpolant, Trial, shared_table, tables_of
 from fastsmooth._splines.solve.model import model_of, solve
 from fastsmooth._splines.solve.shapes import check_space
 from fastsmooth._splines.solve.system import System, lowered_system, systems_of
 
-CRITERIA = ("loocv", "gcv", "reml")
-_WORTH_INTERPOLATING, _CURVES_IN_A_MODEL = 8, 512
+_WORTH_INTERPOLATING = 8
+_CURVES_IN_A_MODEL = 512
 
 
 @dataclass(frozen=True)
@@ -30,71 +31,67 @@ class PenaltyOptions:
 
     knots: KnotOptions
     order: int
-    criterion: str
+    rule: Rule
     by_df: bool
     shapes: tuple[str, ...]
 
 
-class PenalizedProblem(RefereedProblem):
-    """λ for some rows on one space."""
+class PenalizedProblem(Problem):
+    """λ for some rows on one space. Their `noise`, if it is known already, spares measuring it."""
 
     batch = WIDTH
-    tolerance = 0.002
 
-    def __init__(self, rows: Source, space: Space, options: PenaltyOptions) -> None:
+    def __init__(
+        self, rows: Source, space: Space, options: PenaltyOptions, noise: Noise | None = None
+    ) -> None:
+        super().__init__(rows, options.rule, space.period, noise)
         check_space(space, options.shapes)
-        self.rows, self.options, self.criterion = rows, options, options.criterion
+        self.options = options
         self.system = _determined(rows, systems_of(rows, [space], options.order)[0])
-
-    def scan(self) -> Floats:
-        self._searching = True
-        return self.system.scan()
-
-    def score(self, values: Floats) -> Scores:
-        m = self.rows.n_curves
-        table = np.full((4, len(values), m), np.nan)
-        if values.shape[1] == 1:
-            table[:] = _shared_table(
-                self.rows, self.criterion, self.system, values[:, 0], np.arange(m)
-            )
-            return self._scores(self.system.space, table)
-        asked = np.flatnonzero(~np.isnan(values[0]))
-        if asked.size >= _WORTH_INTERPOLATING:
-            table[..., asked] = self._interpolant(values[:, asked], asked)
-        for columns in self.system.blocks(asked[np.isnan(table[0, 0, asked])]):
-            trials = [Trial(self.system, values[:, j[0]], j) for j in columns[:, None]]
-            table[..., columns] = np.concatenate(score_trials(self.rows, self.criterion, trials), 2)
-        return self._scores(self.system.space, table)
+        self._interpolant = Interpolant(
+            partial(shared_table, rows, self.rule, self.system), rows.n_curves
+        )
 
     @cached_property
-    def _interpolant(self) -> Interpolant:
-        table_at = partial(_shared_table, self.rows, self.criterion, self.system)
-        return Interpolant(table_at, self.rows.n_curves)
+    def rounding(self) -> Floats:  # type: ignore[override]
+        return self.system.summary.rounding
+
+    def scan(self) -> Floats:
+        return self.system.scan()[:, None]
+
+    def sums(self, values: Floats) -> Sums:
+        m = self.rows.n_curves
+        if values.shape[1] == 1:
+            return Sums(
+                *shared_table(self.rows, self.rule, self.system, values[:, 0], np.arange(m))
+            )
+        table = np.full((len(Sums._fields), len(values), m), np.nan)
+        waiting = np.flatnonzero(~np.isnan(values[0]))
+        if waiting.size >= _WORTH_INTERPOLATING:
+            table[..., waiting], done = self._interpolant(values[:, waiting], waiting)
+            waiting = waiting[~done]
+        for columns in self.system.blocks(waiting):
+            trials = [Trial(self.system, values[:, j[0]], j) for j in columns[:, None]]
+            table[..., columns] = np.concatenate(tables_of(self.rows, self.rule, trials), axis=2)
+        return Sums(*table)
 
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
-        m = self.rows.n_curves
+    def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, SourceModel]]:
         if self.options.shapes or values.size == 1:
-            groups = [(np.array([lam]), group) for lam, group in by_value(values, m)]
+            groups = [(np.array([lam]), own) for lam, own in by_value(values, columns.size)]
         else:
-            blocks = np.array_split(np.arange(m), -(-m // _CURVES_IN_A_MODEL))
-            groups = [(values[block], block) for block in blocks]
-        for lams, group in groups:
-            for columns, solved in solve(self.system, lams, self.options.shapes, group):
-                yield columns, model_of(self.rows.take(columns), solved)
+            count = -(-columns.size // _CURVES_IN_A_MODEL)
+            groups = [(values[own], own) for own in np.array_split(np.arange(columns.size), count)]
+        for lams, own in groups:
+            for part, solved in solve(self.system, lams, self.options.shapes, columns[own]):
+                yield part, model_of(self.rows.take(part), solved)
 
-
-def _shared_table(
-    rows: Source, criterion: str, system: System, lams: Floats, columns: Ints
-) -> Floats:
-    """What `score_trials` gives for curves that share their λ, and so their rotations."""
-
-    def score(block: Ints) -> Floats:
-        return score_trials(rows, criterion, [Trial(system, lams, block)])[0]
-
-    return np.concatenate(run(score, system.blocks(columns)), axis=2)
+    def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
+        """Without the shapes, since λ is chosen as if there were none."""
+        ((_, solved),) = solve(self.system, values, (), columns)
+        return solved.curves.space.mesh.evaluate(solved.curves.derivative(0), x)
 
 
 def _determined(rows: Source, system: System) -> System:

@@ -1,90 +1,90 @@
 """Choosing and fitting a regression spline. The amount of smoothing is the number of knots."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.source import Source
-from fastsmooth._results.model import SourceModel, by_value
+from fastsmooth._results.model import SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._select.search import Scores
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._select.criteria import Rule, Sums
+from fastsmooth._select.problem import Problem, by_value
 from fastsmooth._splines.choose.knots import KnotOptions
-from fastsmooth._splines.choose.scoring import RefereedProblem, Trial, score_trials
-from fastsmooth._splines.reduce.rows import misfit_by_chance
-from fastsmooth._splines.reduce.summary import MISFIT_THAT_COUNTS
+from fastsmooth._splines.choose.sums import Trial, tables_of
 from fastsmooth._splines.solve.curves import solve_curves
 from fastsmooth._splines.solve.model import Solved, model_of
 from fastsmooth._splines.solve.system import System, lowered_system, systems_of
 
-CRITERIA = ("loocv", "gcv")
-_USUAL_KNOTS, _MOST_KNOTS = 500, 32767
+_USUAL_KNOTS = 500
+_MOST_KNOTS = 32767
+_MOST_KNOTS_A_ROW = 0.8
 _ALL_COUNTS_UP_TO = 12
 _GROWTH = 1.25
 
 
-@dataclass
-class RegressionProblem(RefereedProblem):
+class RegressionProblem(Problem):
     """The number of knots for some rows. With given knots, the value is ignored."""
-
-    rows: Source
-    options: KnotOptions
-    criterion: str
 
     tolerance = np.inf
 
-    def __post_init__(self) -> None:
+    def __init__(self, rows: Source, options: KnotOptions, rule: Rule) -> None:
+        super().__init__(rows, rule, options.period)
+        self.options = options
         self._systems: dict[float, System] = {}
-        self._reach = np.full(self.rows.n_curves, np.inf)
+
+    @cached_property
+    def rounding(self) -> Floats:  # type: ignore[override]
+        return self._systems_for([0])[0].summary.rounding
 
     def scan(self) -> Floats:
         """The usual counts, and higher ones for the curves in which those leave finer detail."""
-        n, m, self._searching = self.rows.n_rows, self.rows.n_curves, True
+        n, m = self.rows.n_rows, self.rows.n_curves
         usual = min(n // 4, 2 * math.isqrt(n), _USUAL_KNOTS)
         counts = _counts(max(usual, min(n - 3, 4)))
-        self._reach[:], waiting = counts[-1], np.arange(m)
-        while waiting.size and 2 * counts[-1] <= min(n // 4, _MOST_KNOTS) and counts[-1]:
+        self._systems_for(counts)  # in one pass
+        reach, waiting = np.full(m, counts[-1]), np.arange(m)
+        while waiting.size:
+            more = _counts(min(4 * counts[-1], int(_MOST_KNOTS_A_ROW * n), _MOST_KNOTS))
+            if len(more) <= len(counts):
+                break
             waiting = waiting[self._leaves_detail(counts[-1], waiting)]
             if waiting.size:
-                counts = _counts(min(4 * counts[-1], n // 4, _MOST_KNOTS))
-                self._reach[waiting] = counts[-1]
-        return np.array(counts[::-1], float)
+                counts, reach[waiting] = more, more[-1]
+        column = np.array(counts, float)[:, None]
+        return column if reach.min() == counts[-1] else np.where(column <= reach, column, np.nan)
 
     def _leaves_detail(self, count: int, columns: Ints) -> NDArray[np.bool_]:
         (system,) = self._systems_for([count])
         curves = solve_curves(system, np.zeros(1), columns)
         if curves is None:
             return np.zeros(columns.size, bool)
-        misfit = system.summary.take(columns).misfit(curves.rss, system.space.size)
-        return misfit > MISFIT_THAT_COUNTS * misfit_by_chance(self.rows, misfit)
+        summary = system.summary.take(columns)
+        return summary.leaves_detail(curves.rss, system.space.size, self.price[columns])
 
-    def score(self, values: Floats) -> Scores:
-        counts, m = values[:, 0], self._reach.size
+    def sums(self, values: Floats) -> Sums:
+        """For values that are, in each row, one count or NaN."""
+        counts, m = np.fmax.reduce(values, axis=1), self.rows.n_curves
         systems = self._systems_for(counts.tolist())
-        finest = max(systems, key=lambda system: system.space.size)
-        table = np.full((4, counts.size, m), np.inf)
-        table[1] = [[system.space.size] for system in systems]
-        for reach, group in by_value(self._reach, m):
-            (within,) = np.nonzero(counts <= reach)
-            for block in systems[within[counts[within].argmax()]].blocks(group):
-                trials = [Trial(systems[k], np.zeros(1), block) for k in within]
-                each = score_trials(self.rows, self.criterion, trials)
-                table[:, within[:, None], block] = np.concatenate(each, axis=1)
-        # A row that stands alone can have a leverage of 1 under every candidate.
-        table[0] = np.where(np.isinf(table[0]).all(axis=0), table[2], table[0])
-        return self._scores(finest.space, table)
+        table = np.full((len(Sums._fields), counts.size, m), np.nan)
+        for length, group in by_value(np.count_nonzero(~np.isnan(values), axis=0), m):
+            own = systems[: int(length)]
+            for block in max(own, key=lambda system: system.space.size).blocks(group):
+                trials = [Trial(system, np.zeros(1), block) for system in own]
+                table[:, : len(own), block] = np.hstack(tables_of(self.rows, self.rule, trials))
+        return Sums(*table)
 
-    def solve(self, values: Floats) -> Iterator[tuple[Ints, SourceModel]]:
-        for count, columns in by_value(values, self.rows.n_curves):
+    def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, SourceModel]]:
+        for count, own in by_value(values, columns.size):
             (system,) = self._systems_for([count])
-            curves = solve_curves(system, np.zeros(1), columns)
+            curves = solve_curves(system, np.zeros(1), columns[own])
             if curves is None:
                 raise _undetermined(system, self.options)
-            yield columns, model_of(self.rows.take(columns), Solved(curves, system))
+            yield columns[own], model_of(self.rows.take(columns[own]), Solved(curves, system))
 
-    def _systems_for(self, counts: list[float]) -> list[System]:
+    def _systems_for(self, counts: Sequence[float]) -> list[System]:
         new = [count for count in dict.fromkeys(counts) if count not in self._systems]
         if new and self.options.knots is not None:
             spaces = [self.options.given_space(self.rows)]

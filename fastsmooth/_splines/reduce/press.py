@@ -6,9 +6,9 @@ import numpy as np
 from numba import types
 
 from fastsmooth._data.sample import Sample, take_columns
-from fastsmooth._results.model import NO_SLACK
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out2, inline, loop
 from fastsmooth._runtime.lanes import WIDTH, Lanes, load, splat, store, where_less
+from fastsmooth._select.criteria import NO_SLACK
 from fastsmooth._splines.basis.mesh import Mesh
 from fastsmooth._splines.reduce.runs import RUN, clear_padding, grouped_blocks, lane_sum
 

@@ -6,17 +6,17 @@ It takes any chunk of rows and gives something small that adds up across chunks.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
-from fastsmooth._results.model import ratio
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out3, inline, loop
 from fastsmooth._runtime.lanes import WIDTH, load, splat, store
 from fastsmooth._runtime.threads import run_ranges
 from fastsmooth._splines.basis.mesh import Mesh, substitution
 from fastsmooth._splines.reduce.runs import RUN, clear_padding, grouped_blocks, lane_sum
 
-MISFIT_THAT_COUNTS = 1.5
-"""A `Summary.misfit` above this is detail that the fit has missed."""
+_DETAIL = 1.5
+"""Times what noise would explain: more than this is detail that a fit has missed."""
 
 _CURVES_IN_CACHE = 250
 
@@ -70,14 +70,16 @@ class Summary:
         """The mean squared error of each curve that rounding alone may cause."""
         return (2e-15 * self.centre) ** 2 + 1e-27 * self.spread
 
-    def misfit(self, rss: Floats, df: Floats | float) -> Floats:
-        """What a free polynomial in each cell explains beyond a fit, over what noise would.
+    def leaves_detail(self, rss: Floats, df: Floats | float, price: Floats) -> NDArray[np.bool_]:
+        """Whether a free polynomial in each cell explains more beyond a fit than noise would.
 
-        It sees finer ripples than a spline on the same cells does.
+        It sees finer ripples than a spline on the same cells does. `price` is what noise takes off
+        the mean square for each degree of freedom.
         """
-        explained = (rss - self.scatter) * (self.count - self.rank)
-        noise = (self.rank - df) * (self.scatter + self.rounding * self.mass.sum())
-        return np.where(explained > 0, ratio(explained, noise), 0)
+        weight = self.mass.sum()
+        noise = np.maximum(price * weight, self.scatter / max(self.count - self.rank, 1))
+        allowed = _DETAIL * noise * np.maximum(self.rank - df, 0) + self.rounding * weight
+        return rss - self.scatter > allowed
 
     def about(self, centre: Floats) -> "Summary":
         """The same rows with another centre."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._results.model import NO_SLACK
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
+from fastsmooth._select.criteria import NO_SLACK
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.solve.system import System
 

@@ -117,7 +117,9 @@ class KnotModel(SolvedModel, Model):
         self._refuse_shapes()
         system = self.solved.system
         if system.order is None:
-            return self._with_more_knots()
+            # One knot would leave a polynomial's bias much as it is.
+            finer = self._with_more_knots()
+            return finer._with_more_knots() if self.curves.space.knots.size < 2 else finer
         # The smoother's width goes as λ^(1/2m), and this narrows it by 40% for any m.
         lam = self.curves.lams[0] / 8 ** (max(system.order, 1) / 2)
         # A share of an infinite λ is still infinite, so leave the curve some room to bend.
@@ -137,7 +139,7 @@ class KnotModel(SolvedModel, Model):
     def _recursion(self) -> Recursion:
         return self.solved.system.recursion(self.curves.lams[0])
 
-    def _with_more_knots(self) -> Model:
+    def _with_more_knots(self) -> "KnotModel":
         """Split each interval that has rows to spare at their weighted mean."""
         space, r = self.curves.space, self.solved.system.summary.r
         mesh, q = space.mesh, space.degree + 1

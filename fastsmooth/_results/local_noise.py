@@ -1,0 +1,199 @@
+"""The noise about one fitted curve: the noise model, with a size that varies along x."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sorted, sort_sample
+from fastsmooth._results.model import Model
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.sorting import take_rows, tie_starts
+from fastsmooth._select.criteria import NO_SLACK
+from fastsmooth._select.levels import level_starts
+from fastsmooth._select.noise import Noise, measure_noise
+
+_FEWEST_NEIGHBOURS = 31
+_FREQUENCIES = np.pi * np.geomspace(1e-7, 1, 400)
+_LEVERAGES = np.geomspace(1e-6, 1, 60)
+
+
+class Within(NamedTuple):
+    """Where each row is a mean of others: their Σ wr² about it, and their number less 1."""
+
+    squares: Floats
+    freedom: Floats
+
+
+class LocalNoise:
+    """Variances at weight 1, for the rows in order of x."""
+
+    def __init__(self, noise: Noise, model: Model, within: Within | None) -> None:
+        self._by_level = bool(noise.shared[0])
+        if within and self._by_level:  # the pooled rows are then the levels
+            noise = measure_noise(model.sample, None)
+        self._correlation, self._decay = float(noise.correlation[0]), float(noise.decay[0])
+        self._model, self._within, self.is_correlated = model, within, bool(self._correlation)
+        self.n_rows = model.sample.n_rows + (float(within.freedom.sum()) if within else 0.0)
+        self.residual_df = float(model.residual_df()[0]) + self.n_rows - model.sample.n_rows
+
+    @cached_property
+    def sorted(self) -> Sorted:
+        """The rows in order of x."""
+        return sort_sample(self._model.sample)
+
+    @cached_property
+    def overall(self) -> float:
+        """The one σ² of the classical formulas."""
+        squares_within = self._within.squares.sum() if self._within else 0.0
+        return float(self._model.rss()[0] + squares_within) / self.residual_df
+
+    @cached_property
+    def of_rows(self) -> Floats:
+        """σ² at each row: its neighbours' Σ wr² over their Σ (1 − leverage)."""
+        sample, order = self.sorted
+        squares = self._residuals() ** 2
+        if sample.w.size:
+            squares *= sample.w
+        slack = np.maximum(1 - self._leverage(self._model), NO_SLACK)
+        if self._within:
+            squares += take_rows(self._within.squares, order)
+            slack += take_rows(self._within.freedom, order)
+        ties, width = tie_starts(sample.x), self._window(sample.n_rows, self.n_rows)
+
+        def nearby(values: Floats) -> Floats:
+            return _window_sums(_shared_within(ties, values), width)
+
+        return self._with_unseen_steps(_shared_within(ties, nearby(squares) / nearby(slack)), ties)
+
+    def as_if_independent(self, model: Model, deriv: int) -> Floats:
+        """The σ² at which independent rows would give a model the variance that these rows do."""
+        variance = self._with_shared_noise
+        if not self.is_correlated:
+            return variance
+        leverage, starts = self._leverage(model), self._level_starts
+        if starts is not None:
+            leverage = np.add.reduceat(leverage, starts[:-1]).repeat(np.diff(starts))
+        elif self._within:
+            leverage = leverage / (1 + take_rows(self._within.freedom, self.sorted.order))
+        gain = _correlation_gain(self._correlation, self._decay, deriv)
+        return variance * np.interp(leverage, _LEVERAGES, gain)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of those variances."""
+        starts, n = self._level_starts, self._model.sample.n_rows
+        units = n if starts is None else starts.size - 1
+        stood_for = self.n_rows if starts is None else units
+        total = self.residual_df if starts is None else max(units - self._model.df[0], 1)
+        freedom = total * min(1, 1.5 * self._window(units, stood_for) / units) / self._dependence
+        # How far the correlation reaches is measured over the whole data, in stretches that long.
+        reach = 2 * abs(self._correlation) / (1 - self._decay)
+        return max(1 / (1 / freedom + 4 * reach / stood_for), min(freedom, 4))
+
+    @property
+    def _dependence(self) -> float:
+        """How many neighbours tell as much of the variance as one independent one does."""
+        return 1 + 2 * self._correlation**2 / (1 - self._decay**2)
+
+    def _window(self, units: int, stood_for: float) -> int:
+        """How many neighbours measure the noise at a place: fewer than the fit averages."""
+        averaged = stood_for / max(self._model.df[0], 1)
+        fewest = _FEWEST_NEIGHBOURS * max(self._dependence * units / stood_for, 1)
+        return int(min(units, max(fewest, min(averaged / 2, 2 * units**0.5))))
+
+    def _residuals(self) -> Floats:
+        sample, order = self.sorted
+        return (sample.y - take_rows(self._model.fitted(), order))[:, 0]
+
+    def _leverage(self, model: Model) -> Floats:
+        return take_rows(model.leverage(), self.sorted.order)[:, 0]
+
+    @cached_property
+    def _level_starts(self) -> Ints | None:
+        """Where each level begins among the rows, if its rows share noise."""
+        return level_starts(self.sorted.sample.x) if self._by_level else None
+
+    @cached_property
+    def _with_shared_noise(self) -> Floats:
+        """`of_rows`, or more where the levels' means scatter more than their rows explain."""
+        starts, w = self._level_starts, self.sorted.sample.w
+        if starts is None:
+            return self.of_rows
+        firsts, counts = starts[:-1], np.diff(starts)
+        unit = w.max() if w.size else 1.0
+        w = w / unit if w.size else np.ones(starts[-1])
+        # Each level counts by its weight, as it does in the fit.
+        squares = np.add.reduceat(w * self._residuals(), firsts) ** 2
+        leverage = np.add.reduceat(self._leverage(self._model), firsts)
+        slack = np.add.reduceat(w, firsts) * np.maximum(1 - leverage, NO_SLACK)
+        width = self._window(firsts.size, firsts.size)
+        of_levels = _window_sums(squares, width) / _window_sums(slack, width)
+        return np.maximum(self.of_rows, unit * of_levels.repeat(counts))
+
+    def _with_unseen_steps(self, variance: Floats, ties: Ints | None) -> Floats:
+        """Allow one step, as large as those at its ends, in each long run of equal y.
+
+        Rare events leave such runs, and residuals of 0 in them do not show that none can happen.
+        """
+        sample, order = self.sorted
+        y = sample.y[:, 0]
+        low, high = (
+            (y, y) if ties is None else (f.reduceat(y, ties[:-1]) for f in (np.minimum, np.maximum))
+        )
+        steps = np.maximum(high[1:] - low[:-1], high[:-1] - low[1:])
+        rounding = 1e-12 * steps.max(initial=0)
+        if not (steps <= rounding).any() and ties is None:
+            return variance
+        (changes,) = np.nonzero(steps > rounding)
+        firsts = np.r_[0, changes + 1]
+        ends = np.r_[0, steps[changes], 0]
+        step = np.where(high[firsts] - low[firsts] > rounding, 0, np.maximum(ends[:-1], ends[1:]))
+        starts = np.r_[firsts if ties is None else ties[firsts], y.size]
+        rows = np.diff(starts).astype(float)
+        if self._within:
+            rows += np.add.reduceat(take_rows(self._within.freedom, order), starts[:-1])
+        least = np.where(rows >= _FEWEST_NEIGHBOURS, step**2 / rows, 0)
+        return np.maximum(
+            variance, least.repeat(np.diff(starts)) * sample.total_weight / self.n_rows
+        )
+
+
+def _correlation_gain(correlation: float, decay: float, deriv: int) -> Floats:
+    """At each of `_LEVERAGES`, a smoother's variance over what its residuals' size would suggest.
+
+    Both are integrals of the noise's spectrum, with a cubic spline's filter standing for any.
+    """
+    omega = _FREQUENCIES
+    cos = np.cos(omega)
+    spectrum = 1 + 2 * correlation * (cos - decay) / (1 - 2 * decay * cos + decay**2)
+    passed = 1 / (1 + (omega / (8**0.5 * _LEVERAGES[:, None])) ** 4)
+
+    def mean_spectrum(weights: Floats) -> Floats:
+        return weights @ (omega * spectrum) / (weights @ omega)  # the steps grow as ω does
+
+    return mean_spectrum(passed**2 * omega ** (2 * min(deriv, 3))) / mean_spectrum(
+        (1 - passed) ** 2
+    )
+
+
+def _shared_within(ties: Ints | None, values: Floats) -> Floats:
+    """Give tied rows their mean, so that their order does not matter."""
+    if ties is None:
+        return values
+    counts = np.diff(ties)
+    return np.repeat(np.add.reduceat(values, ties[:-1]) / counts, counts)
+
+
+def _window_sums(values: Floats, width: int) -> Floats:
+    """The sum of the `width` values about each, the window stopping at the ends.
+
+    Each is a block's suffix plus the next one's prefix: a running sum would have to subtract, and
+    one huge value would then spoil all that follow.
+    """
+    n = values.size
+    blocks = np.zeros((n // width + 1, width))
+    blocks.ravel()[:n] = values
+    sums = np.cumsum(blocks[:-1, ::-1], axis=1)[:, ::-1].copy()
+    sums[:, 1:] += np.cumsum(blocks[1:, :-1], axis=1)
+    return np.pad(sums.ravel()[: n - width + 1], (width // 2, (width - 1) // 2), mode="edge")

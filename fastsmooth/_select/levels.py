@@ -1,0 +1,153 @@
+"""The data in which the noise is measured: stretches of neighbouring levels of x.
+
+A *level* is a distinct x with the mean of its rows. Small data is one stretch. Of large data, a few
+stretches are taken at even quantiles of x, whatever the rows' order or the chunks.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample, sort_sample
+from fastsmooth._data.source import Source
+from fastsmooth._runtime.compile import Floats, In, Ints, Out, loop
+from fastsmooth._runtime.sorting import tie_starts
+
+_STRETCHES = 8
+_STRETCH_LENGTH = 2048
+
+_ROUNDING = 1e-9
+"""Of the span of the middle half of the levels: gaps this narrow are ties."""
+_CLUSTER_REACH = 16
+"""The most rows of a cluster that is pooled as if they were tied."""
+_CLUSTER_GAP = 0.03
+"""Of the mean gap nearby. About this share of the gaps of random x are narrower."""
+
+
+class Levels(NamedTuple):
+    """Increasing x; their rows' number, total weight, mean y, and Σ w·deviation² about it."""
+
+    x: Floats
+    rows: Floats
+    w: Floats
+    y: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Levels":
+        """The levels of some rows."""
+        rows = sort_sample(sample).sample
+        ones = np.ones(rows.x.size)
+        w, scatter = rows.w if rows.w.size else ones, np.broadcast_to(0.0, rows.y.shape)
+        return cls(rows.x, ones, w, rows.y, scatter).pooled(tie_starts(rows.x))
+
+    @classmethod
+    def joined(cls, parts: "list[Levels]") -> "Levels":
+        """Levels one after the other."""
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def __add__(self, other: "Levels") -> "Levels":  # type: ignore[override]
+        both = Levels.joined([self, other])
+        both = both.take(both.x.argsort(kind="stable"))
+        return both.pooled(tie_starts(both.x))
+
+    def pooled(self, starts: Ints | None) -> "Levels":
+        """Each run of levels as one. `starts` is as `tie_starts` gives it."""
+        if starts is None:
+            return self
+        firsts, lengths = starts[:-1], np.diff(starts)
+        w = np.add.reduceat(self.w, firsts)
+        # About each run's first y, so that copies of a row have a scatter of exactly 0.
+        offsets = self.y - self.y[firsts].repeat(lengths, axis=0)
+        shifts = np.add.reduceat(offsets * self.w[:, None], firsts) / w[:, None]
+        offsets -= shifts.repeat(lengths, axis=0)
+        scatter = np.add.reduceat(self.scatter + self.w[:, None] * offsets**2, firsts)
+        rows = np.add.reduceat(self.rows, firsts)
+        return Levels(self.x[firsts], rows, w, self.y[firsts] + shifts, scatter)
+
+    def take(self, which: slice | Ints) -> "Levels":
+        """Some of the levels."""
+        return Levels(*(field[which] for field in self))
+
+
+def stretches(rows: Source) -> list[Levels]:
+    """Stretches of neighbouring levels, with near ties pooled."""
+    n = rows.n_rows
+    if n <= _STRETCHES * _STRETCH_LENGTH:
+        found = [rows.reduce(Levels.of)]
+    else:
+        ranks = np.arange(_STRETCHES) * (n - _STRETCH_LENGTH) // (_STRETCHES - 1)
+        lows, highs = rows.order_statistics(np.array([ranks, ranks + _STRETCH_LENGTH - 1]))
+        found = _first_levels(rows, lows, np.nextafter(highs, np.inf))
+        if sum(stretch.x.size for stretch in found) < 2 * _STRETCH_LENGTH:
+            # So many rows tie that the stretches must reach further, perhaps over all the data.
+            found = _end_to_end(_first_levels(rows, lows, np.inf))
+    return [stretch.pooled(_near_ties(stretch.x)) for stretch in found if stretch.x.size]
+
+
+def level_starts(x: Floats) -> Ints:
+    """Where each level of sorted x begins, with near ties pooled; then the size of x."""
+    starts = tie_starts(x)
+    starts = np.arange(x.size + 1) if starts is None else starts
+    near = _near_ties(x[starts[:-1]])
+    return starts if near is None else starts[near]
+
+
+def _first_levels(rows: Source, lows: Floats, highs: Floats | float) -> list[Levels]:
+    """The first levels from each low up to, but not at, its high or the next low. One pass."""
+    highs = np.minimum(highs, np.r_[lows[1:], np.inf])
+    levels = rows.reduce(partial(_first_in_chunk, lows, highs), join=partial(_join, lows, highs))
+    return _cut(lows, highs, levels)
+
+
+def _first_in_chunk(lows: Floats, highs: Floats, chunk: Sample) -> Levels:
+    inside = np.empty(chunk.x.size)
+    _count_intervals(chunk.x, lows, highs, inside)
+    return Levels.joined(_cut(lows, highs, Levels.of(chunk.rows(np.flatnonzero(inside > 0)))))
+
+
+def _join(lows: Floats, highs: Floats, left: Levels, right: Levels) -> Levels:
+    return Levels.joined(_cut(lows, highs, left + right))
+
+
+def _cut(lows: Floats, highs: Floats, levels: Levels) -> list[Levels]:
+    cuts = np.searchsorted(levels.x, [lows, highs]).T
+    return [levels.take(slice(start, min(stop, start + _STRETCH_LENGTH))) for start, stop in cuts]
+
+
+def _end_to_end(found: list[Levels]) -> list[Levels]:
+    """Stretches of adjoining intervals, each run into the next unless it was cut short."""
+    joined = found[:1]
+    for before, stretch in pairwise(found):
+        is_whole = before.x.size < _STRETCH_LENGTH
+        joined.append(Levels.joined([joined.pop(), stretch]) if is_whole else stretch)
+    return joined
+
+
+def _near_ties(x: Floats) -> Ints | None:
+    """Runs of x that tie but for rounding, or that cluster far more often than random x do."""
+    gaps, quarter, reach = x[1:] - x[:-1], x.size // 4, _CLUSTER_REACH
+    narrow = gaps <= _ROUNDING * (x[~quarter] - x[quarter])
+    if x.size > 2 * reach:
+        spans = x[reach:] - x[:-reach]
+        # The shorter of the spans on a gap's two sides, so that one wide gap makes no cluster.
+        usual = np.concatenate((spans[: reach - 1], spans))
+        np.minimum(usual[: spans.size], spans, out=usual[: spans.size])
+        clustered = narrow | (gaps < _CLUSTER_GAP / reach * usual)
+        if 4 * np.count_nonzero(clustered) > x.size:
+            narrow = clustered
+    return np.flatnonzero(np.concatenate(([True], ~narrow, [True]))) if narrow.any() else None
+
+
+@loop
+def _count_intervals(x: In, lows: In, highs: In, counts: Out) -> None:
+    """How many of the intervals hold each x. In blocks, which stay in the cache."""
+    for start in range(0, x.size, 1024):
+        block, found = x[start : start + 1024], counts[start : start + 1024]
+        for k in range(lows.size):
+            for i in range(block.size):
+                found[i] = (found[i] if k else 0.0) + (
+                    (lows[k] <= block[i]) & (block[i] < highs[k])
+                )

@@ -1,0 +1,126 @@
+"""What a method provides so that its smoothness can be chosen."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import Source
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._select.criteria import Rule, Sums, automatic, price_of_df
+from fastsmooth._select.noise import Noise, measure_noise
+from fastsmooth._select.search import Scores
+
+
+class Problems(Protocol):
+    """Rows made ready for one method. Its curves may need different problems, as on own knots."""
+
+    def split(self, given: Floats | None, shared: bool) -> Iterable[tuple[Ints, "Problem"]]:
+        """Problems that cover the columns, for some amounts or all, to be `shared` or not."""
+
+
+class Problem(ABC):
+    """Some curves, ready to be fitted at any amount of smoothing.
+
+    An amount, or *value*, is what the user would pass (λ, a bandwidth, a number of knots).
+    """
+
+    batch = 1
+    """How many values `sums` takes for about the price of one."""
+
+    def __init__(
+        self, rows: Source, rule: Rule, period: float = 0.0, noise: Noise | None = None
+    ) -> None:
+        self.rows, self.rule, self._period, self._known_noise = rows, rule, period, noise
+
+    @abstractmethod
+    def scan(self) -> Floats:
+        """Positive values for a search to start from: a column for all curves, or one for each."""
+
+    @abstractmethod
+    def sums(self, values: Floats) -> Sums:
+        """The sums for values of shape (k, 1) or (k, m).
+
+        A value that cannot be fitted has infinite squares. A NaN value asks for nothing.
+        """
+
+    @abstractmethod
+    def solve(self, values: Floats, columns: Ints) -> Iterable[tuple[Ints, Any]]:
+        """Models that cover some columns, given one value for all of those or one for each."""
+
+    @property
+    @abstractmethod
+    def rounding(self) -> Floats:
+        """The mean squared error of each curve that rounding alone may cause."""
+
+    @property
+    def tolerance(self) -> float:
+        """How closely a search pins the logarithm of the value; ``inf`` to scan only.
+
+        The default suits λ, of which 5% is about 1% of df. Named criteria promise their minimum.
+        """
+        return 0.05 if self.rule.is_automatic else 0.002
+
+    @property
+    def widest_gap(self) -> float:
+        """The longest stretch of x without a row, if that is known; or else any bound on it."""
+        return np.inf
+
+    def values_for(self, given: Floats) -> Floats:
+        """The values that the user's numbers stand for. Override to take `df` for λ."""
+        return given
+
+    def split(self, given: Floats | None, shared: bool) -> Iterable[tuple[Ints, "Problem"]]:
+        """As `Problems.split`: this one covers all its curves."""
+        return [(np.arange(self.rows.n_curves), self)]
+
+    def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
+        """What `solve` would give at some points, with a column for each of `columns`."""
+        curves = np.empty((x.size, columns.size))
+        for own, model in self.solve(values, columns):
+            curves[:, np.searchsorted(columns, own)] = model.evaluate(x, 0)
+        return curves
+
+    def score(self, values: Floats) -> Scores:
+        """The rule's criterion. Scores at the level of rounding tie, so the smoothest is taken."""
+        sums = self.sums(values)
+        rule = self.rule
+        scores = automatic(sums, self.price) if rule.is_automatic else rule.named_score(sums)
+        return Scores(np.maximum(scores, self.rounding), sums.df)
+
+    @cached_property
+    def noise(self) -> Noise:
+        """The noise of each curve."""
+        return self._known_noise or noise_for(self.rows, self.rule, self._period)
+
+    @cached_property
+    def price(self) -> Floats:
+        """`price_of_df` for each curve."""
+        return price_of_df(self.noise, self.rows.total_weight)
+
+    @cached_property
+    def y_range(self) -> Floats:
+        """The smallest and the largest y of each curve, as two rows."""
+        return self.rows.reduce(_y_range, join=_wider)
+
+
+def noise_for(rows: Source, rule: Rule, period: float) -> Noise:
+    """The noise as a rule sees it. The named criteria take it to be independent."""
+    return measure_noise(rows, rule.correlation if rule.is_automatic else 0.0, period)
+
+
+def by_value(values: Floats, m: int) -> Iterator[tuple[float, Ints]]:
+    """Each distinct value among those of m curves, with the columns that have it."""
+    for value in dict.fromkeys(values.tolist()):
+        yield value, np.flatnonzero(np.broadcast_to(values, m) == value)
+
+
+def _y_range(chunk: Sample) -> Floats:
+    return np.array([chunk.y.min(axis=0), chunk.y.max(axis=0)])
+
+
+def _wider(left: Floats, right: Floats) -> Floats:
+    return np.array([np.minimum(left[0], right[0]), np.maximum(left[1], right[1])])

@@ -1,0 +1,65 @@
+"""The automatic rule's last step: a score sees the rows, but a curve may swing between them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._select.problem import Problem
+from fastsmooth._select.search import Path
+
+_MARGIN = 0.2
+"""Of the range of y. A curve that leaves that range by more than this swings."""
+_GRID = np.linspace(0, 1, 258)
+_CURVES_AT_A_TIME = 512
+
+Swings = Callable[[Floats, Floats, Ints], NDArray[Any]]
+"""Whether each of some columns swings, at a value with so many degrees of freedom."""
+
+
+def swings(problem: Problem, values: Floats, df: Floats, columns: Ints) -> NDArray[Any]:
+    """`Swings` of a problem's curves, within the range of x."""
+    low, high = problem.rows.bounds
+    found = np.zeros(columns.size, bool)
+    # A curve cannot get far in a gap that is much shorter than its bends.
+    (doubtful,) = np.nonzero(4 * problem.widest_gap * df > high - low)
+    for start in range(0, doubtful.size, _CURVES_AT_A_TIME):
+        some = doubtful[start : start + _CURVES_AT_A_TIME]
+        curves = problem.curves_at(low + (high - low) * _GRID, values[some], columns[some])
+        least, most = problem.y_range[:, columns[some]]
+        beyond = np.maximum(least - curves.min(axis=0), curves.max(axis=0) - most)
+        found[some] = (beyond > _MARGIN * (most - least)) & (most > least)
+    return found
+
+
+def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings) -> Path:
+    """The path with a score of inf for the candidates that beat the best one that does not swing.
+
+    That one must be smoother, and not decisively worse: where a far x makes every good fit swing on
+    its way there, the fit to all the other rows matters more. But the closer the noise is to a
+    random walk, the less the data say about where the trend ends and the noise begins.
+    """
+    best, columns = path.best()
+    columns = columns[np.isfinite(path.score[best, columns])]
+    chosen = best[columns], columns
+    columns = columns[swing(path.value[chosen], path.df[chosen], columns)]
+    if not columns.size:
+        return path
+    each = np.arange(price.size)
+    lowest, df = path.score[best, each], path.df[best, each]
+    smoother = np.where(path.df <= df, path.score, np.inf)
+    explained = np.where(smoother < np.inf, smoother, lowest).max(axis=0) - lowest
+    limit = lowest + (10 + 2 * df) * price + correlation**4 / 2 * explained
+    score, ranking = path.score.copy(), np.lexsort((path.df, smoother), axis=0)
+    for rank in range(1, len(score)):
+        columns = columns[smoother[ranking[rank, columns], columns] < limit[columns]]
+        if not columns.size:
+            break
+        tried = ranking[rank, columns], columns
+        still = swing(path.value[tried], path.df[tried], columns)
+        calm = columns[~still]
+        score[:, calm] = np.where(score[:, calm] < score[tried][~still], np.inf, score[:, calm])
+        columns = columns[still]
+    return path._replace(score=score)
