@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample, sort_sample
 from fastsmooth._data.source import Source
-from fastsmooth._runtime.compile import Floats, In, Ints, Out, loop
+from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.sorting import tie_starts
 
 _STRETCHES = 8
@@ -40,8 +40,8 @@ class Levels(NamedTuple):
         """The levels of some rows."""
         rows = sort_sample(sample).sample
         ones = np.ones(rows.x.size)
-        w, scatter = rows.w if rows.w.size else ones, np.broadcast_to(0.0, rows.y.shape)
-        return cls(rows.x, ones, w, rows.y, scatter).pooled(tie_starts(rows.x))
+        w = rows.w if rows.w.size else ones
+        return cls(rows.x, ones, w, rows.y, np.zeros(rows.y.shape)).pooled(tie_starts(rows.x))
 
     @classmethod
     def joined(cls, parts: "list[Levels]") -> "Levels":
@@ -57,15 +57,10 @@ class Levels(NamedTuple):
         """Each run of levels as one. `starts` is as `tie_starts` gives it."""
         if starts is None:
             return self
-        firsts, lengths = starts[:-1], np.diff(starts)
-        w = np.add.reduceat(self.w, firsts)
-        # About each run's first y, so that copies of a row have a scatter of exactly 0.
-        offsets = self.y - self.y[firsts].repeat(lengths, axis=0)
-        shifts = np.add.reduceat(offsets * self.w[:, None], firsts) / w[:, None]
-        offsets -= shifts.repeat(lengths, axis=0)
-        scatter = np.add.reduceat(self.scatter + self.w[:, None] * offsets**2, firsts)
-        rows = np.add.reduceat(self.rows, firsts)
-        return Levels(self.x[firsts], rows, w, self.y[firsts] + shifts, scatter)
+        shape = starts.size - 1, self.y.shape[1]
+        rows, w, y, scatter = (np.zeros(size) for size in (shape[0], shape[0], shape, shape))
+        _pool(starts, self.rows, self.w, self.y, self.scatter, rows, w, y, scatter)
+        return Levels(self.x[starts[:-1]], rows, w, y, scatter)
 
     def take(self, which: slice | Ints) -> "Levels":
         """Some of the levels."""
@@ -103,9 +98,11 @@ def _first_levels(rows: Source, lows: Floats, highs: Floats | float) -> list[Lev
 
 
 def _first_in_chunk(lows: Floats, highs: Floats, chunk: Sample) -> Levels:
-    inside = np.empty(chunk.x.size)
-    _count_intervals(chunk.x, lows, highs, inside)
-    return Levels.joined(_cut(lows, highs, Levels.of(chunk.rows(np.flatnonzero(inside > 0)))))
+    if (highs < np.r_[lows[1:], np.inf]).any():
+        inside = np.empty(chunk.x.size)
+        _count_intervals(chunk.x, lows, highs, inside)
+        chunk = chunk.rows(np.flatnonzero(inside > 0))
+    return Levels.joined(_cut(lows, highs, Levels.of(chunk)))
 
 
 def _join(lows: Floats, highs: Floats, left: Levels, right: Levels) -> Levels:
@@ -151,3 +148,32 @@ def _count_intervals(x: In, lows: In, highs: In, counts: Out) -> None:
                 found[i] = (found[i] if k else 0.0) + (
                     (lows[k] <= block[i]) & (block[i] < highs[k])
                 )
+
+
+@loop
+def _pool(
+    starts: IntsIn,
+    rows: In,
+    w: In,
+    y: In2,
+    scatter: In2,
+    run_rows: Out,
+    run_w: Out,
+    run_y: Out2,
+    run_scatter: Out2,
+) -> None:
+    """Add up each run. It works about the run's first y, so copies have a scatter of exactly 0."""
+    for run in range(run_w.size):
+        first, stop = starts[run], starts[run + 1]
+        count = weight = 0.0
+        for i in range(first, stop):
+            count, weight = count + rows[i], weight + w[i]
+        run_rows[run], run_w[run] = count, weight
+        for j in range(y.shape[1]):
+            shift = squares = 0.0
+            for i in range(first, stop):
+                shift += w[i] * (y[i, j] - y[first, j])
+            shift /= weight
+            for i in range(first, stop):
+                squares += scatter[i, j] + w[i] * (y[i, j] - y[first, j] - shift) ** 2
+            run_y[run, j], run_scatter[run, j] = y[first, j] + shift, squares

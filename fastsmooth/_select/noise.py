@@ -21,6 +21,7 @@ _FEWEST_LEVELS = 30
 """With fewer, what neighbouring levels have in common cannot be told from the curve."""
 _NOISELESS = 50
 """From one scale to the next, a smooth curve's variance grows 128-fold, and noise's at most 4."""
+_MOST_DIFFERENCES = 2048
 _SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.999])
 """The shares of τ² that are tried, in the variance of a level of the mean weight."""
 
@@ -101,18 +102,19 @@ def _level_variances(levels: Levels, within: Floats, spare_rows: float) -> tuple
     """
     mean_weight = levels.w.mean()
     w, n = levels.w / mean_weight, levels.x.size - 3
-    if not spare_rows and w.min() == w.max():
-        return np.zeros(within.size), np.full((w.size, 1), 1 / mean_weight)
-    shares = _SHARES[:, None]
-    tried = shares + (1 - shares) / w
-    steps = list(enumerate(third_difference(*(levels.x[k : k + n] for k in range(4)))))
-    squares = sum(c[:, None] * (levels.y[k : k + n] - levels.y[:n]) for k, c in steps) ** 2
-    expected: Any = sum(c * c * tried[:, k : k + n] for k, c in steps) + 1e-290
+    if 50 * spare_rows < n and w.std() < 0.2:  # then the share makes no difference
+        return np.zeros(within.size), 1 / levels.w[:, None]
+    step, shares = n // _MOST_DIFFERENCES + 1, _SHARES[:, None]
+    fours = [slice(k, k + n, step) for k in range(4)]
+    terms = list(zip(third_difference(*(levels.x[at] for at in fours)), fours, strict=True))
+    squares = sum(c[:, None] * (levels.y[at] - levels.y[fours[0]]) for c, at in terms) ** 2
+    if_equal, if_precise = sum(c * c for c, _ in terms), sum(c * c / w[at] for c, at in terms)
+    expected = shares * if_equal + (1 - shares) * if_precise + 1e-290
     # The rows count for no more than the levels, whose noise is what matters.
     say = min(spare_rows / (n / 2), 1)
-    scale = (1 / expected) @ squares / n + say * within / mean_weight / (1 - shares)
+    scale = (1 / expected) @ squares / expected.shape[1] + say * within / mean_weight / (1 - shares)
     deviance = (1 + say) * np.log(scale + 1e-290) + say * np.log(1 - shares)
-    best = (deviance + np.log(expected).mean(axis=1, keepdims=True)).argmin(axis=0)
+    share = _SHARES[(deviance + np.log(expected).mean(axis=1, keepdims=True)).argmin(axis=0)]
     # A level's leverage goes with its weight, so a smoother meets the heavy levels' noise most.
-    long_run = tried @ (w * w) * mean_weight / w.size
-    return _SHARES[best], np.ascontiguousarray((tried / long_run[:, None])[best].T)
+    long_run = mean_weight * (share * np.mean(w * w) + 1 - share)
+    return share, (share + (1 - share) / w[:, None]) / long_run

@@ -40,6 +40,8 @@ _WIDE_GAP = -4.5
 _STEP_FOR_FEW_ROWS = 0.4
 _STEP = 1.0
 _STEP_FOR_MANY_KNOTS = 1.125
+_AUTOMATIC_STEP = 1.5
+"""The automatic score has no term that a few rows decide, and so no narrow dip."""
 
 
 class LamProblem(Problem):
@@ -83,7 +85,10 @@ class LamProblem(Problem):
         scales = np.log10(np.maximum(self.knot_scales(), SMALLEST_LAM * 1e10))
         top = math.log10(self.rows.n_rows)
         lowest = float(scales[0]) - 6
-        if self.n_knots > FEW_KNOTS:
+        if self.rule.is_automatic and not self.by_df:
+            step = _AUTOMATIC_STEP if self.n_knots > _VERY_FEW_KNOTS else _STEP
+            busy = float(scales[scales.size // 20])
+        elif self.n_knots > FEW_KNOTS:
             step = _STEP_FOR_MANY_KNOTS
             busy = float(scales[scales.size // 20])
         else:
