@@ -1,8 +1,8 @@
 """Telling correlated noise from the curve's own detail, by a `Profile`.
 
 Noise is everywhere, and its variance grows no faster with the scale than a random walk's. Detail is
-in some places only, or lopsided as peaks are, or grows faster. The scales below the first that
-shows detail are fitted with AR(1) plus white noise.
+in some places only, or lopsided as peaks are, or grows faster and perhaps falls again. The scales
+below the first that shows detail are fitted with AR(1) plus white noise.
 """
 
 import math
@@ -86,10 +86,12 @@ def _shows_detail(j: int, freedom: float, plain: In, skew: In, quiet: In2) -> bo
     unevenness = math.log(plain[j] / coarse * (plain[j - 1] / middle)) / 2
     more_uneven = unevenness - math.log(plain[j - 2] / fine)
     lopsided = abs(skew[j] + skew[j - 1]) / 2 - 0.3 * abs(skew[0])
-    steep = _steepness(fine, middle, coarse) + 0.7 * _steepness(
-        plain[j - 2], plain[j - 1], plain[j]
-    )
-    return max(0.75 * more_uneven + 3 * lopsided, 0.0) + steep > 0.6 + 1.2 / math.sqrt(freedom)
+    steep = _steepness(plain[j - 2], plain[j - 1], plain[j])
+    evidence = max(0.75 * more_uneven + 3 * lopsided, 0.0)
+    evidence += _steepness(fine, middle, coarse) + 0.7 * steep
+    if steep > 0.2 and j + 2 < plain.size:  # past a cycle's length, its variance falls again
+        evidence += 0.5 * min(max(math.log(max(plain[j], plain[j + 1]) / plain[j + 2]), 0.0), 1.0)
+    return evidence > 0.6 + 1.2 / math.sqrt(freedom)
 
 
 @loop

@@ -114,7 +114,9 @@ def _level_variances(levels: Levels, within: Floats, spare_rows: float) -> tuple
     say = min(spare_rows / (n / 2), 1)
     scale = (1 / expected) @ squares / expected.shape[1] + say * within / mean_weight / (1 - shares)
     deviance = (1 + say) * np.log(scale + 1e-290) + say * np.log(1 - shares)
-    share = _SHARES[(deviance + np.log(expected).mean(axis=1, keepdims=True)).argmin(axis=0)]
+    deviance += np.log(expected).mean(axis=1, keepdims=True)
+    deviance[1:] += 2 / (expected.shape[1] / 2)  # Akaike's charge for τ²
+    share = _SHARES[deviance.argmin(axis=0)]
     # A level's leverage goes with its weight, so a smoother meets the heavy levels' noise most.
     long_run = mean_weight * (share * np.mean(w * w) + 1 - share)
     return share, (share + (1 - share) / w[:, None]) / long_run
