@@ -61,7 +61,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         1.5
         """
         x = self._shared_knots()
-        fields = self._gather(lambda _, model: np.array(cast(SmoothingModel, model).cubic[1:]))
+        fields = self._gather(lambda _, model: np.array(cast(SmoothingModel, model).cubic[1:4]))
         return Cubic(x, *fields).to_ppoly(self._data.many)
 
     def _shared_knots(self) -> Floats:

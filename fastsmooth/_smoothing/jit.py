@@ -60,7 +60,7 @@ def smoothing_spline_solve(x: In, y: In, w: In, lam: float) -> tuple[Floats, Flo
     for k in range(STATE):
         qs[0, k % WIDTH] = 1 / max(lam * scale * scale * scale / mean_w, SMALLEST_LAM)
         flat[0, k] = checkpoints[0, 0, k] = k < WIDTH
-    points, stretch = (x, weights, centred, scale), (0, n, 1, x[0], x[n - 1])
+    points, stretch = (x, weights, centred, scale, np.empty(0)), (0, n, 1, x[0], x[n - 1])
     value, variance, nothing = np.empty((n, 1)), np.empty((n, 1)), np.empty((0, 0))
     no_ties = np.empty(0, np.int64), weights, weights, nothing  # tied rows are gaps of length 0
     fields = value, nothing, nothing, variance

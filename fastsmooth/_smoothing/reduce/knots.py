@@ -78,6 +78,9 @@ class Knots:
     weight and `others_w` that of the rest of its knot.
     """
 
+    flexibility: Floats = np.empty(0)
+    """Where λ varies along x: what it is divided by before each knot, and beyond the last."""
+
     def __init__(self, sample: Sample, units: Units | None = None) -> None:
         self.sample = sample
         self.order = argsort(sample.x)

@@ -12,12 +12,16 @@ _KNOTS_IN_CACHE = 64
 
 
 class Cubic(NamedTuple):
-    """Knots, and arrays with a row per knot and a column per curve, in the user's units."""
+    """Knots, and arrays with a row per knot and a column per curve, in the user's units.
+
+    Where λ varies, f″ steps at the knots: in each gap it is `curvature` times `Knots.flexibility`.
+    """
 
     x: Floats
     value: Floats
     slope: Floats
     curvature: Floats
+    flexibility: Floats = np.empty(0)
 
     def evaluate(self, points: Floats, deriv: int) -> Floats:
         """The curves or a derivative. Among many knots, sorting the points beats searching."""
@@ -41,6 +45,8 @@ class Cubic(NamedTuple):
         c = np.zeros((4, x.size + 1, self.value.shape[1]))
         c[0, 1:-1] = np.diff(self.curvature, axis=0) / (6 * np.diff(x)[:, None])
         c[1, 1:-1], c[2, 1:], c[3, 1:] = self.curvature[:-1] / 2, self.slope, self.value
+        if self.flexibility.size:
+            c[:2] *= self.flexibility[:, None]
         c[2, 0], c[3, 0] = self.slope[0], self.value[0] - (x[0] - breaks[0]) * self.slope[0]
         return PPoly.construct_fast(c if many else c[..., 0], breaks, extrapolate=True)
 
@@ -51,6 +57,7 @@ def _evaluate(
     value: In2,
     slope: In2,
     curvature: In2,
+    flexibility: In,
     deriv: int,
     points: In,
     order: IntsIn,
@@ -80,11 +87,12 @@ def _evaluate(
         i = min(i, max(last - 1, 0))
         knot = last if point > x[last] else i
         t = point - x[knot]
+        factor = flexibility[i + 1] if flexibility.size else 1.0
         for j in range(out.shape[1]):
             f2 = f3 = 0.0
             if inside:
-                f2 = curvature[i, j]
-                f3 = (curvature[i + 1, j] - f2) / (x[i + 1] - x[i])
+                f2 = curvature[i, j] * factor
+                f3 = (curvature[i + 1, j] - curvature[i, j]) * factor / (x[i + 1] - x[i])
             if deriv == 0:
                 result = value[knot, j] + t * (slope[knot, j] + t * (f2 / 2 + t * f3 * (1 / 6)))
             elif deriv == 1:

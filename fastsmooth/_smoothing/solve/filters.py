@@ -32,8 +32,9 @@ BLOCK = 1024
 _LARGE = 2.0**128  # e only grows; a state is scaled back once it passes this
 
 State = tuple[Any, ...]
-Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float)]
-"""Sorted x, weights (empty for all 1), y with one column or a multiple of `WIDTH`, 1/length."""
+Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float, In)]
+"""Sorted x, weights (empty for all 1), y with one column or a multiple of `WIDTH`, 1/length, and
+`Knots.flexibility`."""
 Ties = Annotated[tuple[Any, ...], tuple_of(IntsIn, In, In, In2)]
 """`starts`, `row_w`, `others_w` and `deviation`, as in `Knots` and `Panel`."""
 Stretch = Annotated[tuple[Any, ...], tuple_of(int, int, int, float, float)]
@@ -54,6 +55,12 @@ def _cross(state: State, h: float, q: Any) -> State:
     b = mid_b + g * a
     e, c = e + m * a + t * mid_c, mid_c + m * d + g * (mid_b + b)
     return e, a, b, c, d, u, mid_v - m * s + g * u, mid_p + g * s, s
+
+
+@inline
+def _q_of_gap(q: Any, flexibility: In, knot: int, step: int) -> Any:
+    """The q of the gap by which a filter reaches a knot."""
+    return q * flexibility[np.uint64(knot + (step < 0))] if flexibility.size else q
 
 
 @inline
@@ -118,7 +125,7 @@ def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likeli
     A job starts from its first checkpoint and writes one after each block. Unless `likelihood` is
     empty, it gets the sum of squared innovations and log₂ of what the state was divided by.
     """
-    x, w, y, scale = points
+    x, w, y, scale, flexibility = points
     first, count, step, before, _ = stretch
     for job in range(len(qs)):
         q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
@@ -130,7 +137,7 @@ def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likeli
             i = first + k * step
             here = x[np.uint64(i)]
             weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
-            state = _cross(state, abs(here - previous) * scale, q)
+            state = _cross(state, abs(here - previous) * scale, _q_of_gap(q, flexibility, i, step))
             previous = here
             block_ends = (k + 1) % BLOCK == 0 or k + 1 == count
             if any_above(state[0], _LARGE) or block_ends:
@@ -164,7 +171,7 @@ def finish(
 
     Each job gets the fields of `Totals` over the knots; the rows within ties count in `loo` alone.
     """
-    x, w, y, scale = points
+    x, w, y, scale, flexibility = points
     starts, row_w, others_w, deviation = ties
     first, count, step, before, after = stretch
     value, slope, curvature, variance = fields
@@ -182,7 +189,8 @@ def finish(
             for k in range(size):
                 i = start + k * step
                 here = x[np.uint64(i)]
-                near, near_x = _in_range(_cross(near, abs(here - near_x) * scale, q)), here
+                own_q = _q_of_gap(q, flexibility, i, step)
+                near, near_x = _in_range(_cross(near, abs(here - near_x) * scale, own_q)), here
                 _store_state(stored, aligned + k * STATE, near)
                 near = _observe(near, w[np.uint64(i)] if w.size else 1.0, _get(y, i, column))
 
@@ -191,7 +199,8 @@ def finish(
                 i = start + k * step
                 here = x[np.uint64(i)]
                 weight, observed = w[np.uint64(i)] if w.size else 1.0, _get(y, i, column)
-                far, far_x = _in_range(_cross(far, abs(here - far_x) * scale, q)), here
+                own_q = _q_of_gap(q, flexibility, i, -step)
+                far, far_x = _in_range(_cross(far, abs(here - far_x) * scale, own_q)), here
                 E, A, B, C, D, U, V, P, _ = _load_state(stored, aligned + k * STATE)
                 e, a, b, c, d, u, v, p, _ = far
                 far = _observe(far, weight, observed)
@@ -235,10 +244,11 @@ def finish(
 
 
 @loop
-def spread(x: In, w: In, noise: In, q: float, slope_prior: float, targets: In, out: Out2) -> None:
+def spread(x: In, w: In, noise: In, qs: In, slope_prior: float, targets: In, out: Out2) -> None:
     """Write a, b, c, d and the covariance of (u, v) at each target, from the knots up to it.
 
-    Both x and the targets increase, and `noise` is the variance of each knot's w·y. Here e = 1.
+    Both x and the targets increase, and `noise` is the variance of each knot's w·y. `qs` holds
+    one q, or one for the gap before each knot and one for beyond the last. Here e = 1.
     """
     a = b = d = uu = uv = vv = 0.0
     c = slope_prior
@@ -247,6 +257,7 @@ def spread(x: In, w: In, noise: In, q: float, slope_prior: float, targets: In, o
     while k < targets.size:
         is_knot = i < x.size and x[i] <= targets[k]
         here = x[i] if is_knot else targets[k]
+        q = qs[min(i, qs.size - 1)]
         # The step is linear in (u, v): its matrix is what it makes of (1, 0) and (0, 1).
         one = _cross((1.0, a, b, c, d, 1.0, 0.0, c, b), here - previous, q)
         two = _cross((1.0, a, b, c, d, 0.0, 1.0, -b, -a), here - previous, q)

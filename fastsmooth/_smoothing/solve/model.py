@@ -122,7 +122,8 @@ class SmoothingModel(ModelFromTotals, Model):
     @cached_property
     def cubic(self) -> Cubic:
         """The curves themselves."""
-        return Cubic(self.knots.x, *self._solve(("value", "slope", "curvature")))
+        value, slope, curvature = self._solve(("value", "slope", "curvature"))
+        return Cubic(self.knots.x, value, slope, curvature, self.knots.flexibility)
 
     @cached_property
     def _fitted(self) -> Floats:

@@ -56,9 +56,9 @@ def from_jobs(values: Floats, k: int, curves: int) -> Floats:
     return by_part[:, :k, :curves]
 
 
-def points_of(knots: Knots, y: Floats) -> tuple[Floats, Floats, Floats, float]:
+def points_of(knots: Knots, y: Floats) -> tuple[Floats, Floats, Floats, float, Floats]:
     """The loops' `Points`."""
-    return knots.x, knots.w, y, 1 / knots.units.length
+    return knots.x, knots.w, y, 1 / knots.units.length, knots.flexibility
 
 
 def _checkpoints(start: Floats, count: int) -> Floats:

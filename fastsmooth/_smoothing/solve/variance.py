@@ -56,23 +56,27 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
     else:
         far = 1 + np.abs(beyond)
         target = _Target(0, of_value=1 / far, of_slope=beyond / far)
+    flexibility: Floats | float = 1.0
+    if knots.flexibility.size:
+        flexibility = knots.flexibility[np.searchsorted(x[:-1], points, "right")]
+    own_q = q * flexibility
     if noise is None:
         sides = _both_sides(knots, q, points, knots.weights)
-        result = _posterior(*sides, q, target)
+        result = _posterior(*sides, own_q, target)
         if q:
             # The process also wanders between knots, as the spline cannot: take off what would be
             # left if f were known at every knot. Where that is nearly all, the fit interpolates,
             # and so has no bias to add to its frequentist variance.
             known = _both_sides(knots, 1 / SMALLEST_LAM, points, np.zeros(x.size))
-            wandering = _posterior(*known, 1 / SMALLEST_LAM, target) * (q * SMALLEST_LAM)
+            wandering = _posterior(*known, flexibility / SMALLEST_LAM, target) * (q * SMALLEST_LAM)
             result -= wandering
             lost = result < 1e-8 * np.abs(wandering)
-            result = np.where(lost, _sandwich(*sides, q, target), result)
+            result = np.where(lost, _sandwich(*sides, own_q, target), result)
         result /= weight
     else:
         w = knots.sample.w
         pooled = knots.sum_by_knot(noise * (w / weight) ** 2 if w.size else noise)
-        result = _sandwich(*_both_sides(knots, q, points, pooled), q, target)
+        result = _sandwich(*_both_sides(knots, q, points, pooled), own_q, target)
     if deriv > 1:
         result[beyond != 0] = 0
     return put_rows(result * far * far / length**deriv / length**deriv, order)
@@ -83,19 +87,20 @@ def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[
     w, slope_prior = knots.weights, float(knots.x.size == 1)
     x, points = ((v - knots.x[0]) / knots.units.length for v in (knots.x, points))
     points[points == x[-1]] = np.nextafter(x[-1], -1)
+    qs = q * knots.flexibility if knots.flexibility.size else np.array([q])
 
     def side(step: int) -> _Known:
         out = np.empty((len(_Known._fields), points.size))
         at = points if step > 0 else np.nextafter(-points[::-1], -np.inf)
-        arrays = (np.ascontiguousarray(v[::step]) for v in (step * x, w, noise))
-        spread(*arrays, q, slope_prior, at, out)  # type: ignore[call-arg, arg-type]
+        arrays = (np.ascontiguousarray(v[::step]) for v in (step * x, w, noise, qs))
+        spread(*arrays, slope_prior, at, out)  # type: ignore[call-arg, arg-type]
         return _Known(*out[:, ::step])
 
     left, right = run(side, (1, -1), parallel=x.size + points.size > 1 << 16)
     return left, right
 
 
-def _functional(left: _Known, right: _Known, q: float, target: _Target) -> tuple[Any, ...]:
+def _functional(left: _Known, right: _Known, q: Any, target: _Target) -> tuple[Any, ...]:
     """The derivative is k₀f + k₁f′, plus a multiple of U or V. Return k, and J⁻¹k."""
     A, B, C, D = left.a, left.b, left.c, left.d
     a, b, c, d = right.a, right.b, right.c, right.d
@@ -106,7 +111,7 @@ def _functional(left: _Known, right: _Known, q: float, target: _Target) -> tuple
     return k0, k1, ((C + c) * k0 + (B - b) * k1) / det, ((B - b) * k0 + (A + a) * k1) / det
 
 
-def _sandwich(left: _Known, right: _Known, q: float, target: _Target) -> Floats:
+def _sandwich(left: _Known, right: _Known, q: Any, target: _Target) -> Floats:
     """The frequentist variance: that of the estimate, as a combination of both sides' (u, v)."""
     _, _, g0, g1 = _functional(left, right, q, target)
 
@@ -119,7 +124,7 @@ def _sandwich(left: _Known, right: _Known, q: float, target: _Target) -> Floats:
     return noise(left, g0 + extra_u, extra_v - g1) + noise(right, g0, g1)
 
 
-def _posterior(left: _Known, right: _Known, q: float, target: _Target) -> Floats:
+def _posterior(left: _Known, right: _Known, q: Any, target: _Target) -> Floats:
     """The process's posterior variance, less the infinite part that white noise gives f″ and f‴."""
     k0, k1, g0, g1 = _functional(left, right, q, target)
     result = k0 * g0 + k1 * g1
