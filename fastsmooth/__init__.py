@@ -1,5 +1,7 @@
 """Exact, fast nonparametric regression on large data."""
 
+from fastsmooth._gam.fit import GAMFit, GAMTerm
+from fastsmooth._gam.function import gam
 from fastsmooth._local.fit import LocalFit, LocalPolynomialFit, LoessFit
 from fastsmooth._local.functions import local_polynomial, loess, lowess, nadaraya_watson
 from fastsmooth._mars.fit import MARSFit
@@ -25,6 +27,8 @@ __all__ = [
     "PCA",
     "Basis",
     "Fit",
+    "GAMFit",
+    "GAMTerm",
     "LocalFit",
     "LocalPolynomialFit",
     "LoessFit",
@@ -33,6 +37,7 @@ __all__ = [
     "RegressionSplineFit",
     "SmoothingSplineFit",
     "bspline_basis",
+    "gam",
     "lam_from_spar",
     "local_polynomial",
     "loess",

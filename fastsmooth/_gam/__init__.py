@@ -1,0 +1,1 @@
+"""Generalized additive models. See docs/methods/gam.md."""

@@ -1,0 +1,1 @@
+"""From terms to basis functions and their penalties."""

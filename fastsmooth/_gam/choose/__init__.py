@@ -1,0 +1,1 @@
+"""The choice of λ, of the size of each basis, and of the noise."""

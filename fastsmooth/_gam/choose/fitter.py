@@ -1,0 +1,282 @@
+"""The fit of one set of blocks: the reweighting loop, with λ chosen anew at each step.
+
+Each step minimises the REML score of the deviance's parabola. Where the rows hold little
+information, a second pass gives the slope of log|H|, and the steps then settle at the minimum of
+Laplace's form of the score.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._data.source import Source
+from fastsmooth._gam.basis.blocks import Block
+from fastsmooth._gam.choose.reml import Criterion, Range, minimise
+from fastsmooth._gam.reduce.design import Design
+from fastsmooth._gam.reduce.passes import (
+    Predictor,
+    Sums,
+    determinant_slope,
+    parameter_criteria,
+    working_sums,
+)
+from fastsmooth._gam.solve.layout import Layout
+from fastsmooth._gam.solve.system import System, constrain
+from fastsmooth._losses.families import Family
+from fastsmooth._losses.parameters import improved, neighbours
+from fastsmooth._losses.reweighting import Proposal, reweight
+from fastsmooth._runtime.compile import Floats
+
+_AMPLE_INFORMATION = 100
+"""From this much Σ weight for each coefficient, the slope of log|H| no longer moves λ."""
+_RIDGE = 1e-6
+"""In rows' worth of information: a prior that keeps coefficients finite where classes separate."""
+_IDLE_RIDGE = 1e-3
+"""The prior goes once it is seen to give less than this share of each coefficient's precision."""
+_TOLERANCE, _PILOT_TOLERANCE = 1e-6, 1e-3
+"""With ample rows, the last step lowers the deviance by less than this for each of them."""
+_FREE_STEPS = 5
+"""After so many, a λ that turns back has its reach halved, so that the steps cannot cycle."""
+
+
+class Fitter:
+    """Fits when it is made. `point` then holds the λ, and `coef` the model's coefficients.
+
+    `level` is the intercept alone, and `pilot` a fit to some of the rows to start from. Unless
+    `exact`, ample rows get by without the slope of log|H|, and with a looser tolerance.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        blocks: Sequence[Block],
+        level: Predictor,
+        family: Family,
+        *,
+        select: bool,
+        exact: bool,
+        is_pilot: bool = False,
+        pilot: "Fitter | None" = None,
+    ) -> None:
+        self._source, self._level, self._n = source, level, source.n_rows
+        self.family: Family = pilot.family if pilot else family
+        about = pilot.predictor if pilot else None if family.is_least_squares else "data"
+        sums = source.reduce(partial(working_sums, self.family, level, about))
+        self.level_deviance = sums.deviance
+        self.layout = self._lay_out(blocks, sums, select)
+        self.free = np.isnan(self.layout.given)
+        self.coef = np.zeros(self.layout.owner.size)
+        self.coef[0] = level.coef[0]
+
+        system = self._system(self.coef, sums)
+        self.range = Range.of(system, self.layout)
+        self._lams = np.where(self.free, np.exp(self.range.start), self.layout.given)
+        information = system.gram.dense[0, 0]
+        ample = self._n if family.has_scale else min(information, self._n)
+        self._exact = exact or (ample < _AMPLE_INFORMATION * self.coef.size and not is_pilot)
+        self._tolerance = (_PILOT_TOLERANCE if is_pilot else _TOLERANCE) * self._n
+        self._ridge: Floats | float = 0.0
+        if not family.is_least_squares:
+            self._ridge = _ridge(blocks, self.layout, system) * (_RIDGE * information / self._n)
+        self._guess_scale = family.has_scale and not pilot
+        self._run(self.coef, sums, is_start=True)
+
+    @property
+    def predictor(self) -> Predictor:
+        """The fitted η."""
+        return self._predictor(self.coef)
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether some coefficient is finite only through the weak prior."""
+        return bool(np.any(self._ridge))
+
+    def hold(self, which: NDArray[np.bool_], lams: Floats) -> None:
+        """Fit again, with some of the λ fixed."""
+        self.free = self.free & ~which
+        self._lams = np.where(which, lams, self._lams)
+        self._run(self.criterion.system.base, self._sums, is_start=self.family.is_least_squares)
+
+    def expected_system(self) -> System:
+        """The parabola at the fit with Fisher's weights, on which errors and df are based."""
+        if self.family.is_canonical:
+            return self.criterion.system
+        task = partial(working_sums, self.family, self.predictor, "expected")
+        return self._system(self.coef, self._source.reduce(task))
+
+    @property
+    def penalty(self) -> Floats:
+        """The diagonal of S."""
+        return self.layout.penalty(self._lams) + self._ridge
+
+    def _lay_out(self, blocks: Sequence[Block], sums: Sums, select: bool) -> Layout:
+        # Lines that would pass through every row are shrunk too, as with `select`.
+        for shrink_lines in select, True:
+            layout = Layout.of(blocks, self._level.design, sums.products, shrink_lines)
+            if layout.flat.sum() < self._n:
+                return layout
+        if self.family.has_scale:
+            raise ValueError(
+                f"the model's unpenalized terms fit all {self._n} row(s) exactly, so nothing is "
+                "left to measure the noise; give more rows or fewer terms, or write factors as re()"
+            )
+        return layout
+
+    def _run(self, coef: Floats, sums: Sums, is_start: bool) -> None:
+        self._is_start, self._choosing, self._steps, self._polished = is_start, True, 0, 0
+        self._reach, self._last_move = np.full(self.free.size, np.inf), np.zeros(self.free.size)
+        self.coef = reweight(self._measure, self._propose, coef, sums)
+
+    def _predictor(self, coef: Floats) -> Predictor:
+        return self._level._replace(coef=self.layout.to_raw(coef))
+
+    def _measure(self, coef: Floats) -> Sums:
+        return self._source.reduce(partial(working_sums, self.family, self._predictor(coef), None))
+
+    def _system(self, coef: Floats, sums: Sums) -> System:
+        _, score, gram = sums.products
+        layout = self.layout
+        return System(coef, sums.height, layout.from_raw(score), gram.mapped(layout.functions))
+
+    def _criterion(self, coef: Floats, sums: Sums) -> Criterion:
+        system = self._system(coef, sums)
+        floor = 1e-14 * sums.height + 1e-290  # the rounding error of a sum of squares
+        if not self.family.is_least_squares:
+            floor += 1e-16 * system.gram.dense[0, 0]
+        scale = None if self._guess_scale else self.family.scale
+        freedom = self._n - int(self.layout.flat.sum())
+        return Criterion(system, self.layout, scale, freedom, floor, self._ridge)
+
+    def _propose(self, coef: Floats, sums: Sums) -> Proposal:
+        self._sums, self.criterion = sums, self._criterion(coef, sums)
+        self.point = self.criterion.at(self._lams)
+        gain = self._choose(coef) if self._choosing else 0.0
+        proposed, length = self._step()
+        if self.family.is_least_squares:
+            final = True
+        elif self._is_start:
+            final = False
+        elif self._exact:
+            final = self._is_polished(gain, length)
+        else:
+            final = gain + length < self._tolerance
+            if final and self._drop_ridge():
+                proposed = self._step()[0]
+        penalty = partial(_penalty, self.penalty)
+        to_beat = self._sums.deviance + penalty(coef)
+        # The first step is towards the minimum of another parabola, so it may gain nothing.
+        to_beat += to_beat * (1e-3 if self._is_start else 1e-10)
+        too_short_to_judge = length < 1e-3 and not self._is_start
+        self._is_start, self._steps = False, self._steps + 1
+        return Proposal(proposed, penalty, math.inf if too_short_to_judge else to_beat, final)
+
+    def _step(self) -> tuple[Floats, float]:
+        """Where the step leads, and its squared length in standard errors."""
+        proposed, self.bound = constrain(self.point.solution, self.layout.constraints)
+        step, system = proposed - self.criterion.system.base, self.criterion.system
+        return proposed, (system.gram.form(step) + _penalty(self.penalty, step)) / self.point.scale
+
+    def _is_polished(self, gain: float, length: float) -> bool:
+        """First λ settles, then the coefficients, and these again if an idle ridge goes."""
+        self._choosing = self._choosing and not (gain < 1e-6 and length < 1e-3)
+        if self._choosing or (length > 1e-9 and not self._polished):
+            return False
+        self._polished += 1
+        if self._polished == 1 and self._drop_ridge():
+            return False
+        return length < 1e-17 * self._n or self._polished > 3
+
+    def _drop_ridge(self) -> bool:
+        shares = self._ridge * self.point.solution.inverse.diagonal
+        if not 0 < shares.max() < _IDLE_RIDGE:
+            return False
+        self._ridge = 0.0
+        self.criterion = replace(self.criterion, ridge=0.0)
+        self.point = self.criterion.at(self._lams)
+        return True
+
+    def _choose(self, coef: Floats) -> float:
+        """Move the family's parameters and the λ. Returns how much lower that makes the score."""
+        gain = 0.0
+        if not self._is_start and self.family.scale is not None:
+            tilt, gain = self._look_again(coef)
+            if self.family.parameters:
+                self._sums = self._measure(coef)
+                self.criterion = self._criterion(coef, self._sums)
+            self.criterion = replace(self.criterion, tilt=tilt)
+            self.point = self.criterion.at(self._lams)
+        start, logs = self.point, np.log(np.where(self.free, self._lams, 1))
+        low = np.maximum(self.range.low, logs - self._reach)
+        high = np.minimum(self.range.high, logs + self._reach)
+        self.point = minimise(self.criterion, start, self.free, low, high)
+        self._lams = self.point.lams
+        move = np.log(np.where(self.free, self._lams, 1)) - logs
+        if self._steps > _FREE_STEPS:
+            turned = move * self._last_move < 0
+            self._reach[turned] = np.abs(move[turned]) / 2
+        self._last_move = np.where(move == 0, self._last_move, move)
+        if self._guess_scale:
+            self.family, self._guess_scale = self.family.with_dispersion(self.point.scale), False
+        return gain + start.score - self.point.score
+
+    def _look_again(self, coef: Floats) -> tuple[Floats | None, float]:
+        """The slope of log|H|, if it is wanted; and the gain from a step of the family."""
+        at, inverse = self._predictor(coef), self.point.solution.inverse
+        tilt = laplace = None
+        if self._exact and (self.free.any() or self.family.parameters):
+            raw = at.design.padded(inverse.matrix.mapped(self.layout.functions.T))
+            slope = self._source.reduce(partial(determinant_slope, self.family, at, raw))
+            tilt = self.layout.from_raw(slope)
+            laplace = raw, self.layout.to_raw(inverse.solve(tilt))
+        if not self.family.parameters:
+            return tilt, 0.0
+        families = neighbours(self.family)
+        values = self._source.reduce(partial(parameter_criteria, families, at, laplace))
+        scales = np.array([family.scale for family in families])
+        flat = self._n - self.criterion.freedom
+        values += (_penalty(self.penalty, coef) / scales - flat * np.log(scales)) / 2
+        self.family, gain = improved(self.family, values)
+        return tilt, 2 * gain
+
+
+def _penalty(diagonal: Floats, coef: Floats) -> float:
+    return float(diagonal * coef @ coef)
+
+
+def _ridge(blocks: Sequence[Block], layout: Layout, system: System) -> Floats:
+    """The squared size of each unpenalized column: 1 for a level, else its mean square."""
+    squares = system.gram.dense.diagonal() / system.gram.dense[0, 0]
+    is_level = np.array([*(not (block.splines or block.numbers) for block in blocks), True])
+    sizes = np.concatenate((squares, system.gram.diagonal))
+    sizes[is_level[layout.owner]] = 1
+    sizes[0] = 0
+    return sizes * layout.flat
+
+
+def fit_level(source: Source, family: Family, mean: float, has_offset: bool) -> tuple[float, float]:
+    """The intercept alone, and its deviance."""
+    design = Design([])
+
+    def measure(coef: Floats, about: str | None = None) -> Sums:
+        at = Predictor(design, coef, has_offset)
+        return source.reduce(partial(working_sums, family, at, about))
+
+    def newton_step(sums: Sums) -> Floats:
+        return sums.products.score / sums.products.gram.dense[0]
+
+    def propose(coef: Floats, sums: Sums) -> Proposal:
+        step = newton_step(sums)
+        gain = float(step @ sums.products.score)
+        least[0] = max(sums.deviance - gain, 0)
+        final = family.is_least_squares or gain <= 1e-9 * sums.deviance or abs(step[0]) < 1e-8
+        return Proposal(coef + step, lambda _: 0.0, sums.deviance, final)
+
+    least = [0.0]
+    coef = family.link.predictor(np.array([mean]))
+    if has_offset:
+        coef = coef + newton_step(measure(coef, "data"))
+    return float(reweight(measure, propose, coef, measure(coef))[0]), least[0]

@@ -1,0 +1,182 @@
+"""The whole choice: fit, look at the residuals, and enlarge each basis that limits its term."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._gam.basis.blocks import Block
+from fastsmooth._gam.basis.model import Sizes, Terms
+from fastsmooth._gam.choose.correlated import Allowance, allow_for, find_noise
+from fastsmooth._gam.choose.fitter import Fitter, fit_level
+from fastsmooth._gam.choose.residuals import Pooled, bins_for
+from fastsmooth._gam.reduce.design import Bordered, Design
+from fastsmooth._gam.reduce.passes import Predictor, Review, review
+from fastsmooth._gam.rows import Rows
+from fastsmooth._gam.solve.system import Inverse
+from fastsmooth._gam.variables import Formula
+from fastsmooth._losses.families import Family
+from fastsmooth._losses.reweighting import NotConverged
+from fastsmooth._runtime.compile import Floats
+
+_CROWDED = 0.7
+"""A basis limits a curve whose df are more than this share of its functions."""
+_CROWDED_TENSOR = 0.55
+_MOST_GROWN = {1: 400, 2: 30, 3: 10}
+"""The largest k that growth reaches, by the number of a term's variables."""
+_MOST_GROWN_COLUMNS = 1500
+_ROWS_PER_FUNCTION = 3
+_EXACT_FIT = 1e-10
+"""The share of the deviance that is left when no larger basis is worth its time."""
+
+
+class Request(NamedTuple):
+    """What the user asked for, checked."""
+
+    formula: Formula
+    family: Family
+    select: bool
+    correlation: float | None
+    has_offset: bool
+
+
+class Stage(NamedTuple):
+    """A fit of some blocks, and what its residuals show. `eta` is kept for rows in memory."""
+
+    blocks: list[Block]
+    fitter: Fitter
+    inverse: Inverse
+    gram: Bordered
+    df: Floats
+    review: Review
+    pooled: dict[int, Pooled]
+    eta: Floats | None
+    likelihood_scale: float
+    dispersion: float
+    noise: Allowance | None = None
+
+    @property
+    def log_likelihood(self) -> float:
+        """At the fit."""
+        return self.review.saturated - self.review.deviance / (2 * self.likelihood_scale)
+
+
+class Search:
+    """The fits to some rows."""
+
+    def __init__(self, rows: Rows, request: Request) -> None:
+        self.rows, self.request = rows, request
+        low, high = rows.ranges[-1].tolist()
+        self._family = request.family.for_data(low, high, rows.mean)
+        self._terms = Terms(request.formula, rows)
+        self.border = self._terms.border
+        self._level = self._family.link.predictor(np.array([rows.mean]))
+        if request.has_offset:
+            self._level[0] = fit_level(rows.subsample, self._family, rows.mean, True)[0]
+
+    def best(self) -> Stage:
+        """The last fit that its larger bases improved."""
+        sizes = self._terms.first_sizes()
+        stage = self._stage(self._terms.blocks(sizes))
+        while (grown := self._grown(sizes, stage)) != sizes:
+            try:
+                larger = self._stage(self._terms.blocks(grown))
+            except NotConverged:
+                break
+            if not self._is_better(larger, stage):
+                break
+            sizes, stage = grown, larger
+        return stage
+
+    def _fit(self, blocks: Sequence[Block]) -> Fitter:
+        rows, family = self.rows, self._family
+        design = Design(blocks, self.border)
+        level = Predictor(design, self._level, self.request.has_offset)
+        fit = partial(Fitter, blocks=blocks, level=level, family=family, select=self.request.select)
+        pilot = None
+        if not (rows.are_few or family.is_least_squares):
+            with suppress(NotConverged):
+                pilot = self._pilot(fit)
+        return fit(rows.source, exact=rows.are_few, pilot=pilot)
+
+    def _pilot(self, fit: "partial[Fitter]") -> Fitter | None:
+        """A fit to the subsample, unless it would be a worse start than the data themselves."""
+        some = self.rows.subsample
+        low, high = some.bounds
+        if low == high:
+            return None
+        pilot = fit(some, exact=False, is_pilot=True)
+        return None if pilot.is_separated else pilot
+
+    def _stage(self, blocks: list[Block]) -> Stage:
+        fitter = self._fit(blocks)
+        stage = self._reviewed(blocks, fitter)
+        if along := find_noise(blocks, fitter, stage.pooled, self.request.correlation):
+            noise = allow_for(along, blocks, fitter)
+            stage = self._reviewed(blocks, fitter)._replace(noise=noise)
+        return stage
+
+    def _reviewed(self, blocks: list[Block], fitter: Fitter) -> Stage:
+        rows = self.rows
+        n, solution = rows.source.n_rows, fitter.point.solution
+        scale = fitter.family.scale or (solution.deviance + fitter.criterion.floor) / n
+        bins = bins_for(blocks, rows)
+        eta = np.empty(n) if isinstance(rows.source, Sample) else None
+        task = partial(review, fitter.family, fitter.predictor, scale, bins)
+        found = rows.source.reduce(task, *([] if eta is None else [eta]))
+        system, penalty = fitter.expected_system(), fitter.penalty
+        inverse = solution.inverse if fitter.family.is_canonical else Inverse(system.gram, penalty)
+        df = 1 - inverse.diagonal * penalty
+        dispersion = (found.pearson + fitter.criterion.floor) / max(n - df.sum(), 1e-3)
+        pooled = {
+            own.variable: Pooled.of(own, sums, dispersion)
+            for own, sums in zip(bins, found.pooled, strict=True)
+        }
+        return Stage(
+            blocks, fitter, inverse, system.gram, df, found, pooled, eta, scale, dispersion
+        )
+
+    def _grown(self, sizes: Sizes, stage: Stage) -> Sizes:
+        """The sizes to try next."""
+        system = stage.fitter.criterion.system
+        if self._family.is_least_squares and stage.review.deviance <= _EXACT_FIT * system.height:
+            return sizes
+        grown, columns = list(sizes), len(system.gram.dense)
+        for b, block in enumerate(stage.blocks):
+            if block.splines and (wanted := self._wanted(b, sizes[b], stage)) != sizes[b]:
+                more = block.size * (math.prod(wanted) / math.prod(sizes[b]) - 1)
+                if columns + more <= _MOST_GROWN_COLUMNS:
+                    grown[b], columns = wanted, columns + int(more)
+        return grown
+
+    def _wanted(self, b: int, ks: tuple[int, ...], stage: Stage) -> tuple[int, ...]:
+        """A smooth's k: more if its df crowd its basis, or the residuals show finer detail."""
+        block, layout = stage.blocks[b], stage.fitter.layout
+        own = layout.owner == b
+        if not own.any() or all(block.term.k):
+            return ks
+        counts = np.bincount(layout.curve[own])
+        share = np.max(np.bincount(layout.curve[own], stage.df[own]) / np.maximum(counts, 1))
+        if len(ks) == 1:
+            wanted = [2 * ks[0] if share > _CROWDED else ks[0]]
+            j, space, _, _ = block.splines[0]
+            if j in stage.pooled and block.term.by is None and not space.period:
+                noise = stage.noise.along.get(j) if stage.noise else None
+                wanted[0] = max(wanted[0], stage.pooled[j].functions_needed(ks[0], noise))
+        else:
+            wanted = [round(1.5 * k) if share > _CROWDED_TENSOR else k for k in ks]
+        by_rows = (self.rows.source.n_rows / _ROWS_PER_FUNCTION) ** (1 / len(ks))
+        most = min(_MOST_GROWN[len(ks)], int(by_rows))
+        each = zip(ks, wanted, block.term.k, block.splines, strict=True)
+        return tuple(given or max(k, min(new, most, m.distinct)) for k, new, given, m in each)
+
+    def _is_better(self, larger: Stage, smaller: Stage) -> bool:
+        """By AIC, with any variance beyond the family's own counted against the added df."""
+        variance = max(larger.dispersion, larger.noise.variances.max() if larger.noise else 0)
+        excess = max(variance / (larger.dispersion if self._family.has_scale else 1), 1)
+        gain = larger.log_likelihood - smaller.log_likelihood
+        return gain > excess * (larger.df.sum() - smaller.df.sum())

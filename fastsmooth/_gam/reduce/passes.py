@@ -1,0 +1,170 @@
+"""The passes over the rows. Each is a task for a chunk, whose results add up."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._gam.basis.blocks import Block
+from fastsmooth._gam.reduce import loops
+from fastsmooth._gam.reduce.design import Accumulator, Bordered, Design, Products
+from fastsmooth._gam.terms import Term
+from fastsmooth._losses.families import Family
+from fastsmooth._runtime.compile import Floats
+
+_BLOCK = 1 << 15
+"""So many rows stay in the cache between our loops and NumPy's."""
+
+
+class Predictor(NamedTuple):
+    """η = X·coef + offset, in raw coefficients. One coefficient alone is the intercept."""
+
+    design: Design
+    coef: Floats
+    has_offset: bool
+
+    def __call__(self, matrix: Floats) -> Floats:
+        """η at some rows."""
+        if self.coef.size == 1:
+            eta = np.full(len(matrix), self.coef[0])
+        else:
+            eta = self.design.predict(matrix, self.coef)
+        return eta + matrix[:, -1] if self.has_offset else eta
+
+
+class Sums(NamedTuple):
+    """The deviance at some coefficients; the parabola's value there; and the parabola's terms."""
+
+    deviance: float
+    height: float
+    products: Products
+
+
+def _blocks(chunk: Sample) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """The response, the variables and the weights."""
+    for start in range(0, chunk.n_rows, _BLOCK):
+        block = chunk.rows(slice(start, start + _BLOCK))
+        yield block.x, block.y, block.w
+
+
+def _weighted(values: Floats, w: Floats) -> Floats:
+    return values * w if w.size else values
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a wild step shows as an infinite deviance
+def working_sums(
+    family: Family, at: Predictor, about: Predictor | str | None, chunk: Sample
+) -> Sums:
+    """The deviance at a predictor, and its parabola there.
+
+    The parabola is that about the predictor itself; about another one; about the "data"; or the
+    "expected" one.
+    """
+    total, deviance, height = Accumulator(at.design), 0.0, 0.0
+    for y, matrix, w in _blocks(chunk):
+        eta = at(matrix)
+        working = family.working(y, eta)
+        deviance += _weighted(working.deviance, w).sum()
+        if about == "expected":
+            working = working._replace(weight=family.expected_weight(eta))
+        elif about is not None:
+            near = family.start(y) if isinstance(about, str) else about(matrix)
+            working = family.working(y, near).moved(eta - near)
+            height += _weighted(working.deviance, w).sum()
+        total.add(matrix, _weighted(working.weight, w), _weighted(working.score, w))
+    return Sums(float(deviance), float(height or deviance), total.products())
+
+
+def determinant_slope(family: Family, at: Predictor, inverse: Bordered, chunk: Sample) -> Floats:
+    """The derivative of log|XᵀWX + S| by the raw coefficients, on which the weights depend."""
+    total = Accumulator(at.design, gram=False)
+    for y, matrix, w in _blocks(chunk):
+        slopes = _weighted(family.weight_slope(y, at(matrix)), w)
+        total.add(matrix, slopes, slopes * at.design.quadratic(matrix, inverse))
+    return total.products().score
+
+
+def parameter_criteria(
+    families: Sequence[Family],
+    at: Predictor,
+    laplace: tuple[Bordered, Floats] | None,
+    chunk: Sample,
+) -> Floats:
+    """Each family's −log likelihood.
+
+    With `laplace`, it adds the part of ½·log|H| that moves with the family, to first order: through
+    the weights, by H⁻¹, and through the coefficients, by H⁻¹ times `determinant_slope`.
+    """
+    values = np.zeros(len(families))
+    for y, matrix, w in _blocks(chunk):
+        eta = at(matrix)
+        if laplace:
+            spread = at.design.quadratic(matrix, laplace[0])
+            drift = at.design.predict(matrix, laplace[1])
+        for k, family in enumerate(families):
+            working, scale = family.working(y, eta).times(w), family.scale or 1.0
+            values[k] += working.deviance.sum() / (2 * scale)
+            values[k] -= family.saturated(y, w if w.size else 1.0, scale)
+            if laplace:
+                values[k] += (spread @ working.weight + drift @ working.score) / 2
+    return values
+
+
+class Bins(NamedTuple):
+    """Equally wide bins of a variable, which has about so many distinct `values`."""
+
+    variable: int
+    low: float
+    width: float
+    size: int
+    values: int
+
+
+def binned_columns(
+    family: Family, at: Predictor, blocks: Sequence[Block], bins: Bins, chunk: Sample
+) -> Floats:
+    """Σ weight·x over the rows x of the raw design in each bin: the bins enter as a border."""
+    as_levels = Block(Term("re", ()), levels=((chunk.y.shape[1], bins.size, False),))
+    total = Accumulator(Design([*blocks, as_levels], border=len(blocks)))
+    for _, matrix, w in _blocks(chunk):
+        places = np.clip((matrix[:, bins.variable] - bins.low) * (1 / bins.width), 0, bins.size - 1)
+        weight = _weighted(family.expected_weight(at(matrix)), w)
+        total.add(np.column_stack((matrix, places)), weight, weight)
+    return total.products().gram.cross
+
+
+class Review(NamedTuple):
+    """What the residuals show. `pooled` has Σ weight and Σ score in each of some `Bins`."""
+
+    deviance: float
+    pearson: float
+    saturated: float
+    pooled: tuple[Floats, ...]
+
+
+def review(
+    family: Family,
+    at: Predictor,
+    scale: float,
+    bins: Sequence[Bins],
+    chunk: Sample,
+    kept: Floats | None = None,
+) -> Review:
+    """Look at the residuals. Each row's η is left in `kept`, if that is given."""
+    totals, pooled = np.zeros(3), tuple(np.zeros((one.size, 2)) for one in bins)
+    for k, (y, matrix, w) in enumerate(_blocks(chunk)):
+        eta = at(matrix)
+        if kept is not None:
+            kept[k * _BLOCK : (k + 1) * _BLOCK] = eta
+        deviance, score, weight = family.working(y, eta).times(w)
+        if not family.is_canonical:
+            weight = _weighted(family.expected_weight(eta), w)
+        totals[0] += deviance.sum()
+        if not family.is_least_squares:
+            totals[1] += np.sum(score / np.maximum(weight, 1e-100) * score)
+        totals[2] += family.saturated(y, w if w.size else 1.0, scale)
+        for (variable, low, width, *_), sums in zip(bins, pooled, strict=True):
+            loops.pool(matrix, variable, low, 1 / width, weight, score, sums)
+    totals[1] = totals[0] if family.is_least_squares else totals[1]
+    return Review(float(totals[0]), float(totals[1]), float(totals[2]), pooled)

@@ -1,0 +1,1 @@
+"""All that follows from the sums, for a given smoothness."""
