@@ -1,5 +1,8 @@
 """Standard errors and bands for any linear smoother of one curve. See docs/methods/bands.md."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
 import numpy as np
 
 from fastsmooth._results.local_noise import LocalNoise, Within
@@ -13,7 +16,61 @@ _BIAS_LEFT = 0.25
 """The bias of the rougher fit, as a share of its distance from the fit."""
 
 
-class Uncertainty:
+class Bands(ABC):
+    """The errors of one curve, from what the rows tell, or from a compact fit's record of that."""
+
+    @abstractmethod
+    def curve(self, x: Floats, deriv: int, rougher: bool) -> Floats:
+        """The curve as a column, or the rougher one about which bands are built."""
+
+    @abstractmethod
+    def variance(self, x: Floats, deriv: int, noise: str, rougher: bool) -> Floats:
+        """The variance of either."""
+
+    @abstractmethod
+    def freedom(self, noise: str) -> float:
+        """The degrees of freedom of those variances."""
+
+    @abstractmethod
+    def new_row_variance(self, x: Floats, noise: str, w: Floats | None) -> Floats | float:
+        """That of new observations of weight w, or else of the data's mean weight."""
+
+    @abstractmethod
+    def tube_length(self, deriv: int) -> float:
+        """The length of the path of the smoother's unit weight vector, over the data's range."""
+
+    def se(self, x: Floats, deriv: int, noise: str) -> Floats:
+        """The standard error of the curve."""
+        return np.sqrt(self.variance(x, deriv, noise, rougher=False))
+
+    def band(
+        self, x: Floats, deriv: int, noise: str, level: float, kind: str, w: Floats | None = None
+    ) -> Floats:
+        """Lower and upper limits, as two columns. `w` is the weight of new observations."""
+        from scipy.special import stdtrit
+
+        freedom = self.freedom(noise)
+        variance = self.variance(x, deriv, noise, rougher=True)
+        if kind == "prediction":
+            variance = variance + self.new_row_variance(x, noise, w)
+        curve, centre = self.curve(x, deriv, rougher=False), self.curve(x, deriv, rougher=True)
+        se = np.sqrt(variance)[:, None]
+        if kind == "simultaneous":
+            # The point where bias is worst decides whether the whole curve is covered.
+            multiple = _tube_quantile(self.tube_length(deriv), freedom, level)
+            reach = multiple * se + _BIAS_LEFT * np.abs(centre - curve)
+        else:
+            reach = stdtrit(freedom, (1 + level) / 2) * se
+        # A curve that is far too smooth lies outside the rougher fit's band.
+        limits = np.minimum(centre - reach, curve), np.maximum(centre + reach, curve)
+        return np.concatenate(limits, axis=1)
+
+    def margins(self, x: Floats) -> Floats:
+        """The limits of the default band, less the curve."""
+        return self.band(x, 0, "varying", 0.95, "pointwise") - self.curve(x, 0, rougher=False)
+
+
+class Uncertainty(Bands):
     """What follows for one fitted curve from the noise about it."""
 
     def __init__(self, noise: Noise, model: Model, within: Within | None = None) -> None:
@@ -23,70 +80,56 @@ class Uncertainty:
             raise ValueError(
                 "this fit interpolates, so no residuals are left to measure the noise; smooth more"
             )
-        self._row_variances: dict[tuple[bool, int], Floats] = {}
+        self._variances: dict[tuple[bool, int], Callable[[Floats, int], Floats]] = {}
+        self._tube_lengths: dict[int, float] = {}
 
     @cached_property
     def _rougher(self) -> Model:
         return self._model.less_biased()
 
-    def _variance(self, model: Model, x: Floats, deriv: int, noise: str) -> Floats:
+    def model(self, rougher: bool) -> Model:
+        """The linear smoother behind the curve, or behind the rougher one."""
+        return self._rougher if rougher else self._model
+
+    def curve(self, x: Floats, deriv: int, rougher: bool) -> Floats:
+        return self.model(rougher).evaluate(x, deriv)
+
+    def variance(self, x: Floats, deriv: int, noise: str, rougher: bool) -> Floats:
+        model = self.model(rougher)
         if noise == "constant":
-            variance = self._noise.overall * model.classical_variance(x, deriv)
-        else:
-            variance = model.variance(x, deriv, self._row_variance(model, deriv))
-        return np.maximum(variance, 0)
+            return np.maximum(self._noise.overall * model.classical_variance(x, deriv), 0)
+        key = rougher, deriv if self._noise.is_correlated else 0
+        if key not in self._variances:
+            self._variances[key] = model.variance_given(self.row_variance(model, deriv))
+        return np.maximum(self._variances[key](x, deriv), 0)
 
-    def _row_variance(self, model: Model, deriv: int) -> Floats:
-        key = (model is self._model, deriv) if self._noise.is_correlated else (True, 0)
-        if key not in self._row_variances:
-            sigma2 = self._noise.sorted.unsort(self._noise.as_if_independent(model, deriv))
-            self._row_variances[key] = sigma2 / model.sample.w if model.sample.w.size else sigma2
-        return self._row_variances[key]
+    def row_variance(self, model: Model, deriv: int) -> Floats:
+        """Var(y) of independent rows that would give a model the variance that these rows do."""
+        sigma2 = self._noise.sorted.unsort(self._noise.as_if_independent(model, deriv))
+        return sigma2 / model.sample.w if model.sample.w.size else sigma2
 
-    def se(self, x: Floats, deriv: int, noise: str) -> Floats:
-        """The standard error of the curve."""
-        return np.sqrt(self._variance(self._model, x, deriv, noise))
-
-    def band(
-        self, x: Floats, deriv: int, noise: str, level: float, kind: str, w: Floats | None = None
-    ) -> Floats:
-        """Lower and upper limits, as two columns. `w` is the weight of new observations."""
-        from scipy.special import stdtrit
-
+    def freedom(self, noise: str) -> float:
         if self._noise.residual_df < 0.5:
             raise ValueError(
                 "this fit all but interpolates, so its band would have no useful limit; smooth more"
             )
-        variance = self._variance(self._rougher, x, deriv, noise)
-        freedom = self._noise.freedom if noise == "varying" else self._noise.residual_df
-        if kind == "prediction":
-            usual = self._model.sample.total_weight / self._noise.n_rows
-            variance = variance + self._sigma2_at(x, noise) / (usual if w is None else w)
-        curve, centre = self._model.evaluate(x, deriv), self._rougher.evaluate(x, deriv)
-        se = np.sqrt(variance)[:, None]
-        if kind == "simultaneous":
-            # The point where bias is worst decides whether the whole curve is covered.
-            multiple = _tube_quantile(self._tube_length(deriv), freedom, level)
-            reach = multiple * se + _BIAS_LEFT * np.abs(centre - curve)
-        else:
-            reach = stdtrit(freedom, (1 + level) / 2) * se
-        # A curve that is far too smooth lies outside the rougher fit's band.
-        return np.hstack((np.minimum(centre - reach, curve), np.maximum(centre + reach, curve)))
+        return self._noise.freedom if noise == "varying" else self._noise.residual_df
 
-    def _sigma2_at(self, x: Floats, noise: str) -> Floats | float:
+    def new_row_variance(self, x: Floats, noise: str, w: Floats | None) -> Floats | float:
+        weight = self._model.sample.total_weight / self._noise.n_rows if w is None else w
         if noise == "constant":
-            return self._noise.overall
+            return self._noise.overall / weight
         folded = x % self._model.period if self._is_folded else x
-        return np.interp(folded, self._noise.sorted.sample.x, self._noise.of_rows)
+        return np.interp(folded, self._noise.sorted.sample.x, self._noise.of_rows) / weight
 
-    def margins(self, x: Floats) -> Floats:
-        """The limits of the default band, less the curve."""
-        return self.band(x, 0, "varying", 0.95, "pointwise") - self._model.evaluate(x, 0)
+    def tube_length(self, deriv: int) -> float:
+        if deriv not in self._tube_lengths:
+            self._tube_lengths[deriv] = self._measure_tube(deriv)
+        return self._tube_lengths[deriv]
 
-    def _tube_length(self, deriv: int) -> float:
-        """The length of the path of the smoother's unit weight vector, over the data's range.
+    def _measure_tube(self, deriv: int) -> float:
+        """Smoothed noise over its standard error travels √(2/π) times the length, on average.
 
-        Smoothed noise in units of its standard error travels √(2/π) times that length on average.
         Its logarithm is what matters, so a few seeded probes measure it well enough.
         """
         model, x = self._rougher, self._noise.sorted.sample.x

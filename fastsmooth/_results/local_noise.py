@@ -79,7 +79,7 @@ class LocalNoise:
         gain = _correlation_gain(self._correlation, self._decay, deriv)
         return variance * np.interp(leverage, _LEVERAGES, gain)
 
-    @property
+    @cached_property
     def freedom(self) -> float:
         """The degrees of freedom of those variances."""
         starts, n = self._level_starts, self._model.sample.n_rows

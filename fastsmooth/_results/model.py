@@ -101,6 +101,10 @@ class Model(SourceModel):
         `noise` holds Var(yᵢ) for each row, and the result has the shape of x.
         """
 
+    def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
+        """`variance` as a function of x and deriv. Override it to pass over the rows only once."""
+        return partial(self.variance, noise=noise)
+
     @abstractmethod
     def less_biased(self) -> "Model":
         """A rougher fit of this one curve, whose bias is small beside its standard error."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.solve.attempts import Attempt, Reader
 from fastsmooth._local.solve.errors import Errors, errors_of
@@ -153,11 +154,14 @@ class LocalModel(Model):
     def loocv(self) -> Floats:
         return self.errors().left_out
 
-    def _variances(self, at: Floats, deriv: int, v: Floats) -> Floats:
-        """At increasing targets, given the variance of each sorted row's w·y; none if all are 1."""
-        smoother, points, rows = self._smoother, self._fit.points, self._curves.rows
-        count = smoother.kernel.squared().moment_count(smoother.degree)
-        noise = rows.points(v, self._curves.y[:, :0], count)
+    def _noise_points(self, v: Floats) -> Points:
+        """Pool the variances of the sorted rows' w·y; none are given if all are 1."""
+        count = self._smoother.kernel.squared().moment_count(self._smoother.degree)
+        return self._curves.rows.points(v, self._curves.y[:, :0], count)
+
+    def _variances(self, at: Floats, deriv: int, noise: Points) -> Floats:
+        """At increasing targets, given `_noise_points`."""
+        smoother, points = self._smoother, self._fit.points
         read = partial(Attempt.variances, noise=noise)
 
         def standard_errors(targets: Floats) -> Floats:
@@ -178,18 +182,25 @@ class LocalModel(Model):
     @cached_property
     def _residual_df(self) -> Floats:
         rows = self._curves.rows
-        squares = rows.spread(self._variances(rows.levels, 0, self._fit.w**2)).sum()
+        noise = self._noise_points(self._fit.w**2)
+        squares = rows.spread(self._variances(rows.levels, 0, noise)).sum()
         return self.sample.x.size + squares - 2 * self.df
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
+        return self.variance_given(noise)(x, deriv)
+
+    def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
         self._refuse_robust()
-        check_deriv(deriv, self._settings["degree"])
-        order, noise = argsort(x), take_rows(noise, self._curves.rows.order)
+        noise = take_rows(noise, self._curves.rows.order)
         size, w = noise.max() or 1.0, self._fit.w
-        v = noise / size * w**2 if w.size else noise / size
-        return put_rows(
-            size * refuse_overflow(self._variances(take_rows(x, order), deriv, v)), order
-        )
+        pooled = self._noise_points(noise / size * w**2 if w.size else noise / size)
+        return partial(self._variance_from, pooled, size)
+
+    def _variance_from(self, noise: Points, size: float, x: Floats, deriv: int) -> Floats:
+        check_deriv(deriv, self._settings["degree"])
+        order = argsort(x)
+        variances = self._variances(take_rows(x, order), deriv, noise)
+        return put_rows(size * refuse_overflow(variances), order)
 
     def less_biased(self) -> "LocalModel":
         self._refuse_robust()

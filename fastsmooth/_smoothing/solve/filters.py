@@ -31,6 +31,7 @@ BLOCK = 1024
 """Knots between checkpoints. A block's states are recomputed in cache rather than all stored."""
 _LARGE = 2.0**128  # e only grows; a state is scaled back once it passes this
 
+Spread = tuple[float, float, float, float, float, float, float]
 State = tuple[Any, ...]
 Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float, In)]
 """Sorted x, weights (empty for all 1), y with one column or a multiple of `WIDTH`, 1/length, and
@@ -243,36 +244,48 @@ def finish(
         store(sums, (4 * job + 3) * WIDTH, total_slack)
 
 
+@inline
+def carry_spread(known: Spread, h: float, q: float) -> Spread:
+    """Carry a, b, c, d and the covariance of (u, v) across a gap. Here e = 1."""
+    a, b, c, d, uu, uv, vv = known
+    # The step is linear in (u, v): its matrix is what it makes of (1, 0) and (0, 1).
+    one = _cross((1.0, a, b, c, d, 1.0, 0.0, c, b), h, q)
+    two = _cross((1.0, a, b, c, d, 0.0, 1.0, -b, -a), h, q)
+    r = 1 / one[0]
+    u1, v1, u2, v2 = one[5] * r, one[6] * r, two[5] * r, two[6] * r
+    uu, uv, vv = (
+        u1 * u1 * uu + 2 * u1 * u2 * uv + u2 * u2 * vv,
+        u1 * v1 * uu + (u1 * v2 + u2 * v1) * uv + u2 * v2 * vv,
+        v1 * v1 * uu + 2 * v1 * v2 * uv + v2 * v2 * vv,
+    )
+    return one[1] * r, one[2] * r, one[3] * r, one[4] * r, uu, uv, vv
+
+
+@inline
+def observe_spread(known: Spread, w: float, noise: float) -> Spread:
+    """Take in a knot, whose w·y has the variance `noise`."""
+    a, b, c, d, uu, uv, vv = known
+    return a + w, b, c, d + w * c, uu + noise, uv, vv
+
+
 @loop
 def spread(x: In, w: In, noise: In, qs: In, slope_prior: float, targets: In, out: Out2) -> None:
     """Write a, b, c, d and the covariance of (u, v) at each target, from the knots up to it.
 
     Both x and the targets increase, and `noise` is the variance of each knot's w·y. `qs` holds
-    one q, or one for the gap before each knot and one for beyond the last. Here e = 1.
+    one q, or one for the gap before each knot and one for beyond the last.
     """
-    a = b = d = uu = uv = vv = 0.0
-    c = slope_prior
+    known = (0.0, 0.0, slope_prior, 0.0, 0.0, 0.0, 0.0)
     previous = min(x[0], targets[0])
     i = k = 0
     while k < targets.size:
         is_knot = i < x.size and x[i] <= targets[k]
         here = x[i] if is_knot else targets[k]
-        q = qs[min(i, qs.size - 1)]
-        # The step is linear in (u, v): its matrix is what it makes of (1, 0) and (0, 1).
-        one = _cross((1.0, a, b, c, d, 1.0, 0.0, c, b), here - previous, q)
-        two = _cross((1.0, a, b, c, d, 0.0, 1.0, -b, -a), here - previous, q)
-        r, previous = 1 / one[0], here
-        a, b, c, d = one[1] * r, one[2] * r, one[3] * r, one[4] * r
-        u1, v1, u2, v2 = one[5] * r, one[6] * r, two[5] * r, two[6] * r
-        uu, uv, vv = (
-            u1 * u1 * uu + 2 * u1 * u2 * uv + u2 * u2 * vv,
-            u1 * v1 * uu + (u1 * v2 + u2 * v1) * uv + u2 * v2 * vv,
-            v1 * v1 * uu + 2 * v1 * v2 * uv + v2 * v2 * vv,
-        )
+        known, previous = carry_spread(known, here - previous, qs[min(i, qs.size - 1)]), here
         if is_knot:
-            a, d, uu = a + w[i], d + w[i] * c, uu + noise[i]
+            known = observe_spread(known, w[i], noise[i])
             i += 1
         else:
-            out[0, k], out[1, k], out[2, k], out[3, k] = a, b, c, d
-            out[4, k], out[5, k], out[6, k] = uu, uv, vv
+            for field in range(len(known)):
+                out[field, k] = known[field]
             k += 1

@@ -17,7 +17,7 @@ from fastsmooth._smoothing.reduce.knots import Knots, Panel, Units
 from fastsmooth._smoothing.solve import reinsch, two_filter
 from fastsmooth._smoothing.solve.cubic import Cubic
 from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Totals
-from fastsmooth._smoothing.solve.variance import variance
+from fastsmooth._smoothing.solve.variance import Checkpoints, variance
 
 SOLVERS = ("auto", "reinsch", "two-filter")
 
@@ -143,6 +143,9 @@ class SmoothingModel(ModelFromTotals, Model):
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         return variance(self.knots, self._lam[0], x, deriv, noise)
+
+    def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
+        return Checkpoints(self.knots, self._lam[0], noise).variance
 
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         return variance(self.knots, self._lam[0], x, deriv, None)

@@ -3,13 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, In, In2, Out, inline, loop
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.reduce.knots import Knots
-from fastsmooth._smoothing.solve.filters import spread
+from fastsmooth._smoothing.solve.filters import carry_spread, observe_spread, spread
 from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
+
+_KNOTS_PER_CHECKPOINT = 64
 
 
 class _Target(NamedTuple):
@@ -74,12 +78,81 @@ def variance(knots: Knots, lam: float, points: Floats, deriv: int, noise: Floats
             result = np.where(lost, _sandwich(*sides, own_q, target), result)
         result /= weight
     else:
-        w = knots.sample.w
-        pooled = knots.sum_by_knot(noise * (w / weight) ** 2 if w.size else noise)
-        result = _sandwich(*_both_sides(knots, q, points, pooled), own_q, target)
+        result = _sandwich(*_both_sides(knots, q, points, _by_knot(knots, noise)), own_q, target)
     if deriv > 1:
         result[beyond != 0] = 0
     return put_rows(result * far * far / length**deriv / length**deriv, order)
+
+
+class Checkpoints:
+    """The filters' states at every so many knots, so that a few points need no pass over all."""
+
+    def __init__(self, knots: Knots, lam: float, noise: Floats) -> None:
+        self._knots, self._lam, self._noise = knots, lam, noise
+
+    @cached_property
+    def _saved(self) -> tuple[Any, ...]:
+        """The first arguments of `_resume_both`."""
+        knots, q = self._knots, 1 / max(self._lam, SMALLEST_LAM)
+        x = (knots.x - knots.x[0]) / knots.units.length
+        fields = x, knots.weights, _by_knot(knots, self._noise), _q_of_gaps(knots, q)
+
+        def side(step: int) -> Floats:
+            along, w, noise, qs = (np.ascontiguousarray(v[::step]) for v in (step * x, *fields[1:]))
+            at = along[::_KNOTS_PER_CHECKPOINT].copy()
+            out = np.empty((len(_Known._fields), at.size))
+            spread(along, w, noise, qs, 0.0, at, out)
+            return out
+
+        return *fields, *run(side, (1, -1), parallel=x.size > 1 << 16)
+
+    def variance(self, points: Floats, deriv: int) -> Floats:
+        """As the function `variance`, which is quicker for many points or few knots."""
+        x, length = self._knots.x, self._knots.units.length
+        if deriv > 1 or points.size * _KNOTS_PER_CHECKPOINT > x.size:
+            return variance(self._knots, self._lam, points, deriv, self._noise)
+        out = np.empty(points.size)
+        _resume_both(*self._saved, (points - x[0]) / length, deriv, out)  # type: ignore[call-arg]
+        return out / length / length if deriv else out
+
+
+@loop
+def _resume_both(
+    x: In, w: In, noise: In, qs: In, left: In2, right: In2, points: In, deriv: int, out: Out
+) -> None:
+    for k in range(points.size):
+        inside = min(max(points[k], x[0]), x[-1])
+        far = 1.0 if deriv else 1 + abs(points[k] - inside)
+        of_slope = 1.0 if deriv else (points[k] - inside) / far
+        target = _Target(deriv, 0.0 if deriv else 1 / far, of_slope)
+        below = min(np.searchsorted(x, inside, side="right"), x.size - 1)
+        before = _resume(x, w, noise, qs, left, below, inside)
+        after = _resume(x[::-1], w[::-1], noise[::-1], qs[::-1], right, x.size - below, inside)
+        # Only higher derivatives need q here.
+        out[k] = _sandwich(before, after, 0.0, target) * far * far
+
+
+@inline
+def _resume(x: Any, w: Any, noise: Any, qs: Any, saved: In2, count: Any, point: float) -> Any:
+    """What the first `count` knots tell of a point, from the last checkpoint among them."""
+    last = (count - 1) // _KNOTS_PER_CHECKPOINT
+    state = saved[:, last]
+    known = state[0], state[1], state[2], state[3], state[4], state[5], state[6]
+    for i in range(last * _KNOTS_PER_CHECKPOINT + 1, count):
+        known = carry_spread(known, abs(x[i] - x[i - 1]), qs[min(i, qs.size - 1)])
+        known = observe_spread(known, w[i], noise[i])
+    q = qs[min(count, qs.size - 1)]
+    return _Known(*carry_spread(known, abs(point - x[count - 1]), q))  # type: ignore[arg-type]
+
+
+def _q_of_gaps(knots: Knots, q: float) -> Floats:
+    return q * knots.flexibility if knots.flexibility.size else np.array([q])
+
+
+def _by_knot(knots: Knots, noise: Floats) -> Floats:
+    """The variance of each knot's w·y, in the solvers' units."""
+    w = knots.sample.w
+    return knots.sum_by_knot(noise * (w / knots.units.weight) ** 2 if w.size else noise)
 
 
 def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[_Known, _Known]:
@@ -87,7 +160,7 @@ def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[
     w, slope_prior = knots.weights, float(knots.x.size == 1)
     x, points = ((v - knots.x[0]) / knots.units.length for v in (knots.x, points))
     points[points == x[-1]] = np.nextafter(x[-1], -1)
-    qs = q * knots.flexibility if knots.flexibility.size else np.array([q])
+    qs = _q_of_gaps(knots, q)
 
     def side(step: int) -> _Known:
         out = np.empty((len(_Known._fields), points.size))
@@ -100,6 +173,7 @@ def _both_sides(knots: Knots, q: float, points: Floats, noise: Floats) -> tuple[
     return left, right
 
 
+@register_jitable
 def _functional(left: _Known, right: _Known, q: Any, target: _Target) -> tuple[Any, ...]:
     """The derivative is k₀f + k₁f′, plus a multiple of U or V. Return k, and J⁻¹k."""
     A, B, C, D = left.a, left.b, left.c, left.d
@@ -111,6 +185,7 @@ def _functional(left: _Known, right: _Known, q: Any, target: _Target) -> tuple[A
     return k0, k1, ((C + c) * k0 + (B - b) * k1) / det, ((B - b) * k0 + (A + a) * k1) / det
 
 
+@register_jitable
 def _sandwich(left: _Known, right: _Known, q: Any, target: _Target) -> Floats:
     """The frequentist variance: that of the estimate, as a combination of both sides' (u, v)."""
     _, _, g0, g1 = _functional(left, right, q, target)

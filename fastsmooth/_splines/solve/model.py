@@ -106,11 +106,15 @@ class KnotModel(SolvedModel, Model):
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         """The frequentist variance."""
+        return self.variance_given(noise)(x, deriv)
+
+    def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
+        """The rows are needed only for its roots."""
         self._refuse_shapes()
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
         (summary,) = summaries_on(replace(sample, w=np.ascontiguousarray(weights)), [space])
-        return self._variance_from(sandwich_roots(self._recursion, summary.r), x, deriv)
+        return partial(self._variance_from, sandwich_roots(self._recursion, summary.r))
 
     def less_biased(self) -> Model:
         """A smaller λ, or without a penalty, more knots."""
