@@ -68,7 +68,7 @@ def smooth_case(condition, signal, n, rng):
         noise = rng.standard_t(3, n) / np.sqrt(3)
     elif "lognormal" in condition:
         x, new = np.sort(rng.lognormal(size=n)), rng.lognormal(size=400)
-        x, new = x / x[-1], new[(x[0] < new) & (new < x[-1])] / x[-1]
+        x, new = x / x[-1], np.minimum(new / x[-1], 2)
     elif "levels" in condition:
         level = np.sort(rng.integers(61, size=n))
         x = level / 60
@@ -147,6 +147,8 @@ def measure(name, scenarios, seeds=SEEDS):
         errors = []
         for seed in seeds:
             x, y, new, truth = make(np.random.default_rng([seed, zlib.crc32(label.encode())]))
+            inside = (x.min() <= new) & (new <= x.max())
+            new, truth = new[inside], truth[inside]
             rules = ("auto", "loocv")[: 1 + (condition == "rough signals")]
             curves = np.column_stack([smoother(x, y, **{keyword: rule})(new) for rule in rules])
             own, others = (((c.T - truth) ** 2).mean(axis=1) for c in (curves, fixed(x, y, new)))

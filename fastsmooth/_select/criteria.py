@@ -17,7 +17,8 @@ class Sums(NamedTuple):
 
     Squares are weighted means over the rows: of the residuals, of the leave-one-out errors, and of
     y times the residuals. `log_det` is −log det⁺(I − S), over the number of its factors. A field
-    that is costly is NaN unless the criterion needs it.
+    that is costly is NaN unless the criterion needs it. `looseness` is the degrees of freedom that a
+    fit with no penalty spends between the rows, where the residuals do not show it.
     """
 
     df: Floats
@@ -26,6 +27,7 @@ class Sums(NamedTuple):
     left_out: Any = np.nan
     penalized: Any = np.nan
     log_det: Any = np.nan
+    looseness: Any = 0.0
 
 
 class Rule(NamedTuple):
@@ -74,7 +76,7 @@ def automatic(sums: Sums, price: Floats) -> Floats:
     the residuals give, which hold any outliers that the noise model's stretches missed.
     """
     residual_variance = sums.squares / np.maximum(sums.residual_df, 1e-300)
-    charged_df = 2 * sums.df + 1.5 * np.sqrt(np.maximum(sums.df, 0))
+    charged_df = 2 * sums.df + 1.5 * np.sqrt(np.maximum(sums.df, 0)) + sums.looseness
     return sums.squares + charged_df * np.maximum(price, residual_variance)
 
 

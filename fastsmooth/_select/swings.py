@@ -37,9 +37,9 @@ def swings(problem: Problem, values: Floats, df: Floats, columns: Ints) -> NDArr
 def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings) -> Path:
     """The path with a score of inf for the candidates that beat the best one that does not swing.
 
-    That one must be smoother, and not decisively worse: where a far x makes every good fit swing on
-    its way there, the fit to all the other rows matters more. But the closer the noise is to a
-    random walk, the less the data say about where the trend ends and the noise begins.
+    That one must be smoother, if any is. It must not be decisively worse: where a far x makes every
+    good fit swing on its way there, the fit to all the other rows matters more. But the closer the
+    noise is to a random walk, the less the data say about where the trend ends and noise begins.
     """
     best, columns = path.best()
     columns = columns[np.isfinite(path.score[best, columns])]
@@ -49,12 +49,15 @@ def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings
         return path
     each = np.arange(price.size)
     lowest, df = path.score[best, each], path.df[best, each]
-    smoother = np.where(path.df <= df, path.score, np.inf)
-    explained = np.where(smoother < np.inf, smoother, lowest).max(axis=0) - lowest
+    is_smoothest = df < np.fmin.reduce(path.df) + 0.5
+    eligible = np.where((path.df <= df) | is_smoothest, path.score, np.inf)
+    explained = (
+        np.where((eligible < np.inf) & (path.df <= df), eligible, lowest).max(axis=0) - lowest
+    )
     limit = lowest + (10 + 2 * df) * price + correlation**4 / 2 * explained
-    score, ranking = path.score.copy(), np.lexsort((path.df, smoother), axis=0)
+    score, ranking = path.score.copy(), np.lexsort((path.df, eligible), axis=0)
     for rank in range(1, len(score)):
-        columns = columns[smoother[ranking[rank, columns], columns] < limit[columns]]
+        columns = columns[eligible[ranking[rank, columns], columns] < limit[columns]]
         if not columns.size:
             break
         tried = ranking[rank, columns], columns

@@ -71,7 +71,11 @@ class LocalProblem(Problem):
         if self._rows.levels.size <= self._n // 12:
             # On a few levels, the next ones gain their weight just beyond their distance.
             values = np.append(values, low * np.array([1.001, 1.01, 1.05]))
-        return np.append(values, WIDEST * high)
+        values = np.append(values, WIDEST * high)
+        if self.rule.is_automatic and self._rows.levels.size > 10 and self.widest_gap > high / 2:
+            # A window that just reaches a far x would serve that one row at all the others' cost.
+            return values[values <= max(self.widest_gap, values.min())]
+        return values
 
     def _span_range(self) -> tuple[float, float]:
         return min((self._settings["degree"] + 1 + self._spare_rows) / self._n, 1), 1

@@ -17,11 +17,14 @@ from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.problem import by_value
+from fastsmooth._splines.basis.mesh import penalty_root
 from fastsmooth._splines.reduce.press import press
 from fastsmooth._splines.solve.system import System
 
 _CELLS_AT_ONCE = 1 << 16
 """Over all the values of λ whose fits are held together."""
+_MOST_LOOSENESS = 20
+"""Of one interval, so that a single wide gap does not outweigh the fit to all the rows."""
 _LEAST_RESIDUAL_DF = 1e-9
 """Of the rows: less than this is rounding error."""
 
@@ -41,6 +44,7 @@ def tables_of(rows: Source, rule: Rule, trials: Sequence[Trial]) -> list[Floats]
     passes = {}
     for k, (system, lams, columns) in enumerate(trials):
         sums, summary = Sums(*tables[k]), system.summary.take(columns)
+        sums.looseness[:] = 0
         if system.order is not None and rule.criterion in ("auto", "gcv"):
             df, rss, _ = system.statistics(lams, summary)
         else:
@@ -49,6 +53,8 @@ def tables_of(rows: Source, rule: Rule, trials: Sequence[Trial]) -> list[Floats]
             rss = fits.rss
             if system.order is None and not system.determines(fits):
                 rss = np.full(rss.shape, np.inf)
+            elif rule.is_automatic:
+                sums.looseness[:] = _looseness(system, fits.roots[0])
             elif rule.criterion == "loocv":
                 mesh = system.space.mesh
                 passes[k] = partial(press, mesh, fits.curves, summary.centre, fits.roots, columns)
@@ -61,6 +67,14 @@ def tables_of(rows: Source, rule: Rule, trials: Sequence[Trial]) -> list[Floats]
         squares, interpolated_rows = totals[:, :-1], totals[:, -1:]
         Sums(*tables[k]).left_out[:] = np.where(interpolated_rows, np.inf, squares / weight)
     return tables
+
+
+def _looseness(system: System, roots: Floats) -> float:
+    """How far the intervals' leverage would grow, were their rows spread evenly over them."""
+    inner, summary = slice(1, -1), system.summary
+    evenly = np.square(penalty_root(roots.shape[1], 0) @ roots[inner]).sum(axis=(1, 2))
+    as_they_are = np.square(summary.r[inner] @ roots[inner]).sum(axis=(1, 2))
+    return float(np.clip(summary.mass[inner] * evenly - as_they_are, 0, _MOST_LOOSENESS).sum())
 
 
 def shared_table(rows: Source, rule: Rule, system: System, lams: Floats, columns: Ints) -> Floats:
