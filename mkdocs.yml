@@ -7,6 +7,7 @@ nav:
   - examples.md
   - plots.md
   - How it works:
+      - methods/automatic.md
       - methods/smoothing-spline.md
       - methods/splines.md
       - methods/local-fits.md

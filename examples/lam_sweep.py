@@ -14,7 +14,7 @@ for ax, lam in zip(axes.flat, [0, 1e-3, chosen.lam, 30, np.inf], strict=False):
     fit = fs.smoothing_spline(x, y, lam=lam)
     print(fit)
     fit.plot(ax, band=False).plot(x, np.sin(x), "k:")
-    ax.set_title(f"λ = {lam:.2g}{' (leave-one-out)' * (lam == chosen.lam)}, df = {fit.df:.1f}")
+    ax.set_title(f"λ = {lam:.2g}{' (automatic)' * (lam == chosen.lam)}, df = {fit.df:.1f}")
 
 sweep = fs.smoothing_spline(x, y, lam=np.logspace(-8, 5, 100)).path
 axes[1, 2].semilogx(sweep["value"], sweep["df"])

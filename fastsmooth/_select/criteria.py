@@ -17,8 +17,8 @@ class Sums(NamedTuple):
 
     Squares are weighted means over the rows: of the residuals, of the leave-one-out errors, and of
     y times the residuals. `log_det` is −log det⁺(I − S), over the number of its factors. A field
-    that is costly is NaN unless the criterion needs it. `looseness` is the degrees of freedom that a
-    fit with no penalty spends between the rows, where the residuals do not show it.
+    that is costly is NaN unless the criterion needs it. `looseness` is the leverage that a fit
+    with no penalty has between the rows, where the residuals do not show it.
     """
 
     df: Floats
