@@ -67,8 +67,23 @@ class TestManyCurves:
         assert_close(together.se(POINTS), np.stack([f.se(POINTS) for f in apart], -1), 1e-7)
         assert_close(together.band(POINTS), np.stack([f.band(POINTS) for f in apart], -1), 1e-7)
 
-    def test_a_curve_with_no_rows_is_named(self, name):
+    def test_a_curve_with_no_rows_gives_nan(self, name):
         x, Y = curves()
-        Y[:, 2] = np.nan
-        with pytest.raises(ValueError, match="column 2 of y"):
-            call(name, x, Y, nan_policy="omit")
+        Y[:, 2], Y[::3, 1] = np.nan, np.nan
+        options = {"nan_policy": "omit"} | ({"robust_iters": 0} if name == "lowess" else {})
+        fit, others = call(name, x, Y, **options), call(name, x, Y[:, [0, 1, 3]], **options)
+        for read in lambda f: f.fitted, lambda f: f.df, lambda f: f(POINTS), lambda f: f.se(POINTS):
+            assert np.isnan(read(fit)[..., 2]).all()
+            assert_close(read(fit)[..., [0, 1, 3]], read(others))
+        assert "nan" not in repr(fit)
+        nothing = call(name, x, Y * np.nan, **options)
+        assert np.isnan([*nothing.fitted[0], *nothing(0.5), *nothing.se(0.5), *nothing.df]).all()
+
+    def test_items_are_the_curves(self, name):
+        x, Y = curves()
+        Y[::3, 1] = Y[::4, 2] = np.nan
+        options = {"nan_policy": "omit", **automatic(name)}
+        fit = call(name, x, pd.DataFrame(Y, columns=[*"abcd"]), **options)
+        assert_same(fit, [fit[0], fit[1], fit["c"], fit[-1]])
+        with pytest.raises(IndexError):
+            fit[4]

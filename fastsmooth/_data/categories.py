@@ -28,7 +28,7 @@ def factorize(values: Any, declared: bool = False) -> tuple[NDArray[Any], tuple[
     """
     if library_of(values) == "xarray":
         values = values.data
-    codes, found = _codes_in_any_order(values)
+    codes, found = codes_in_any_order(values)
     if declared:
         found += _declared_levels(values)
     # Intervals, stamps and the like become text, so that a pickle needs no other library.
@@ -43,7 +43,7 @@ def _dtype_name(values: Any) -> str:
     return str(dtype).lower()
 
 
-def _codes_in_any_order(values: Any) -> tuple[NDArray[Any], list[Any]]:
+def codes_in_any_order(values: Any) -> tuple[NDArray[Any], list[Any]]:
     """Each value's position in a list of the distinct values, or -1; and that list."""
     library = library_of(values)
     if library == "pandas":

@@ -19,9 +19,12 @@ from fastsmooth._data.checks import (
 )
 from fastsmooth._data.frames import column_names, label
 from fastsmooth._data.missing import Missing, refuse_missing
+from fastsmooth._data.ragged import LONGEST, Collected, collect
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, take_columns
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.options import one_of, whole_number
 from fastsmooth._runtime.threads import run_ranges
 
 S = TypeVar("S", bound=Source, covariant=True)
@@ -44,9 +47,23 @@ class SourceData(ABC, Generic[S]):
     y_name: str
     curve_names: tuple[str, ...] = field(default=(), kw_only=True)
 
+    @property
+    def n_curves(self) -> int:
+        """The number of curves. A curve's position among them is its *column*."""
+        return self.y.shape[1]
+
+    @property
+    def has_own_rows(self) -> bool:
+        """Whether curves may differ in their rows, so that one with too few must stop no other."""
+        return self.many and not self.complete
+
+    def name_of(self, column: int) -> str:
+        """A curve, for a message."""
+        return f"column {column} of y" if self.many else "y"
+
     @abstractmethod
     def groups(self) -> list[Ints]:
-        """The columns of y, in groups that share their rows and weights."""
+        """The curves, in sets that share their rows and weights. Of many, only those with rows."""
 
     @abstractmethod
     def sample(self, columns: Ints) -> S:
@@ -61,9 +78,9 @@ class SourceData(ABC, Generic[S]):
         """The least distance between distinct x; or any such distance that is at most `enough`."""
 
     def _nothing_left(self, column: int) -> ValueError:
-        curve = f"column {column} of y" if self.many else "y"
         return ValueError(
-            f"no rows are left to fit for {curve}: each is missing or has weights of 0"
+            f"no rows are left to fit for {self.name_of(column)}: "
+            "each is missing or has weights of 0"
         )
 
 
@@ -88,7 +105,7 @@ class Data(SourceData[Sample]):
         """The columns of y, gathered by the rows and weights that they share."""
         m = self.y.shape[1]
         own_weights = self.w is not None and self.w.shape[1] > 1
-        if m == 1 or (self.complete and not own_weights):
+        if not self.many or (self.complete and not own_weights):
             return [np.arange(m)]
 
         def pattern(column: int) -> bytes:
@@ -97,9 +114,57 @@ class Data(SourceData[Sample]):
             return weights + (b"" if rows is None else np.packbits(rows).tobytes())
 
         found: dict[bytes, list[int]] = {}
-        for column in range(m):
+        for column in np.flatnonzero(np.broadcast_to(self.rows_used(), m)).tolist():
             found.setdefault(pattern(column), []).append(column)
         return [np.array(columns) for columns in found.values()]
+
+    def shares(self) -> tuple[list[Ints], Ints]:
+        """The curves for a method that takes `ragged` ones: some `groups`, and all the others."""
+        w = None if self.w is None or self.w.shape[1] == 1 else self.w
+        if self.n_curves == 1 or self.x.size > LONGEST or (self.complete and w is None):
+            return self.groups(), np.empty(0, np.int64)
+        used = np.broadcast_to(self.rows_used(), self.n_curves)
+        fullest = int(used.argmax())
+        alike = np.flatnonzero((used == used[fullest]) & (used > 0))
+        if (rows := self.usable(fullest)) is not None:
+            alike = alike[~np.isnan(self.y[np.ix_(rows, alike)]).any(axis=0)]
+        if w is not None:
+            alike = alike[(w[:, alike] == w[:, [fullest]]).all(axis=0)]
+        alone = used > 0
+        alone[alike] = False
+        return [alike] if alike.size else [], np.flatnonzero(alone)
+
+    def ragged(self, columns: Ints) -> Collected:
+        """Some curves that have rows, each on its own."""
+        firsts, lengths = np.zeros_like(columns), np.full(columns.size, self._order.size)
+        return collect(self.x, self.y, self.w, self._order, firsts, lengths, columns)
+
+    @cached_property
+    def _order(self) -> Ints:
+        return self.x.argsort(kind="stable")[: np.count_nonzero(~np.isnan(self.x))]
+
+    def column_of(self, key: Any) -> int:
+        """The curve that ``fit[key]`` stands for: by its position, or by its name."""
+        if not self.many:
+            raise TypeError("this fit has one curve; only a fit with by, or of a 2-D y, has items")
+        if isinstance(key, str):
+            return self.curve_names.index(one_of(key, "a curve's name", self.curve_names))
+        return range(self.n_curves)[whole_number(key, "a curve's position", low=-(2**63))]
+
+    def curve(self, column: int) -> "Data":
+        """One curve, as the input of a separate call."""
+        y = frozen(self.y[:, [column]].copy())
+        w = None if self.w is None else frozen(self._weights(column)[:, None].copy())
+        name = self.curve_names[column] if self.curve_names else self.y_name
+        return Data(self.x, y, w, self.axis, False, self.complete, self.x_name, name)
+
+    def rows_for(self, columns: Ints) -> tuple[Floats, NDArray[np.bool_] | None]:
+        """The x of the input's rows for one of `groups`, and which of them are `usable`."""
+        return self.x, self.usable(columns[0])
+
+    def put(self, out: Floats, columns: Ints, values: Floats) -> None:
+        """Write values at the `rows_for` some curves into an array that is shaped as y."""
+        out[:, columns] = values
 
     def sample(self, columns: Ints) -> Sample:
         """The clean rows of curves from one group."""
@@ -118,8 +183,17 @@ class Data(SourceData[Sample]):
 
     def rows_used(self) -> Ints:
         """The number of clean rows of each curve, or one number for all."""
-        each = map(self.usable, range(1 if self.complete else self.y.shape[1]))
-        return np.array([self.x.size if rows is None else rows.sum() for rows in each])
+        return self._rows_used
+
+    @cached_property
+    def _rows_used(self) -> Ints:
+        if self.complete:
+            return np.array([self.x.size])
+        usable = self.y == self.y
+        usable[np.isnan(self.x)] = False
+        if self.w is not None:
+            usable &= self.w > 0
+        return usable.sum(axis=0)
 
     def smallest_gap(self, enough: float) -> float:
         """The least distance between distinct x; or any such distance that is at most `enough`."""

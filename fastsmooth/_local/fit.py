@@ -32,12 +32,12 @@ class LocalFit(Fit):
     @property
     def degree(self) -> int:
         """The degree of the local polynomials."""
-        return self._parts[0].settings["degree"]
+        return self._first_part().settings["degree"]
 
     @property
     def kernel(self) -> str:
         """The name of the kernel."""
-        return self._parts[0].settings["kernel"]
+        return self._first_part().settings["kernel"]
 
     def equivalent_weights(self, x_new: ArrayLike, deriv: int = 0) -> "csr_array":
         """The sparse matrix W with ``fit(x_new, deriv) == W @ y``.
@@ -65,18 +65,21 @@ class LocalFit(Fit):
         from scipy.sparse import csr_array, get_index_dtype
 
         deriv = derivative_order(deriv)
-        settings, n = self._parts[0].settings, self._data.x.size
-        if len(self._parts) > 1 and (
-            settings.get("robust_iters")
-            or len(self._data.groups()) > 1
-            or any(part.settings != settings for part in self._parts)
+        settings, n = self._first_part().settings, self._data.x.size
+        if self.groups is not None or (
+            not self._is_one_model
+            and (
+                settings.get("robust_iters")
+                or len(self._data.groups()) > 1
+                or any(part.settings != settings for part in self._ordinary_parts())
+            )
         ):
             raise ValueError(
                 "these curves have their own windows or weights, so no one matrix serves them; "
                 "fit the one that you need alone"
             )
         x, present, _ = self._points(x_new)
-        model = cast(LocalModel, next(self._models())[1])
+        model = cast(LocalModel, self._first_model())
         matrix = model.equivalent_weights(x, deriv) if x.size else csr_array((0, n))
         usable = self._data.usable(0)
         if usable is None and present is None:

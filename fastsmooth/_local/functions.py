@@ -5,7 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastsmooth._data.door import Data, SourceData, read_data
+from fastsmooth._data.door import Data, SourceData
+from fastsmooth._data.groups import read_curves
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import plugin_bandwidths
 from fastsmooth._local.choose.problem import LocalProblem
@@ -28,6 +29,7 @@ def local_polynomial(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     degree: int = 1,
     bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
@@ -49,6 +51,8 @@ def local_polynomial(
         One curve, or m curves on the same x.
     weights : array_like, shape (n,) or (n, m), optional
         Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
+    by : array_like, shape (n,), optional
+        A label for each row. Each group gets the fit of a separate call, on its own x.
     degree : int
         From 0 to 7. Derivatives can be had up to this order.
     bandwidth : {"auto", "loocv", "gcv", "plugin"}, float, duration or sequence
@@ -83,7 +87,7 @@ def local_polynomial(
     array([ 1., -1.])
     """
     settings = kernel_settings(kernel, degree)
-    data = read_data(x, y, weights, nan_policy)
+    data = read_curves(x, y, weights, by, nan_policy)
     rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)
     prepare = partial(LocalProblem, settings=settings, name="bandwidth", rule=rule)
     return LocalPolynomialFit(data, fit_curves(data, prepare, given, shared), rule)
@@ -94,6 +98,7 @@ def nadaraya_watson(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
     correlation: float | str = "auto",
@@ -104,7 +109,7 @@ def nadaraya_watson(
 
     Parameters
     ----------
-    x, y, weights, bandwidth, kernel, correlation, shared, nan_policy
+    x, y, weights, by, bandwidth, kernel, correlation, shared, nan_policy
         As in `local_polynomial`.
 
     Returns
@@ -121,6 +126,7 @@ def nadaraya_watson(
         x,
         y,
         weights=weights,
+        by=by,
         degree=0,
         bandwidth=bandwidth,
         kernel=kernel,
@@ -135,6 +141,7 @@ def loess(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     span: Any = 0.75,
     degree: int = 2,
     robust_iters: int = 0,
@@ -150,7 +157,7 @@ def loess(
 
     Parameters
     ----------
-    x, y, weights, correlation, nan_policy
+    x, y, weights, by, correlation, nan_policy
         As in `local_polynomial`.
     span : float, sequence or {"auto", "loocv", "gcv"}
         The share of the rows in each window. Above 1 the window widens by √span. A word chooses it
@@ -181,7 +188,7 @@ def loess(
     """
     settings = {"method": "loess", **kernel_settings("tricube", degree)}
     return _by_span(
-        read_data(x, y, weights, nan_policy),
+        read_curves(x, y, weights, by, nan_policy),
         settings,
         span,
         robust_iters,
@@ -196,6 +203,7 @@ def lowess(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     span: Any = 2 / 3,
     robust_iters: int = 3,
     delta: Any = 0,
@@ -207,7 +215,7 @@ def lowess(
 
     Parameters
     ----------
-    x, y, weights, span, robust_iters, delta, correlation, shared, nan_policy
+    x, y, weights, by, span, robust_iters, delta, correlation, shared, nan_policy
         As in `loess`, but a span above 1 counts as 1.
 
     Returns
@@ -224,7 +232,7 @@ def lowess(
     """
     settings = {"method": "lowess", **kernel_settings("tricube", 1)}
     return _by_span(
-        read_data(x, y, weights, nan_policy),
+        read_curves(x, y, weights, by, nan_policy),
         settings,
         span,
         robust_iters,
@@ -253,7 +261,7 @@ def read_bandwidth(
         return rule, plugin_bandwidths(data, settings, flag(shared, "shared"))
     lengths = data.axis.lengths(bandwidth, "bandwidth")
     data.axis.refuse_mistaken_unit(bandwidth, "bandwidth", data.smallest_gap)
-    given = read_amounts(lengths, "bandwidth", data.y.shape[1], positive=True)
+    given = read_amounts(lengths, "bandwidth", data.n_curves, positive=True)
     return Rule.read("loocv", correlation), given
 
 
@@ -270,7 +278,7 @@ def _by_span(
     settings["delta"] = real_number(data.axis.lengths(delta, "delta")[()], "delta")
     named = isinstance(span, str)
     rule = Rule.read(span if named else "loocv", correlation, name="span")
-    given = None if named else read_amounts(span, "span", data.y.shape[1], positive=True)
+    given = None if named else read_amounts(span, "span", data.n_curves, positive=True)
 
     def prepare(sample: Sample) -> Problems:
         if rule.is_automatic and robust_iters:

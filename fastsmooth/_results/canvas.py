@@ -159,6 +159,7 @@ class Canvas:
     def points(self, y: Floats, colors: list[Any], curves: Floats) -> None:
         """Draw the columns of y as dots, or as their density if dots would merge.
 
+        A column has one colour, or an array with one for each row.
         The view leaves out far outliers, and says how many, but never any part of `curves`.
         """
         ax, x = self.ax, self._x
@@ -167,12 +168,13 @@ class Canvas:
             seen = (self._view[0] <= across) & (across <= self._view[1])
             if not np.isnan(y[seen]).all():
                 x, y = x[seen], y[seen]
+                colors = [color[seen] if np.ndim(color) == 2 else color for color in colors]
         low, high = float(np.fmin.reduce(y, axis=None)), float(np.fmax.reduce(y, axis=None))
         view = low, high
         if not ax.get_autoscaley_on():
             view = _overlap(view, ax.get_ylim())
         elif ax.get_yscale() == "linear" and (bulk := _bulk(y, low, high)) != view:
-            view = min(bulk[0], curves.min()), max(bulk[1], curves.max())
+            view = min(bulk[0], np.nanmin(curves)), max(bulk[1], np.nanmax(curves))
             far = (y < view[0]) | (y > view[1])
             if hidden := int(np.count_nonzero(far)):
                 margin = 0.05 * (view[1] - view[0])

@@ -1,18 +1,27 @@
 """The fit of one variable: what users call."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import as_floats, frozen
+from fastsmooth._data.groups import GroupedData
 from fastsmooth._results.bands import Uncertainty
-from fastsmooth._results.model import SourceModel
+from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.parts import Parts
-from fastsmooth._results.plotting import MOST_NAMED, draw_fit, draw_path, draw_residuals
+from fastsmooth._results.plotting import (
+    MOST_NAMED,
+    OfPositions,
+    draw_fit,
+    draw_groups,
+    draw_path,
+    draw_residuals,
+)
 from fastsmooth._results.pooling import coarse
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import derivative_order, one_of, real_number
 from fastsmooth._select.noise import Noise, measure_noise
@@ -26,7 +35,8 @@ class Fit(Parts):
     """A smooth curve fitted to one variable, or m curves fitted to the columns of y.
 
     Every smoother returns one. It is immutable, owns its data, and can be pickled. With m curves,
-    each result gains a last axis of length m.
+    each result gains a last axis of length m. With `by` the curves are the `groups`, and results of
+    the rows stay flat.
 
     Examples
     --------
@@ -42,7 +52,7 @@ class Fit(Parts):
     _amount_name: ClassVar[str]
     """The attribute that says how smooth the fit is."""
 
-    def __call__(self, x_new: ArrayLike, deriv: int = 0) -> Any:
+    def __call__(self, x_new: ArrayLike, deriv: int = 0, *, by: Any = None) -> Any:
         """Evaluate the curve or a derivative.
 
         Parameters
@@ -51,34 +61,54 @@ class Fit(Parts):
             Points of any shape and order, of the same kind as x. NaN gives NaN.
         deriv : int
             The order of the derivative; per second where x held times.
+        by : array_like or label, optional
+            For a fit of groups: the group of each point, which is then evaluated in that alone.
 
         Returns
         -------
         float or ndarray
-            The shape of `x_new`, with a last axis for many curves.
+            The shape of `x_new`, with a last axis for many curves, or for all groups.
         """
         deriv = derivative_order(deriv)
-        return self._at(x_new, lambda x: self._gather(lambda _, model: model.evaluate(x, deriv)))
+        if by is None:
+            return self._at(x_new, lambda x: self._curves_at(x, deriv))
+        x, present, shape = self._points(x_new, by)
+        values = self._in_own_groups(x, *self._own_groups(by, present, x.size), deriv)
+        return self._placed(values, present, shape, by)
+
+    def __getitem__(self, key: Any) -> Self:
+        """The ordinary fit of the group with a label; or of a column of y, by position or name.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.smoothing_spline([0, 1, 0, 1], [1, 2, 5, 3], by=["a", "a", "b", "b"])
+        >>> fit.groups.tolist(), round(fit["b"](0.5), 9)
+        (['a', 'b'], 4.0)
+        """
+        return self._curve(self._data.column_of(key))
+
+    __iter__ = None  # or Python would try the labels 0, 1, …
+
+    @property
+    def groups(self) -> NDArray[Any] | None:
+        """The sorted labels of `by`, in the order of a result's last axis; None without `by`."""
+        return self._data.labels if isinstance(self._data, GroupedData) else None
 
     @cached_property
     def fitted(self) -> Floats:
         """The curve at each input row; NaN where x is missing."""
-        known = self._fitted_by_dropped
-        return self._shaped(self._gather(self._fitted_of) if known is None else known)
+        return self._fitted_rows()
 
     @cached_property
     def residuals(self) -> Floats:
         """Each row's y minus `fitted`."""
-        return frozen(self._shaped(self._data.y) - self.fitted)
+        return frozen(self._as_y(self._data.y) - self.fitted)
 
     @cached_property
     def leverage(self) -> Floats:
         """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
-
-        def of(columns: Ints, model: SourceModel) -> Floats:
-            return self._every_row(columns, model.leverage(), lambda _: 0.0)
-
-        return self._shaped(self._gather(of))
+        return self._of_rows(lambda model: model.leverage(), lambda *_: 0.0)
 
     @cached_property
     def df(self) -> Any:
@@ -113,7 +143,7 @@ class Fit(Parts):
         """
         tried = [(part.columns, part.path) for part in self._parts if part.path is not None]
         longest = max((len(path) for _, path in tried), default=0)
-        paths = np.full((longest, self._data.y.shape[1]), np.nan, PATH)
+        paths = np.full((longest, self._data.n_curves), np.nan, PATH)
         for columns, path in tried:
             paths[: len(path), columns] = path
         return self._shaped(paths[~np.isnan(paths["value"]).all(axis=1)])
@@ -134,7 +164,9 @@ class Fit(Parts):
         """What was subtracted from dates or huge integers to make floats of them; else 0."""
         return self._data.axis.restore(np.zeros(1))[0]
 
-    def se(self, x_new: ArrayLike, deriv: int = 0, noise: str = "varying") -> Any:
+    def se(
+        self, x_new: ArrayLike, deriv: int = 0, noise: str = "varying", *, by: Any = None
+    ) -> Any:
         """The standard error of the curve or a derivative.
 
         Parameters
@@ -147,11 +179,13 @@ class Fit(Parts):
             The default allows for noise that varies along x, is correlated, or is shared by tied
             rows. "constant" is the classical error for independent noise: Bayesian for smoothing
             and penalized splines, else frequentist.
+        by : array_like or label, optional
+            As in ``fit(x_new)``.
 
         Returns
         -------
         float or ndarray
-            Shaped as ``fit(x_new)``.
+            Shaped as ``fit(x_new)``. A group whose fit interpolates gives NaN.
 
         Examples
         --------
@@ -162,9 +196,9 @@ class Fit(Parts):
         """
         deriv = derivative_order(deriv)
         one_of(noise, "noise", ("varying", "constant"))
-        return self._at(
-            x_new, lambda x: np.stack([u.se(x, deriv, noise) for u in self._uncertainties()], -1)
-        )
+        x, present, shape = self._points(x_new, by)
+        values = self._from_noise(lambda u, own: u.se(x[own], deriv, noise), x.shape, by, present)
+        return self._placed(values, present, shape, by)
 
     def band(
         self,
@@ -175,6 +209,7 @@ class Fit(Parts):
         deriv: int = 0,
         noise: str = "varying",
         weights: ArrayLike | None = None,
+        by: Any = None,
     ) -> tuple[Any, Any]:
         """A confidence or prediction band.
 
@@ -190,7 +225,7 @@ class Fit(Parts):
         kind : {"pointwise", "simultaneous", "prediction"}
             Cover the true curve at each point, the whole curve over the data's range at once, or a
             new observation.
-        deriv, noise
+        deriv, noise, by
             As in `se`.
         weights : float or array_like, optional
             The precisions of new observations of a prediction band. By default, the data's mean.
@@ -216,11 +251,16 @@ class Fit(Parts):
             raise ValueError(f"level must lie strictly between 0 and 1; got {level}")
         if kind == "prediction" and deriv:
             raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
-        x, present, shape = self._points(x_new)
+        x, present, shape = self._points(x_new, by)
         w = None if weights is None else _new_weights(weights, kind, shape, present)
-        each = [u.band(x, deriv, noise, level, kind, w) for u in self._uncertainties()]
-        limits = np.stack(each, -1)
-        lower, upper = (self._placed(limits[:, side], present, shape) for side in (0, 1))
+
+        def of(uncertainty: Uncertainty, own: Any) -> Floats:
+            return uncertainty.band(
+                x[own], deriv, noise, level, kind, None if w is None else w[own]
+            )
+
+        limits = self._from_noise(of, (x.size, 2), by, present)
+        lower, upper = (self._placed(limits[:, side], present, shape, by) for side in (0, 1))
         return lower, upper
 
     def plot(
@@ -242,21 +282,25 @@ class Fit(Parts):
         >>> import fastsmooth as fs
         >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot(color="red")
         """
-
-        def curves(x: Floats) -> Floats:
-            return self._gather(lambda _, model: model.evaluate(x, 0))
+        if isinstance(self._data, GroupedData):
+            return draw_groups(ax, self._data, self._drawn_curve, band, points, style)
 
         def margins(x: Floats) -> Floats:
-            return np.stack(
-                [Uncertainty(self._noise(model), *pooled).margins(x) for model, pooled in pairs], -1
-            )
+            found = np.full((x.size, 2, m), np.nan)
+            for column, (model, pooled) in pairs.items():
+                found[..., column] = Uncertainty(self._noise(model), *pooled).margins(x)
+            return found
 
         def fitted() -> Floats:
             return self.fitted.reshape(self._data.y.shape)
 
-        few = self._data.y.shape[1] <= MOST_NAMED
-        pairs = [(model, coarse(model)) for model in self._curve_models()] if few else []
-        df = np.max([pooled[0].df for _, pooled in pairs] or self.df)
+        self._first_part()
+        m = self._data.n_curves
+        drawn = np.flatnonzero(self._places[:, 0] >= 0).tolist() if m <= MOST_NAMED else []
+        models = {j: (self._curve(j) if m > 1 else self)._first_model() for j in drawn}
+        pairs = {j: (model, coarse(cast(Model, model))) for j, model in models.items()}
+        df = np.nanmax([pooled[0].df for _, pooled in pairs.values()] or self.df)
+        curves = partial(self._curves_at, deriv=0)
         bands = margins if band else None
         return draw_fit(ax, self._data, df, curves, bands, points, style, fitted)
 
@@ -268,7 +312,7 @@ class Fit(Parts):
         >>> import fastsmooth as fs
         >>> ax = fs.smoothing_spline(range(6), [0, 2, 3, 3, 2, 1]).plot_path()
         """
-        paths = self.path.reshape(len(self.path), self._data.y.shape[1])
+        paths = self.path.reshape(len(self.path), self._data.n_curves)
         return draw_path(ax, paths, self._amount_name, self._data)
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
@@ -283,17 +327,58 @@ class Fit(Parts):
 
     def __repr__(self) -> str:
         def show(values: Any) -> str:
-            low, high = f"{np.min(values):.4g}", f"{np.max(values):.4g}"
+            low, high = (f"{end.reduce(values, axis=None):.4g}" for end in (np.fmin, np.fmax))
             return low if low == high else f"{low}..{high}"
 
-        used, m = self._data.rows_used(), self._data.y.shape[1]
+        used, m = self._data.rows_used(), self._data.n_curves
         n = used.min() if used.min() == used.max() else f"{used.min()}..{used.max()}"
-        curves = f", curves={m}" if self._data.many else ""
+        curves = f", {'curves' if self.groups is None else 'groups'}={m}" if self._data.many else ""
         amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
         summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
-        if np.any(self.correlation):
+        if np.any(np.abs(self.correlation) > 0):
             summary += f", correlation={show(np.round(self.correlation, 3))}"
         return f"{type(self).__name__}(n={n}{curves}, {summary})"
+
+    def _curves_at(self, x: Floats, deriv: int) -> Floats:
+        return self._of_curves(lambda model: model.evaluate(x, deriv), x.size)
+
+    def _drawn_curve(self, column: int) -> tuple[OfPositions, OfPositions]:
+        """One curve, and the limits of its band less the curve."""
+        fit = self._curve(column)
+        return partial(fit._curves_at, deriv=0), lambda x: fit._only_uncertainty.margins(x)
+
+    def _from_noise(
+        self,
+        result: Callable[[Uncertainty, Any], Floats],
+        shape: tuple[int, ...],
+        by: Any = None,
+        present: NDArray[np.bool_] | None = None,
+    ) -> Floats:
+        """``result(uncertainty, which points)`` by curve on a last axis; with `by`, in one column.
+
+        Among curves on their own rows, one that has no noise to measure gives NaN.
+        """
+        m, everywhere = self._data.n_curves, slice(None)
+        if by is None and shape[0] and self._parts and not self._data.has_own_rows:
+            return np.stack([result(u, everywhere) for u in self._uncertainties()], -1)
+        values = np.full((*shape, m if by is None else 1), np.nan)
+        wanted = (self._places[:, 0] >= 0) & (shape[0] > 0)
+        if by is not None:
+            order, starts = self._own_groups(by, present, shape[0])
+            wanted &= np.diff(starts) > 0
+        refusals = []
+        for column in np.flatnonzero(wanted).tolist():
+            own = everywhere if by is None else order[starts[column] : starts[column + 1]]
+            try:
+                values[own, ..., column * (by is None)] = result(self._uncertainty(column), own)
+            except ValueError as error:
+                refusals.append(error)
+        if refusals and len(refusals) == wanted.sum():
+            raise refusals[0]
+        return values
+
+    def _uncertainty(self, column: int) -> Uncertainty:
+        return self._curve(column)._only_uncertainty
 
     def _noise(self, model: SourceModel) -> Noise:
         return measure_noise(model.sample, self._rule.correlation, model.period)
@@ -306,7 +391,7 @@ class Fit(Parts):
         return next(self._each_uncertainty())
 
     def _uncertainties(self) -> Iterable[Uncertainty]:
-        if self._data.y.shape[1] == 1:
+        if self._data.n_curves == 1:
             return [self._only_uncertainty]
         return self._each_uncertainty()
 

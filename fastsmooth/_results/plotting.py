@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.door import Data
+from fastsmooth._data.groups import GroupedData
 from fastsmooth._results.canvas import Canvas, given_or_new, note
 from fastsmooth._runtime.compile import Floats
 
@@ -18,6 +19,7 @@ OfPositions = Callable[[Floats], Floats]
 """From positions to values, with a column per curve."""
 
 MOST_NAMED = 6
+_MOST_NAMED_GROUPS = 10  # the colours in matplotlib's cycle
 _MOST_LINES = 100
 _GRID, _FINEST_GRID = 400, 4000
 _DOT_COLOR = "0.45"
@@ -57,12 +59,69 @@ def draw_fit(
             note(canvas.ax, "no band for this fit")
         else:
             for (lower, upper), color in zip(bands, colors, strict=True):
-                canvas.ax.fill_between(
-                    across, lower, upper, color=color, alpha=0.3, linewidth=0, zorder=1.5
-                )
+                _shade(canvas.ax, across, lower, upper, color)
     if points:
         canvas.points(y, colors if m > 1 else [_DOT_COLOR], values)
     return canvas.ax
+
+
+def draw_groups(
+    ax: "Axes | None",
+    data: GroupedData,
+    curve_of: Callable[[int], tuple[OfPositions, OfPositions]],
+    band: bool,
+    points: bool,
+    style: dict[str, Any],
+) -> "Axes":
+    """Draw each group over its own range of x. `curve_of` gives its curve and its band's margins.
+
+    A few get a colour each, a legend and bands. Many are thin lines, without their points.
+    """
+    from matplotlib import colormaps
+    from matplotlib.colors import to_rgba
+
+    columns = np.flatnonzero(data.rows_used())
+    if not columns.size:
+        raise ValueError("no group has a row to draw: each is missing or has a weight of 0")
+    few = columns.size <= _MOST_NAMED_GROUPS
+    samples = {j: data.sample(np.array([j])) for j in columns[_shown(columns.size)].tolist()}
+    x, y = (
+        np.concatenate(part) for part in zip(*((s.x, s.y) for s in samples.values()), strict=True)
+    )
+    canvas = Canvas(ax, data.axis, x, data.x_name)
+    ax, grid = canvas.ax, canvas.grid(2 * _GRID)
+    ax.set_ylabel(data.y_name)
+    colors, drawn, without_band = [], [], 0
+    for k, (column, sample) in enumerate(samples.items()):
+        (low, high), (curve, margins) = sample.bounds, curve_of(column)
+        at = np.r_[low, grid[(low < grid) & (grid < high)], high]
+        across, values = canvas.across(at), curve(at)
+        (line,) = ax.plot(across, values, label=str(data.labels[column]) if few else None)
+        if not few:
+            shade = colormaps["viridis"](0.9 * k / (len(samples) - 1))
+            line.set(color=shade, linewidth=0.7, alpha=0.7)
+        line.set(**style)
+        colors += [to_rgba(line.get_color())] * sample.n_rows
+        drawn.append(values)
+        try:
+            limits = [(values + margins(at)).T] if band and few else []
+        except ValueError:  # as in `draw_fit`
+            limits, without_band = [], without_band + 1
+        for lower, upper in limits:
+            _shade(ax, across, lower, upper, line.get_color())
+    if points and few:
+        canvas.points(y, [np.array(colors)], np.concatenate(drawn))
+    if few:
+        ax.legend(title=data.by_name)
+    if without_band:
+        note(ax, f"no band for {without_band} of {columns.size} groups")
+    if columns.size > _MOST_LINES:
+        note(ax, f"{_MOST_LINES} of {columns.size:,} groups")
+    return ax
+
+
+def _shade(ax: "Axes", across: Floats, lower: Floats, upper: Floats, color: Any) -> None:
+    ax.fill_between(across, lower, upper, color=color, alpha=0.3, linewidth=0, zorder=1.5)
 
 
 def draw_residuals(ax: "Axes | None", data: Data, residuals: Floats) -> "Axes":
@@ -147,6 +206,12 @@ def _shown(m: int) -> NDArray[np.int64]:
     return np.linspace(0, m - 1, min(m, _MOST_LINES)).round().astype(np.int64)
 
 
+def _curve_name(data: Data, column: int) -> str:
+    if isinstance(data, GroupedData):
+        return str(data.labels[column])
+    return data.curve_names[column] if data.curve_names else f"{data.y_name}[:, {column}]"
+
+
 def _draw_lines(ax: "Axes", x: Floats, y: Floats, data: Data, style: dict[str, Any]) -> list[Any]:
     """Draw the columns of y: a few with a legend, or many thin ones shaded by column."""
     from matplotlib import colormaps
@@ -158,7 +223,7 @@ def _draw_lines(ax: "Axes", x: Floats, y: Floats, data: Data, style: dict[str, A
         if m > MOST_NAMED:
             line.set(color=colormaps["viridis"](0.9 * j / (m - 1)), linewidth=0.7, alpha=0.7)
         elif m > 1:
-            line.set_label(data.curve_names[j] if data.curve_names else f"{data.y_name}[:, {j}]")
+            line.set_label(_curve_name(data, j))
         line.set(**style)
     if m > _MOST_LINES:
         note(ax, f"{_MOST_LINES} of {m:,} curves")

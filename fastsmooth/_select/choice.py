@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.door import SourceData
+from fastsmooth._data.door import Data, SourceData
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import take_columns
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import flag
+from fastsmooth._runtime.threads import run
 from fastsmooth._select.problem import Problem, Problems
 from fastsmooth._select.search import Path, Scores, minimize
 from fastsmooth._select.swings import swings, without_swings
@@ -20,6 +23,12 @@ S = TypeVar("S", bound=Source)
 
 _MOST_KEPT = 64
 """Many problems, each with its own rows, would outweigh y; so the others are made anew."""
+
+_ROWS_IN_A_BLOCK = 1 << 16
+_ROWS_A_CURVE = 16
+"""What a curve's own results weigh, so that a block of tiny curves stays in the cache too."""
+
+_BLOCKS_AT_A_TIME = 32
 
 
 class Choice(NamedTuple):
@@ -43,21 +52,65 @@ class Piece(NamedTuple):
 
 
 def fit_curves(
-    data: SourceData[S], prepare: Callable[[S], Problems], given: Floats | None, shared: bool
+    data: SourceData[S],
+    prepare: Callable[[S], Problems],
+    given: Floats | None,
+    shared: bool,
+    prepare_ragged: Callable[[Ragged], Problems] | None = None,
 ) -> Iterator[Piece]:
-    """Yield models that cover the columns of y. `given` is from `read_amounts`, or None."""
+    """Yield models that cover the curves that have rows. `given` is from `read_amounts`, or None.
+
+    With `prepare_ragged`, short curves on their own rows are fitted many at a time.
+    """
+    sets, blocks = _sets_and_blocks(data, prepare_ragged is not None)
+
+    def problems_of(columns: Ints, ragged: bool) -> Problems:
+        if ragged and prepare_ragged and isinstance(data, Data):
+            return prepare_ragged(data.ragged(columns))
+        return prepare(data.sample(columns))
+
     common_path = None
-    if flag(shared, "shared") and data.y.shape[1] > 1 and (given is None or len(given) > 1):
-        value, common_path = _choose_for_all(data, prepare, given)
-        given = value[None]
-    for group in data.groups():
-        for part, problem in prepare(data.sample(group)).split(_share(given, group), False):
+    if flag(shared, "shared") and data.n_curves > 1 and (given is None or len(given) > 1):
+        makers: list[Callable[[], Problems]]
+        makers = [partial(problems_of, columns, False) for columns in sets]
+        makers += [partial(problems_of, columns, True) for columns in blocks]
+        if makers:
+            value, common_path = _choose_for_all(makers, given, data.has_own_rows)
+            given = value[None]
+
+    def pieces_of(group: Ints, ragged: bool) -> Iterator[Piece]:
+        for part, problem in problems_of(group, ragged).split(_share(given, group), False):
             columns = group[part]
-            values, path = choose(problem, _share(given, columns))
+            own_given = _share(given, columns)
+            if own_given is not None and data.has_own_rows:
+                own_given = problem.within_reach(own_given)
+            values, path = choose(problem, own_given)
             if common_path is not None:
                 path = np.broadcast_to(common_path, (len(common_path), columns.size))
             for own, model in problem.solve(values, np.arange(columns.size)):
                 yield Piece(columns[own], model, None if path is None else take_columns(path, own))
+
+    for group in sets:
+        try:
+            yield from pieces_of(group, False)
+        except ValueError as error:
+            if not data.has_own_rows:
+                raise
+            raise ValueError(f"for {data.name_of(group[0])}, {error}") from error
+    for start in range(0, len(blocks), _BLOCKS_AT_A_TIME):
+        some = blocks[start : start + _BLOCKS_AT_A_TIME]
+        yield from chain(*run(lambda block: list(pieces_of(block, True)), some))
+
+
+def _sets_and_blocks(data: SourceData[S], takes_ragged: bool) -> tuple[list[Ints], list[Ints]]:
+    """The curves: in sets that share their rows, and in blocks of short ones that do not."""
+    if not (takes_ragged and data.many and isinstance(data, Data)):
+        return data.groups(), []
+    sets, alone = data.shares()
+    if not alone.size:
+        return sets, []
+    costs = np.cumsum(np.broadcast_to(data.rows_used(), data.n_curves)[alone] + _ROWS_A_CURVE)
+    return sets, np.split(alone, np.flatnonzero(np.diff(costs // _ROWS_IN_A_BLOCK)) + 1)
 
 
 def choose(problem: Problem, given: Floats | None) -> Choice:
@@ -84,23 +137,24 @@ def _share(given: Floats | None, columns: Ints) -> Floats | None:
 
 
 def _choose_for_all(
-    data: SourceData[S], prepare: Callable[[S], Problems], given: Floats | None
+    makers: list[Callable[[], Problems]], given: Floats | None, has_own_rows: bool
 ) -> Choice:
     """The one amount with the lowest mean score over the curves."""
 
-    def made(groups: list[Ints]) -> Iterator[Problem]:
-        for group in groups:
-            yield from (problem for _, problem in prepare(data.sample(group)).split(given, True))
+    def made(some: list[Callable[[], Problems]]) -> Iterator[Problem]:
+        for make in some:
+            yield from (problem for _, problem in make().split(given, True))
 
-    groups = data.groups()
-    kept = list(made(groups[:_MOST_KEPT]))
+    kept = list(made(makers[:_MOST_KEPT]))
 
     def problems() -> Iterator[Problem]:
         yield from kept
-        yield from made(groups[_MOST_KEPT:])
+        yield from made(makers[_MOST_KEPT:])
 
     def own(problem: Problem, amounts: Floats) -> Floats:
-        return amounts if given is None else problem.values_for(amounts)
+        if given is None:
+            return amounts
+        return problem.values_for(problem.within_reach(amounts) if has_own_rows else amounts)
 
     def mean_score(amounts: Floats) -> Scores:
         each = [problem.score(own(problem, amounts)) for problem in problems()]
@@ -109,13 +163,13 @@ def _choose_for_all(
     def any_swings(amount: Floats, df: Floats, _: Ints) -> NDArray[Any]:
         def some(problem: Problem) -> bool:
             m, value = problem.rows.n_curves, own(problem, amount[None])[0]
-            return bool(swings(problem, value.repeat(m), df.repeat(m), np.arange(m)).any())
+            return bool(swings(problem, np.resize(value, m), df.repeat(m), np.arange(m)).any())
 
         return np.array([any(map(some, problems()))])
 
     if given is None:
-        scans = [np.unique(scan[~np.isnan(scan)]) for scan in (p.scan() for p in problems())]
-        ends = min(map(min, scans)), max(map(max, scans))
+        scans = [own[~np.isnan(own)] for problem in problems() for own in problem.scan().T]
+        ends = min(map(np.min, scans)), max(map(np.max, scans))
         scan = np.union1d(max(scans, key=len), ends)[:, None]
         path = minimize(mean_score, scan, kept[0].batch, kept[0].tolerance)
     else:

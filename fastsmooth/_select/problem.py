@@ -73,6 +73,10 @@ class Problem(ABC):
         """The values that the user's numbers stand for. Override to take `df` for λ."""
         return given
 
+    def within_reach(self, given: Floats) -> Floats:
+        """The user's numbers, lowered where they ask for more than these rows can hold."""
+        return given
+
     def split(self, given: Floats | None, shared: bool) -> Iterable[tuple[Ints, "Problem"]]:
         """As `Problems.split`: this one covers all its curves."""
         return [(np.arange(self.rows.n_curves), self)]

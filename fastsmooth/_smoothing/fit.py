@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import frozen
-from fastsmooth._data.door import read_data
+from fastsmooth._data.groups import read_curves
 from fastsmooth._data.sample import Sample
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats
@@ -65,12 +65,12 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         return Cubic(x, *fields).to_ppoly(self._data.many)
 
     def _shared_knots(self) -> Floats:
-        if len(self._parts) > 1 and not self._data.complete:
+        if self._data.has_own_rows and not self._is_one_model:
             raise ValueError(
-                "these curves leave out different rows, so they share no knots; "
-                "fit the one that you need alone"
+                "these curves have different rows, so they share no knots; "
+                "take the one that you need, as fit[j] or fit[label]"
             )
-        return cast(SmoothingModel, next(self._models())[1]).knots.x
+        return cast(SmoothingModel, self._first_model()).knots.x
 
 
 def smoothing_spline(
@@ -78,6 +78,7 @@ def smoothing_spline(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     lam: ArrayLike | None = None,
     df: ArrayLike | None = None,
     criterion: str = "auto",
@@ -98,6 +99,8 @@ def smoothing_spline(
         One curve, or m curves on the same x.
     weights : array_like, shape (n,) or (n, m), optional
         Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
+    by : array_like, shape (n,), optional
+        A label for each row. Each group gets the fit of a separate call, on its own x.
     lam : float or sequence, optional
         λ, in the units of x (seconds for times). 0 interpolates and ``inf`` gives the least-squares
         line. A sequence holds candidates, and shape (1, m) gives each curve its own.
@@ -135,8 +138,8 @@ def smoothing_spline(
     """
     rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", SOLVERS)
-    data = read_data(x, y, weights, nan_policy)
-    given = read_lam_or_df(lam, df, data.y.shape[1])
+    data = read_curves(x, y, weights, by, nan_policy)
+    given = read_lam_or_df(lam, df, data.n_curves)
 
     def prepare(sample: Sample) -> SampleProblem:
         return SampleProblem(sample, rule, solver, by_df=df is not None)

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._data.door import read_data
+from fastsmooth._data.groups import read_curves
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
@@ -25,7 +25,8 @@ class KnotFit(Fit):
     @cached_property
     def knots(self) -> NDArray[Any]:
         """The interior knots. Where many curves differ in number, shorter columns end in NaN."""
-        each = [(part.columns, part.settings["space"]["knots"][:, None]) for part in self._parts]
+        parts = self._ordinary_parts()
+        each = [(part.columns, part.settings["space"]["knots"][:, None]) for part in parts]
         knots, axis = self._padded(each), self._data.axis
         missing = np.isnan(knots)
         restored = axis.restore(np.where(missing, 0, knots))
@@ -38,8 +39,8 @@ class KnotFit(Fit):
     @cached_property
     def n_knots(self) -> Any:
         """The number of interior knots."""
-        counts = np.empty(self._data.y.shape[1], np.int64)
-        for part in self._parts:
+        counts = np.zeros(self._data.n_curves, np.int64)
+        for part in self._ordinary_parts():
             counts[part.columns] = part.settings["space"]["knots"].size
         return self._shaped(counts)
 
@@ -63,15 +64,15 @@ class KnotFit(Fit):
         >>> round(float(fit.to_scipy().integrate(0, 3)), 6)
         2.25
         """
-        first = self._parts[0].settings["space"]
-        for part in self._parts[1:]:
+        first = self._first_part().settings["space"]
+        for part in self._ordinary_parts():
             if not all(np.array_equal(v, first[k]) for k, v in part.settings["space"].items()):
                 raise ValueError(
                     "these curves have their own knots, so they are not one SciPy object; give "
                     "knots and bounds, or fit the one that you need alone"
                 )
         pieces = self._gather(lambda _, model: _curves(model).derivative(0))
-        space = _curves(next(self._models())[1]).space
+        space = _curves(self._first_model()).space
         return to_ppoly(space, pieces, self._data.many)
 
     def _per_function(self, result: Callable[[Splines], Floats]) -> Floats:
@@ -80,8 +81,8 @@ class KnotFit(Fit):
 
     def _padded(self, each: list[tuple[Ints, Floats]]) -> Floats:
         """Columns of unequal lengths side by side, ending in NaN."""
-        longest = max(len(values) for _, values in each)
-        joined = np.full((longest, self._data.y.shape[1]), np.nan)
+        longest = max((len(values) for _, values in each), default=0)
+        joined = np.full((longest, self._data.n_curves), np.nan)
         for columns, values in each:
             joined[: len(values), columns] = values
         return joined
@@ -138,6 +139,7 @@ def regression_spline(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     knots: ArrayLike | None = None,
     n_knots: ArrayLike | None = None,
     placement: str = "quantile",
@@ -163,6 +165,8 @@ def regression_spline(
         One curve, or m curves on the same x.
     weights : array_like, shape (n,) or (n, m), optional
         Precisions: Var(yᵢ) = σ²/wᵢ. A row of weight 0 only gets a fitted value.
+    by : array_like, shape (n,), optional
+        A label for each row. Each group gets the fit of a separate call, on its own x.
     knots : array_like, optional
         The interior knots. Each repeat lowers the continuity there, and one on a bound is dropped.
     n_knots : int or sequence, optional
@@ -208,7 +212,7 @@ def regression_spline(
     (10.0, array([ 1., -1.]))
     """
     rule = Rule.read(criterion, correlation)
-    data = read_data(x, y, weights, nan_policy)
+    data = read_curves(x, y, weights, by, nan_policy)
     pieces = regression_pieces(
         data,
         knots=knots,
@@ -229,6 +233,7 @@ def penalized_spline(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    by: Any = None,
     knots: ArrayLike | None = None,
     n_knots: ArrayLike | None = None,
     placement: str = "quantile",
@@ -251,7 +256,7 @@ def penalized_spline(
 
     Parameters
     ----------
-    x, y, weights, knots, placement, bounds, degree, period, correlation, nan_policy
+    x, y, weights, by, knots, placement, bounds, degree, period, correlation, nan_policy
         As in `regression_spline`.
     n_knots : int or sequence, optional
         Instead of `knots`: how many to place. A sequence holds candidates. With neither, the number
@@ -290,7 +295,7 @@ def penalized_spline(
     array([0.5, 0.8])
     """
     rule = Rule.read(criterion, correlation, "reml")
-    data = read_data(x, y, weights, nan_policy)
+    data = read_curves(x, y, weights, by, nan_policy)
     pieces = penalized_pieces(
         data,
         knots=knots,

@@ -37,7 +37,7 @@ def regression_pieces(
     ends = "natural" if flag(natural, "natural") else "polynomial"
     options = read_knot_options(data.axis, knots, placement, bounds, degree, ends, period)
     data.axis.refuse_mistaken_unit(period, "period", data.smallest_gap)
-    given = read_counts(n_knots, options.knots, *data.y.shape)
+    given = read_counts(n_knots, options.knots, data.y.shape[0], data.n_curves)
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
 
@@ -75,8 +75,8 @@ def penalized_pieces(
     placing = replace(placing, order=order)
     shapes = read_shapes(shape, placing.degree, period is not None)
     options = PenaltyOptions(placing, order, rule, df is not None, shapes)
-    counts = read_counts(n_knots, placing.knots, *data.y.shape)
-    given = read_lam_or_df(lam, df, data.y.shape[1])
+    counts = read_counts(n_knots, placing.knots, data.y.shape[0], data.n_curves)
+    given = read_lam_or_df(lam, df, data.n_curves)
     if counts is not None and counts.shape[1] > 1:
         raise ValueError(
             f"n_knots must be one number or a sequence of candidates; got shape {counts.shape}. "

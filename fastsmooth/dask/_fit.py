@@ -55,14 +55,14 @@ class DaskFit(Fit):
     # A graph has no lasting form, so this pickles as Dask's own collections do.
     __reduce__ = object.__reduce__  # type: ignore[assignment]
 
-    def __call__(self, x_new: Any, deriv: int = 0) -> Any:
+    def __call__(self, x_new: Any, deriv: int = 0, *, by: Any = None) -> Any:
         """As `fastsmooth.Fit`, but lazily for points in Dask.
 
         A Dask Series gives a Series that lines up with it, or for many curves a DataFrame. Other
         Dask points give a Dask array.
         """
-        if not dask.is_dask_collection(x_new):
-            return super().__call__(x_new, deriv)
+        if by is not None or not dask.is_dask_collection(x_new):
+            return super().__call__(x_new, deriv, by=by)
         deriv = derivative_order(deriv)
         data, models = self._data, list(self._models())
         # Points of the wrong kind are refused now, while their time zone still shows.
@@ -171,6 +171,9 @@ class DaskFit(Fit):
             each = uncertainties(model, self._model_type, self._noise(model))
             found.update(zip(columns, each, strict=True))
         return [found[column] for column in sorted(found)]
+
+    def _uncertainty(self, column: int) -> Uncertainty:
+        return self._stand_ins[column]
 
     def _uncertainties(self) -> list[Uncertainty]:
         return self._stand_ins

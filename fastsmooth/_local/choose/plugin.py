@@ -41,11 +41,11 @@ _NOISE_CONSTANT = (2 + 8 * math.sqrt(2) - 16 / math.sqrt(3)) / math.sqrt(2 * mat
 
 def plugin_bandwidths(data: SourceData[Any], settings: State, shared: bool) -> Floats:
     """Each curve's bandwidth, of shape (1, m); their median if they are to share one."""
-    bandwidths = np.empty((1, data.y.shape[1]))
+    bandwidths = np.full((1, data.n_curves), np.nan)
     for group in data.groups():
         bandwidths[0, group] = _for_gaussian_lines(data.sample(group))
     bandwidths *= _equivalent_width(KERNELS[settings["kernel"]], settings["degree"])
-    return np.median(bandwidths, keepdims=True) if shared else bandwidths
+    return np.nanmedian(bandwidths, keepdims=True) if shared else bandwidths
 
 
 def _for_gaussian_lines(sample: Source) -> Floats:

@@ -131,6 +131,9 @@ class LamProblem(Problem):
     def rounding(self) -> Floats:  # type: ignore[override]
         return (2e-15 * self.y_size()) ** 2
 
+    def within_reach(self, given: Floats) -> Floats:
+        return np.minimum(given, self.n_knots) if self.by_df else given
+
     def values_for(self, given: Floats) -> Floats:
         if not self.by_df:
             return given

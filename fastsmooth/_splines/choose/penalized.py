@@ -75,6 +75,11 @@ class PenalizedProblem(Problem):
             table[..., columns] = np.concatenate(tables_of(self.rows, self.rule, trials), axis=2)
         return Sums(*table)
 
+    def within_reach(self, given: Floats) -> Floats:
+        if not self.options.by_df:
+            return given
+        return np.minimum(given, round(self.system.df_at(np.zeros(1))[0]))
+
     def values_for(self, given: Floats) -> Floats:
         return self.system.lam_for(given) if self.options.by_df else given
 

@@ -76,6 +76,22 @@ class RegressionProblem(Problem):
                 table[:, : len(own), block] = np.hstack(tables_of(self.rows, self.rule, trials))
         return Sums(*table)
 
+    def within_reach(self, given: Floats) -> Floats:
+        if self.options.knots is not None or len(given) > 1:
+            return given
+
+        def most(count: float) -> float:
+            count = min(count, self.rows.n_rows)
+            while count and not self._determines(count):
+                count -= 1
+            return count
+
+        return np.vectorize(most, [float])(given)
+
+    def _determines(self, count: float) -> bool:
+        (system,) = self._systems_for([count])
+        return solve_curves(system, np.zeros(1), np.arange(1)) is not None
+
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, SourceModel]]:
         for count, own in by_value(values, columns.size):
             (system,) = self._systems_for([count])

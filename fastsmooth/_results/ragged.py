@@ -1,0 +1,82 @@
+"""What a method provides for short curves on their own rows, once their smoothness is settled."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._data.ragged import Ragged, Runs
+from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
+
+
+class RaggedModel(ABC):
+    """The members of `SourceModel` that thousands of curves need quickly, with the same meanings.
+
+    A result of the rows is flat. For all else, a fit makes the ordinary model of each curve.
+    """
+
+    sample: Ragged
+    period = 0.0
+
+    @abstractmethod
+    def settings(self) -> State:
+        """As those of an ordinary model, but with an array by curve for any that differ."""
+
+    @classmethod
+    @abstractmethod
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        """The settings of one curve's ordinary model."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, sample: Ragged, settings: State) -> Self:
+        """The model with these settings on some rows."""
+
+    @abstractmethod
+    def evaluate_runs(self, points: Runs, deriv: int) -> Floats:
+        """Each curve, or a derivative, at its own points."""
+
+    @abstractmethod
+    def leverage(self) -> Floats:
+        """The diagonal of each smoother matrix."""
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        """All curves at the same points, of shape (x.size, m)."""
+        m = self.sample.n_curves
+        return self.evaluate_runs(Runs.repeated(x, m), deriv).reshape(m, x.size).T
+
+    def fitted(self) -> Floats:
+        """The curves at their rows."""
+        return self.evaluate_runs(Runs(self.sample.x, self.sample.starts), 0)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The trace of each smoother matrix."""
+        return self.sample.sums(self.leverage())
+
+    def residual_df(self) -> Floats:
+        """The divisor of the residual sum of squares in σ²."""
+        return self.sample.n_rows - self.df
+
+    def rss(self) -> Floats:
+        """The weighted residual sum of squares."""
+        return self._squares(self.sample.y - self.fitted())
+
+    def loocv(self) -> Floats:
+        """The mean squared leave-one-out error."""
+        slack = 1 - self.leverage()
+        errors = ratio(self.sample.y - self.fitted(), np.where(slack > NO_SLACK, slack, 0))
+        return self._squares(errors) / self.sample.total_weight
+
+    def gcv(self) -> Floats:
+        """The generalised cross-validation score."""
+        n = self.sample.n_rows
+        slack = np.where(n - self.df > NO_SLACK * n, n - self.df, 0)
+        return gcv(Sums(self.df, slack, self.rss() / self.sample.total_weight))
+
+    def _squares(self, errors: Floats) -> Floats:
+        w = self.sample.w
+        return self.sample.sums(errors**2 * w if w.size else errors**2)
