@@ -11,7 +11,7 @@ from fastsmooth._pca.result import PCA
 from fastsmooth._precompile import precompile
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.threads import threads
-from fastsmooth._smoothing.fit import SmoothingSplineFit, smoothing_spline
+from fastsmooth._smoothing.fit import AdaptiveSplineFit, SmoothingSplineFit, smoothing_spline
 from fastsmooth._splines.bases import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._splines.fit import (
     PenalizedSplineFit,
@@ -25,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PCA",
+    "AdaptiveSplineFit",
     "Basis",
     "Fit",
     "GAMFit",

@@ -169,6 +169,20 @@ def draw_path(ax: "Axes | None", paths: NDArray[Any], amount: str, data: Data) -
     return ax
 
 
+def draw_lam(ax: "Axes | None", data: Data, turns: Floats, lam_at: OfPositions) -> "Axes":
+    """Draw each curve's λ against x, on a grid that includes the x where it `turns`."""
+    canvas = Canvas(ax, data.axis, _counted(data, data.y)[0], data.x_name)
+    grid = np.union1d(canvas.grid(_GRID), turns)
+    lam = lam_at(grid)
+    _draw_lines(canvas.ax, canvas.across(grid)[:, None], lam, data, {})
+    if ((lam > 0) & (lam < np.inf)).any():
+        canvas.ax.set_yscale("log")
+    else:
+        note(canvas.ax, "λ is 0 or infinite throughout")
+    canvas.ax.set_ylabel("λ")
+    return canvas.ax
+
+
 def draw_basis(
     ax: "Axes | None", axis: Axis, breaks: Floats, design: Callable[[Floats], Any]
 ) -> "Axes":

@@ -28,10 +28,12 @@ def read_amounts(values: Any, name: str, m: int, *, positive: bool = False) -> F
     return array.copy() if array.ndim == 2 else array.reshape(-1, 1).copy()
 
 
-def read_lam_or_df(lam: Any, df: Any, m: int) -> Floats | None:
-    """Whichever of `lam` and `df` was given, as `read_amounts` returns it."""
-    if lam is not None and df is not None:
-        raise ValueError("lam and df both set the amount of smoothing; give only one")
-    if df is not None:
-        return read_amounts(df, "df", m)
-    return None if lam is None else read_amounts(lam, "lam", m)
+def read_lam_or_df(lam: Any, df: Any, m: int, rss: Any = None) -> Floats | None:
+    """Whichever of `lam`, `df` and `rss` was given, as `read_amounts` returns it."""
+    amounts = {"lam": lam, "df": df, "rss": rss}
+    given = [name for name, amount in amounts.items() if amount is not None]
+    if len(given) > 1:
+        raise ValueError(
+            f"{given[0]} and {given[1]} both set the amount of smoothing; give only one"
+        )
+    return read_amounts(amounts[given[0]], given[0], m) if given else None

@@ -1,6 +1,6 @@
 """`smoothing_spline` and its fit."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,14 +9,23 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._data.groups import read_curves
 from fastsmooth._data.sample import Sample
 from fastsmooth._results.fit import Fit
+from fastsmooth._results.model import SourceModel
+from fastsmooth._results.plotting import MOST_NAMED, draw_lam
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.options import one_of
+from fastsmooth._runtime.options import flag, one_of
 from fastsmooth._select.amounts import read_lam_or_df
 from fastsmooth._select.choice import fit_curves
 from fastsmooth._select.criteria import Rule
+from fastsmooth._select.noise import Noise
+from fastsmooth._smoothing.choose.adaptive import AdaptiveProblem, noise_about
 from fastsmooth._smoothing.choose.problem import SampleProblem
-from fastsmooth._smoothing.solve.cubic import Cubic
+from fastsmooth._smoothing.choose.rss import SampleRssProblem
+from fastsmooth._smoothing.solve.adaptive import AdaptiveModel
+from fastsmooth._smoothing.solve.cubic import to_ppoly
 from fastsmooth._smoothing.solve.model import SOLVERS, SmoothingModel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class SmoothingSplineFit(Fit, kind="smoothing_spline"):
@@ -29,7 +38,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
     SmoothingSplineFit(n=4, lam=1, df=2.342, sigma=0.6615)
     """
 
-    _model_type = SmoothingModel
+    _model_type: ClassVar[type[SmoothingModel]] = SmoothingModel
     _amount_name = "lam"
 
     @property
@@ -61,8 +70,8 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         1.5
         """
         x = self._shared_knots()
-        fields = self._gather(lambda _, model: np.array(cast(SmoothingModel, model).cubic[1:4]))
-        return Cubic(x, *fields).to_ppoly(self._data.many)
+        pieces = self._gather(lambda _, model: cast(SmoothingModel, model).cubic.pieces())
+        return to_ppoly(x, pieces if self._data.many else pieces[..., 0])
 
     def _shared_knots(self) -> Floats:
         if self._data.has_own_rows and not self._is_one_model:
@@ -73,6 +82,62 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
         return cast(SmoothingModel, self._first_model()).knots.x
 
 
+class AdaptiveSplineFit(SmoothingSplineFit, kind="adaptive_spline"):
+    """A smoothing spline whose λ varies along x, from ``smoothing_spline(adaptive=True)``.
+
+    `lam` and `path` are those of the single λ that it started from; `lam_at` gives the local one.
+    The curve and its slope are continuous, and f″ steps where λ does.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 1, 1000)
+    >>> y = (x > 0.5) + np.random.default_rng(0).normal(0, 0.05, x.size)
+    >>> fit = fs.smoothing_spline(x, y, adaptive=True)
+    >>> np.abs(fit([0.495, 0.505])).round(1)
+    array([0., 1.])
+    """
+
+    _model_type = AdaptiveModel
+
+    def lam_at(self, x_new: ArrayLike) -> Any:
+        """The local λ, which is constant between neighbouring knots; shaped as ``fit(x_new)``.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 1000)
+        >>> y = (x > 0.5) + np.random.default_rng(0).normal(0, 0.05, x.size)
+        >>> fit = fs.smoothing_spline(x, y, adaptive=True)
+        >>> fit.lam_at(0.5) < fit.lam_at(0.1) / 1000
+        True
+        """
+        return self._at(x_new, self._lam_at)
+
+    def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the local λ against x, and return the axes. It dips where the curve has detail.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 1000)
+        >>> y = (x > 0.5) + np.random.default_rng(0).normal(0, 0.05, x.size)
+        >>> ax = fs.smoothing_spline(x, y, adaptive=True).plot_lam()
+        """
+        each = [part.settings["local_lam"][0] for part in self._parts[:MOST_NAMED]]
+        turns = np.concatenate([x if x.size > 1 else x[:0] for x in each])
+        return draw_lam(ax, self._data, turns, self._lam_at)
+
+    def _lam_at(self, x: Floats) -> Floats:
+        return self._gather(lambda _, model: cast(AdaptiveModel, model).lam_at(x))
+
+    def _noise(self, model: SourceModel) -> Noise:
+        noise, adaptive = super()._noise(model), cast(AdaptiveModel, model)
+        if adaptive.local.x.size == 1:
+            return noise
+        return noise_about(adaptive, noise, self._rule.correlation)
+
+
 def smoothing_spline(
     x: ArrayLike,
     y: ArrayLike,
@@ -81,6 +146,8 @@ def smoothing_spline(
     by: Any = None,
     lam: ArrayLike | None = None,
     df: ArrayLike | None = None,
+    rss: ArrayLike | None = None,
+    adaptive: bool = False,
     criterion: str = "auto",
     correlation: float | str = "auto",
     solver: str = "auto",
@@ -106,6 +173,12 @@ def smoothing_spline(
         line. A sequence holds candidates, and shape (1, m) gives each curve its own.
     df : float or sequence, optional
         Instead of `lam`: the trace of the smoother matrix, from 2 to the number of distinct x.
+    rss : float or sequence, optional
+        Instead of `lam`: take the smoothest spline whose Σ wᵢrᵢ² is at most this. It is SciPy's
+        `s`, for weights that are the squares of SciPy's.
+    adaptive : bool
+        Let λ vary along x, for peaks, steps or a changing wavelength. It is found from the data,
+        and the result is an `AdaptiveSplineFit`.
     criterion : {"auto", "loocv", "gcv", "reml"}
         What picks among candidates, or among all λ without `lam` or `df`. "auto" allows for
         noise that is correlated or shared by tied rows; the others are the textbook criteria.
@@ -139,9 +212,29 @@ def smoothing_spline(
     rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", SOLVERS)
     data = read_curves(x, y, weights, by, nan_policy)
-    given = read_lam_or_df(lam, df, data.n_curves)
+    given = read_lam_or_df(lam, df, data.n_curves, rss)
+    problem, fit = SampleProblem if rss is None else SampleRssProblem, SmoothingSplineFit
+    if flag(adaptive, "adaptive"):
+        _refuse_with_adaptive(
+            {
+                "lam, df or rss": given is not None,
+                f'criterion="{criterion}"': not rule.is_automatic,
+                'solver="reinsch"': solver == "reinsch",
+                "shared=True": flag(shared, "shared"),
+            }
+        )
+        problem, fit = AdaptiveProblem, AdaptiveSplineFit
 
     def prepare(sample: Sample) -> SampleProblem:
-        return SampleProblem(sample, rule, solver, by_df=df is not None)
+        return problem(sample, rule, solver, by_df=df is not None)
 
-    return SmoothingSplineFit(data, fit_curves(data, prepare, given, shared), rule)
+    return fit(data, fit_curves(data, prepare, given, shared), rule)
+
+
+def _refuse_with_adaptive(used: dict[str, bool]) -> None:
+    for option, is_used in used.items():
+        if is_used:
+            raise ValueError(
+                f"adaptive=True finds each curve's own λ along x, so it cannot be combined with "
+                f"{option}; leave one of them out"
+            )

@@ -8,6 +8,7 @@ from fastsmooth._select.amounts import read_lam_or_df
 from fastsmooth._select.choice import fit_curves
 from fastsmooth._select.criteria import Rule
 from fastsmooth._smoothing.choose.problem import ChunkedProblem
+from fastsmooth._smoothing.choose.rss import ChunkedRssProblem
 from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
@@ -39,6 +40,7 @@ def smoothing_spline(
     weights: Any = None,
     lam: Any = None,
     df: Any = None,
+    rss: Any = None,
     criterion: str = "auto",
     correlation: float | str = "auto",
     solver: str = "auto",
@@ -53,7 +55,7 @@ def smoothing_spline(
     ----------
     x, y, weights : Dask arrays or columns
         No x of a chunk may be smaller than one of an earlier chunk. Within a chunk, any order.
-    lam, df, criterion, correlation, shared, nan_policy
+    lam, df, rss, criterion, correlation, shared, nan_policy
         As in `fastsmooth.smoothing_spline`.
     solver : {"auto", "two-filter"}
         The same here: only the two-filter recursion joins across chunks.
@@ -72,6 +74,7 @@ def smoothing_spline(
     rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", ("auto", "two-filter"))
     data = read_data(x, y, weights, nan_policy)
-    given = read_lam_or_df(lam, df, data.y.shape[1])
-    prepare = partial(ChunkedProblem, rule=rule, by_df=df is not None)
+    given = read_lam_or_df(lam, df, data.y.shape[1], rss)
+    problem = ChunkedProblem if rss is None else ChunkedRssProblem
+    prepare = partial(problem, rule=rule, by_df=df is not None)
     return DaskSmoothingSplineFit(data, fit_curves(data, prepare, given, shared), rule)

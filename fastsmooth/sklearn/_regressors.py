@@ -79,6 +79,8 @@ class SmoothingSplineRegressor(_CurveRegressor):
 
     lam: Any = None
     df: Any = None
+    rss: Any = None
+    adaptive: bool = False
     criterion: str = "auto"
     correlation: float | str = "auto"
     solver: str = "auto"

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import gmpy2
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
+from scipy.linalg import solveh_banded
 
 
 def _solve_banded(matrix, rhs):
@@ -82,3 +83,40 @@ def dense(x, w, lam):
         return basis(ends, deriv) * (deriv == 1 or beyond == 0)
 
     return design, np.linalg.inv((design(x).T * w) @ design(x) + lam * omega)
+
+
+def dense_by_gap(x, w, lams):
+    """As `dense` with a λ for each gap, on the cubic Hermite basis, which lets f″ step."""
+    knots = np.unique(x)
+    values, slopes = np.split(np.eye(2 * knots.size), 2)
+    basis = CubicHermiteSpline(knots, values, slopes)
+    h, middles = np.diff(knots), (knots[1:] + knots[:-1]) / 2
+    omega = sum(
+        (part.T * (lams * share)) @ part
+        for part, share in [(basis(middles, 2), h), (basis(middles, 3), h**3 / 12)]
+    )
+    return basis, np.linalg.inv((basis(x).T * w) @ basis(x) + omega)
+
+
+def trend_filter(y, lam, order):
+    """Minimise ½‖y − f‖² + λ‖Df‖₁ on even x, for differences D of `order` + 1.
+
+    The dual is a quadratic in a box, solved by a primal-dual interior-point method.
+    """
+    k = order + 1
+    row = np.diff(np.eye(k + 1), k)[:, 0]
+    band = np.correlate(row, row, "full")[k:, None].repeat(y.size - k, axis=1)
+    u, low, high = np.zeros(y.size - k), np.ones(y.size - k), np.ones(y.size - k)
+    for _ in range(200):
+        f = y - np.convolve(u, row)
+        gap = low @ (lam + u) + high @ (lam - u)
+        if gap < 1e-8 * (y @ y):
+            return f
+        aim, matrix = gap / (10 * u.size), band.copy()
+        matrix[0] += low / (lam + u) + high / (lam - u)
+        du = solveh_banded(matrix, np.diff(f, k) + aim / (lam + u) - aim / (lam - u), lower=True)
+        d_low, d_high = (aim - low * du) / (lam + u) - low, (aim + high * du) / (lam - u) - high
+        shrinking = np.r_[-d_low / low, -d_high / high, du / (lam - u), -du / (lam + u)]
+        step = 1 / max(1, shrinking.max() / 0.99)
+        u, low, high = u + step * du, low + step * d_low, high + step * d_high
+    raise AssertionError("the reference did not converge")

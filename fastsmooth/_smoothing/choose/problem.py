@@ -134,6 +134,13 @@ class LamProblem(Problem):
     def within_reach(self, given: Floats) -> Floats:
         return np.minimum(given, self.n_knots) if self.by_df else given
 
+    @property
+    def brackets(self) -> Floats:
+        """Increasing, finite λ in the solvers' units, from interpolation to the line."""
+        scan = self._scan[:-1]
+        beyond = np.r_[scan[:1] * 1e-4, scan[:1] * 1e-8, scan[-1:] * 1e4]
+        return np.sort(np.r_[SMALLEST_LAM, scan[::2], beyond, 1e30])
+
     def values_for(self, given: Floats) -> Floats:
         if not self.by_df:
             return given
@@ -146,9 +153,7 @@ class LamProblem(Problem):
         lam = np.where(given == low, np.inf, 0.0)
         between = (given > low) & (given < high)
         if between.any():
-            scan = self._scan[:-1]
-            beyond = np.r_[SMALLEST_LAM, scan[0] * 1e-4, scan[0] * 1e-8, scan[-1] * 1e4, 1e30]
-            lam[between] = invert_df(self.df_at, np.r_[scan[::2], beyond], given[between])
+            lam[between] = invert_df(self.df_at, self.brackets, given[between])
         return lam * self.units.lam
 
 

@@ -104,6 +104,11 @@ class Knots:
         """The x of the rows that are tied with no other."""
         return self.x[np.diff(self.starts) == 1] if self.starts.size else self.x
 
+    def sorted_sample(self) -> Sample:
+        """The rows in order of x, without sorting them again."""
+        x, y, w = self.sample.x, self.sample.y, self.sample.w
+        return Sample(*(take_rows(v, self.order) if v.size else v for v in (x, y, w)))
+
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns of y, in groups whose panels stay in the cache."""
         width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (self.sample.x.size * WIDTH)) * WIDTH)

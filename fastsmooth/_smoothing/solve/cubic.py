@@ -35,20 +35,29 @@ class Cubic(NamedTuple):
         )
         return out
 
-    def to_ppoly(self, many: bool) -> Any:
-        """A SciPy ``PPoly``, with a straight piece added at each end."""
-        from scipy.interpolate import PPoly
-
+    def pieces(self) -> Floats:
+        """The coefficients that `to_ppoly` takes, with a last axis for the curves."""
         x = self.x
-        margin = (x[-1] - x[0]) or max(1.0, abs(x[0]))
-        breaks = np.concatenate(([x[0] - margin], x, [x[-1] + margin]))
         c = np.zeros((4, x.size + 1, self.value.shape[1]))
         c[0, 1:-1] = np.diff(self.curvature, axis=0) / (6 * np.diff(x)[:, None])
         c[1, 1:-1], c[2, 1:], c[3, 1:] = self.curvature[:-1] / 2, self.slope, self.value
         if self.flexibility.size:
             c[:2] *= self.flexibility[:, None]
-        c[2, 0], c[3, 0] = self.slope[0], self.value[0] - (x[0] - breaks[0]) * self.slope[0]
-        return PPoly.construct_fast(c if many else c[..., 0], breaks, extrapolate=True)
+        c[2, 0], c[3, 0] = self.slope[0], self.value[0] - (x[0] - _ends(x)[0]) * self.slope[0]
+        return c
+
+
+def to_ppoly(knots: Floats, pieces: Floats) -> Any:
+    """A SciPy ``PPoly``, with a straight piece added at each end."""
+    from scipy.interpolate import PPoly
+
+    low, high = _ends(knots)
+    return PPoly.construct_fast(pieces, np.r_[low, knots, high], extrapolate=True)
+
+
+def _ends(knots: Floats) -> tuple[float, float]:
+    margin = (knots[-1] - knots[0]) or max(1.0, abs(knots[0]))
+    return knots[0] - margin, knots[-1] + margin
 
 
 @loop

@@ -11,7 +11,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsmooth._runtime.compile import In, In2, In3, IntsIn, Out2, Out3, inline, loop, tuple_of
+from fastsmooth._runtime.compile import (
+    In,
+    In2,
+    In3,
+    IntsIn,
+    Out,
+    Out2,
+    Out3,
+    inline,
+    loop,
+    tuple_of,
+)
 from fastsmooth._runtime.lanes import (
     Lanes,
     any_above,
@@ -289,3 +300,39 @@ def spread(x: In, w: In, noise: In, qs: In, slope_prior: float, targets: In, out
             for field in range(len(known)):
                 out[field, k] = known[field]
             k += 1
+
+
+@inline
+def _halfway(state: State, h: float, q: float) -> State:
+    """Carry a state of numbers to the middle of a gap, and make e = 1."""
+    e, a, b, c, d, u, v, p, s = _cross(state, h / 2, q)
+    r = 1 / e
+    return 1.0, a * r, b * r, c * r, d * r, u * r, v * r, p * r, s * r
+
+
+@loop
+def gap_penalties(gaps: In, w: In, y: In, qs: In, df: Out, penalty: Out) -> None:
+    """Write each gap's λ∫f″², and its share of df − 2: the mean of that penalty if σ² is 1.
+
+    In the middle of a gap, (f‴, f″) is q·(−r₁, r₂). Here r = N·(the right side's estimate of f and
+    f′, less the left side's), and N, the inverse of that difference's variance, is also r's own.
+    """
+    flat = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    from_left, state = np.empty((gaps.size, 9)), flat
+    for i in range(gaps.size):
+        state = _halfway(_observe(state, w[i], y[i]), gaps[i], qs[i])
+        for k in range(9):
+            from_left[i, k] = state[k]
+        state = _cross(state, gaps[i] / 2, qs[i])
+    state = flat
+    for i in range(gaps.size - 1, -1, -1):
+        h, q = gaps[i], qs[i]
+        state = _halfway(_observe(state, w[i + 1], y[i + 1]), h, q)
+        _, A, B, C, D, U, V, P, S = from_left[i]
+        _, a, b, c, d, u, v, p, s = state
+        inverse = 1 / (D + d + A * c + a * C + 2 * B * b)
+        r1 = (A * p + B * s + D * u - d * U - a * P - b * S) * inverse
+        r2 = (D * v + d * V - B * p - C * s - b * P - c * S) * inverse
+        df[i] = q * h * (d * C + D * c + h * h / 12 * (d * A + D * a)) * inverse
+        penalty[i] = q * h * (r2 * r2 + h * h / 12 * r1 * r1)
+        state = _cross(state, h / 2, q)

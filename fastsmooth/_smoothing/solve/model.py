@@ -151,11 +151,16 @@ class SmoothingModel(ModelFromTotals, Model):
         return variance(self.knots, self._lam[0], x, deriv, None)
 
     def less_biased(self) -> "SmoothingModel":
-        # A share of an infinite λ is still a line, so go at least to about five degrees of freedom.
-        ceiling = 6e-5 * self.sample.x.size * self.units.lam
-        return SmoothingModel(
-            self.knots, np.minimum(self.lam / _LESS_BIASED, ceiling), "two-filter"
-        )
+        return SmoothingModel(self.knots, self._less_biased_lam(self.lam), "two-filter")
+
+    def _less_biased_lam(self, lam: Floats) -> Floats:
+        # A share of an infinite λ is still a line.
+        return np.minimum(lam / _LESS_BIASED, five_df_lam(self.knots))
+
+
+def five_df_lam(knots: Knots) -> float:
+    """The λ that gives about five degrees of freedom, in the user's units."""
+    return 6e-5 * knots.sample.x.size * knots.units.lam
 
 
 def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floats:
