@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._results.local_noise import LocalNoise, Within
+from fastsmooth._data.cells import Within
+from fastsmooth._results.local_noise import LocalNoise
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property

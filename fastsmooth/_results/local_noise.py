@@ -1,9 +1,8 @@
 """The noise about one fitted curve: the noise model, with a size that varies along x."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from fastsmooth._data.cells import Within
 from fastsmooth._data.sample import Sorted, sort_sample
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
@@ -16,13 +15,6 @@ from fastsmooth._select.noise import Noise, measure_noise
 _FEWEST_NEIGHBOURS = 31
 _FREQUENCIES = np.pi * np.geomspace(1e-7, 1, 400)
 _LEVERAGES = np.geomspace(1e-6, 1, 60)
-
-
-class Within(NamedTuple):
-    """Where each row is a mean of others: their Σ wr² about it, and their number less 1."""
-
-    squares: Floats
-    freedom: Floats
 
 
 class LocalNoise:

@@ -1,6 +1,6 @@
 """Standard errors and bands for rows that are elsewhere, from a stand-in that fits in memory.
 
-Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._results.pooling` explains.
+Few rows are simply fetched. Many are pooled into cells, as `fastsmooth._data.cells` explains.
 What is pooled is the residuals, so that the curve's rise across a cell is not taken for noise.
 """
 
@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from fastsmooth._data.cells import FEW_ROWS, Cells, Within
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._results.bands import Uncertainty
-from fastsmooth._results.local_noise import Within
 from fastsmooth._results.model import Model, SourceModel
-from fastsmooth._results.pooling import CELLS_BY_COUNT, FEW_ROWS, Cells
+from fastsmooth._results.pooling import CELLS_BY_COUNT
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.noise import Noise
 
@@ -62,7 +62,7 @@ def _starts_by_leverage(sample: Source, leverage: PerRow, df: float) -> Floats:
     """Random x, for cells that share out the rows and the df. Rows of a sparse tail stay apart."""
     _refuse_too_many(df * _CELLS_PER_DF)
     per_df = max(CELLS_BY_COUNT / df, _CELLS_PER_DF)
-    draw = partial(drawn_x, CELLS_BY_COUNT / sample.n_rows, per_df)
+    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, per_df)
     return np.concatenate(sample.reduce(draw, leverage))
 
 
@@ -70,11 +70,11 @@ def _starts_by_width(sample: Source, bandwidth: float) -> Floats:
     """Values of x, for cells that share out the rows and are far narrower than a bandwidth."""
     thin = partial(_first_in_each, sample.bounds[0], bandwidth / _CELLS_PER_DF)
     spaced = sample.reduce(partial(_of_x, thin), join=thin)
-    draw = partial(drawn_x, CELLS_BY_COUNT / sample.n_rows, 0.0)
+    draw = partial(_drawn_x, CELLS_BY_COUNT / sample.n_rows, 0.0)
     return np.concatenate([spaced, *sample.reduce(draw)])
 
 
-def drawn_x(
+def _drawn_x(
     per_row: float, per_df: float, chunk: Sample, leverage: Floats | None = None
 ) -> list[Floats]:
     """A random share of x: each row has a chance of its own, and more by its leverage."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmooth._data.cells import FEW_ROWS
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import take_columns
@@ -15,6 +16,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import flag
 from fastsmooth._runtime.threads import run
+from fastsmooth._select.pooled import ever_finer
 from fastsmooth._select.problem import Problem, Problems
 from fastsmooth._select.search import Path, Scores, minimize
 from fastsmooth._select.swings import swings, without_swings
@@ -122,6 +124,11 @@ def choose(problem: Problem, given: Floats | None) -> Choice:
 
 def search(problem: Problem, given: Floats | None) -> Path:
     """The scores of the given amounts, or of as many as it takes to find the best of all."""
+    if given is None and problem.rule.is_automatic and problem.rows.n_rows > FEW_ROWS:
+        for pooled in ever_finer(problem):
+            path = search(pooled, None)
+            if pooled.resolves(path.df[path.best()]):
+                return path
     if given is None:
         path = minimize(problem.score, problem.scan(), problem.batch, problem.tolerance)
     else:

@@ -1,7 +1,7 @@
 """What a method provides so that its smoothness can be chosen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -80,6 +80,11 @@ class Problem(ABC):
     def split(self, given: Floats | None, shared: bool) -> Iterable[tuple[Ints, "Problem"]]:
         """As `Problems.split`: this one covers all its curves."""
         return [(np.arange(self.rows.n_curves), self)]
+
+    @property
+    def on_rows(self) -> "Callable[[Sample], Problem] | None":
+        """The same problem for other rows, if a search gains by pooling these ones."""
+        return None
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         """What `solve` would give at some points, with a column for each of `columns`."""

@@ -1,7 +1,8 @@
 """Choosing a bandwidth or a span: where to look, and what each value scores."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -50,6 +51,12 @@ class LocalProblem(Problem):
     @property
     def widest_gap(self) -> float:
         return float(np.diff(self._rows.levels).max(initial=0))
+
+    @property
+    def on_rows(self) -> Callable[[Sample], Problem] | None:
+        if self._name == "span" or self._rows.levels.size < _MANY_ROWS:  # a span counts rows
+            return None
+        return partial(LocalProblem, settings=self._settings, name=self._name, rule=self.rule)
 
     def scan(self) -> Floats:
         return self._scan()[:, None]

@@ -1,11 +1,11 @@
 """The automatic rule where other rows stand in for the data: its inliers, or its pooled cells."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from fastsmooth._data.cells import FEW_ROWS
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Chunked
 from fastsmooth._local.choose.problem import LocalProblem
@@ -14,16 +14,14 @@ from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._local.solve.robust import CUTOFF, median
 from fastsmooth._pickle import State
 from fastsmooth._results.model import SourceModel
-from fastsmooth._results.pooling import FEW_ROWS, Cells
-from fastsmooth._results.stand_ins import drawn_x
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums
+from fastsmooth._select.pooled import PooledProblem
 from fastsmooth._select.problem import Problem, by_value
 
 _PILOT_ROWS = 30
 """Enough for a robust parabola to withstand a fifth of them being outliers."""
-_CELLS = 1 << 16
 
 
 class RobustSpans:
@@ -54,10 +52,7 @@ class _InlierProblem(LocalProblem):
 
 
 class ChunkedLocalProblem(Problem):
-    """The bandwidth for rows that are elsewhere. Few are fetched, and many are pooled into cells.
-
-    A cell's mean, with its total weight, gives a window that is far wider than it the same sums.
-    """
+    """The bandwidth for rows that are elsewhere. Few are fetched, and many are pooled as finely."""
 
     tolerance = 0.03
 
@@ -65,42 +60,30 @@ class ChunkedLocalProblem(Problem):
         super().__init__(rows, rule)
         self._chunked, self._settings = rows, settings
 
+    @property
+    def on_rows(self) -> Callable[[Sample], Problem]:
+        return partial(LocalProblem, settings=self._settings, name="bandwidth", rule=self.rule)
+
     @cached_property
-    def _stand_in(self) -> tuple[LocalProblem, Any]:
-        """The problem in memory, and the mean square within its cells."""
-        rows, scatter = self.rows, 0.0
-        if rows.n_rows <= FEW_ROWS:
-            sample = rows.within(np.array([-np.inf]), np.array([np.inf]))
-        else:
-            drawn = np.concatenate(rows.reduce(partial(drawn_x, _CELLS / rows.n_rows, 0.0)))
-            cells, centre = Cells.about(drawn, rows.bounds, 0.0), self.y_range.mean(axis=0)
-            each = list(map(cells.means, rows.reduce(partial(_cell_sums, cells, centre)), centre))
-            sample = each[0][0].with_y(np.hstack([means.y for means, _ in each]))
-            scatter = np.array([within.squares.sum() for _, within in each]) / rows.total_weight
-        return LocalProblem(sample, self._settings, "bandwidth", self.rule), scatter
+    def _stand_in(self) -> Problem:
+        if self.rows.n_rows > FEW_ROWS:
+            return PooledProblem(self, self.on_rows, FEW_ROWS)
+        return self.on_rows(self.rows.within(np.array([-np.inf]), np.array([np.inf])))
 
     @property
     def rounding(self) -> Floats:
-        return self._stand_in[0].rounding
+        return self._stand_in.rounding
 
     def scan(self) -> Floats:
-        return self._stand_in[0].scan()
+        return self._stand_in.scan()
 
     def sums(self, values: Floats) -> Sums:
-        problem, scatter = self._stand_in
-        sums = problem.sums(values)
-        pooled_rows = self.rows.n_rows - problem.rows.n_rows
-        return Sums(sums.df, sums.residual_df + pooled_rows, sums.squares + scatter)
+        return self._stand_in.sums(values)
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
-        return self._stand_in[0].curves_at(x, values, columns)
+        return self._stand_in.curves_at(x, values, columns)
 
     def solve(self, values: Floats, columns: Ints) -> Iterable[tuple[Ints, SourceModel]]:
         for h, own in by_value(values, columns.size):
             settings = {**self._settings, "bandwidth": h}
             yield columns[own], ChunkedLocalModel(self._chunked.take(columns[own]), settings)
-
-
-def _cell_sums(cells: Cells, centre: Floats, chunk: Sample) -> Floats:
-    pairs = zip(np.ascontiguousarray(chunk.y.T), centre, strict=True)
-    return np.stack([cells.sums(chunk.x, y, chunk.w, own) for y, own in pairs])

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,12 @@ class LamProblem(Problem):
     @abstractmethod
     def y_size(self) -> Floats:
         """`y_size` of all the data."""
+
+    @property
+    def on_rows(self) -> Callable[[Sample], Problem] | None:
+        if self.n_knots < FEW_KNOTS:
+            return None
+        return partial(SampleProblem, rule=self.rule, solver="auto", by_df=False)
 
     def df_at(self, lam: Floats) -> Floats:
         """The degrees of freedom for a sequence of λ."""

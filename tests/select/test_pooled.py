@@ -1,0 +1,48 @@
+"""The shortcuts of the automatic search on very many rows, against the search on all of them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastsmooth as fs
+
+N = 300_000
+RNG = np.random.default_rng(0)
+XS = {
+    "even": np.linspace(0, 1, N),
+    "skewed": RNG.lognormal(size=N) / 10,
+    "clumps": RNG.integers(20, size=N) / 20 + RNG.normal(0, 0.002, N),
+}
+NOISE = RNG.normal(0, 0.3, N)
+
+
+@pytest.mark.parametrize("smoother", [fs.smoothing_spline, fs.local_polynomial])
+@pytest.mark.parametrize("name", XS)
+def test_cells_choose_as_the_rows_do(monkeypatch, smoother, name):
+    x = XS[name]
+    y = np.sin(8 * np.minimum(x, 1)) + NOISE
+    pooled = smoother(x, y)
+    monkeypatch.setattr("fastsmooth._select.choice.FEW_ROWS", N)
+    whole = smoother(x, y)
+    assert pooled.path["df"].max() < whole.path["df"].max() / 4
+    # On all the rows, the choice scores within two degrees of freedom's worth of the best.
+    cp = [
+        np.sum(fit.residuals**2) / 0.09 + 2 * fit.df + 1.5 * fit.df**0.5 for fit in (pooled, whole)
+    ]
+    assert cp[0] < cp[1] + 4
+
+
+@pytest.mark.parametrize("smoother", [fs.smoothing_spline, fs.local_polynomial])
+@pytest.mark.parametrize("rows_a_cycle", [30, 300])
+def test_a_ripple_that_cells_would_hide_is_kept(smoother, rows_a_cycle):
+    truth = 0.3 * np.sin(2 * np.pi * np.arange(N) / rows_a_cycle)
+    assert np.std(smoother(XS["even"], truth + NOISE).fitted - truth) < 0.13
+
+
+@pytest.mark.parametrize("options", [{}, {"period": 0.25}, {"natural": True}])
+def test_merged_cells_score_as_a_pass_for_each_candidate_does(options):
+    x = XS["skewed"].round(3)
+    y = np.sin(8 * np.pi * np.minimum(x, 1)) + NOISE
+    fit = fs.regression_spline(x, y, n_knots=[0, 3, 7, 30], criterion="gcv", **options)
+    each = [fs.regression_spline(x, y, n_knots=k, **options).gcv for k in fit.path["value"]]
+    assert_allclose(fit.path["score"], each, rtol=1e-10)
