@@ -35,7 +35,7 @@ class LocalProblem(Problem):
         self._rows, self._settings, self._name = SortedRows(sample), settings, name
         self._n, self._m = sample.y.shape
         # Among many rows, some windows of fewer than a dozen always interpolate.
-        self._spare_rows = 12 if self._n > _MANY_ROWS else 2
+        self._spare_rows = 12 if self._n > _MANY_ROWS and not rule.is_automatic else 2
 
     @property
     def tolerance(self) -> float:
