@@ -11,11 +11,17 @@ from fastsmooth._pca.result import PCA
 from fastsmooth._precompile import precompile
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.threads import threads
-from fastsmooth._smoothing.fit import AdaptiveSplineFit, SmoothingSplineFit, smoothing_spline
+from fastsmooth._smoothing.fit import (
+    AdaptiveSplineFit,
+    ReweightedSmoothingSplineFit,
+    SmoothingSplineFit,
+    smoothing_spline,
+)
 from fastsmooth._splines.bases import Basis, bspline_basis, natural_basis, truncated_power_basis
 from fastsmooth._splines.fit import (
     PenalizedSplineFit,
     RegressionSplineFit,
+    ReweightedPenalizedSplineFit,
     penalized_spline,
     regression_spline,
 )
@@ -36,6 +42,8 @@ __all__ = [
     "MARSFit",
     "PenalizedSplineFit",
     "RegressionSplineFit",
+    "ReweightedPenalizedSplineFit",
+    "ReweightedSmoothingSplineFit",
     "SmoothingSplineFit",
     "bspline_basis",
     "gam",

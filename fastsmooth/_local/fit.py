@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._results.fit import Fit
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import derivative_order
 
 if TYPE_CHECKING:
@@ -130,3 +132,11 @@ class LoessFit(LocalFit, kind="loess"):
     def span(self) -> Any:
         """The share of the rows in each window."""
         return self._setting("span")
+
+    @cached_property
+    def robustness_weights(self) -> Floats:
+        """Each row's weight in the last fit of `robust_iters`, from 0 for an outlier to 1.
+
+        It multiplies the row's own weight. A row that was left out has 0, or NaN without an x.
+        """
+        return self._weight_of_rows(lambda model: model.robustness_weights())

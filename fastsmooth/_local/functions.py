@@ -167,7 +167,7 @@ def loess(
         From 0 to 7.
     robust_iters : int
         How many times to refit with less weight on large residuals. R's ``family="symmetric"`` is
-        3. A robust fit has no bands.
+        3.
     delta : float or duration
         If positive, fit at points about this far apart and interpolate between them.
     shared : bool

@@ -1,5 +1,6 @@
 """Links between a mean μ and a linear predictor η."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -107,3 +108,18 @@ LINKS = {
     "probit": Link(_probit, _normal, _normal_density, _normal_tails),
     "cloglog": Link(_cloglog, _gumbel, _gumbel_density, _gumbel_tails),
 }
+
+
+def mean_derivative(link: str, predictors: list[Floats]) -> Floats:
+    """μ, or its k-th derivative by x, from η and its first k; the latter for log and logit.
+
+    Leibniz's rule on μ′ = g·η′ gives each from those before it, where g is μ or μ(1 − μ).
+    """
+    eta = predictors[0]
+    means = [LINKS[link].mean(eta)]
+    gains = [LINKS[link].slope(eta)] if len(predictors) > 1 else []
+    for k in range(1, len(predictors)):
+        means.append(sum(math.comb(k - 1, j) * gains[j] * predictors[k - j] for j in range(k)))  # type: ignore[arg-type]
+        of_square = sum(math.comb(k, j) * means[j] * means[k - j] for j in range(k + 1))
+        gains.append(means[k] - of_square if link == "logit" else means[k])
+    return means[-1]

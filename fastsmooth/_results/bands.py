@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsmooth._data.cells import Within
 from fastsmooth._results.local_noise import LocalNoise
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, NoiseLaw
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.noise import Noise
@@ -74,8 +74,10 @@ class Bands(ABC):
 class Uncertainty(Bands):
     """What follows for one fitted curve from the noise about it."""
 
-    def __init__(self, noise: Noise, model: Model, within: Within | None = None) -> None:
-        self._model, self._noise = model, LocalNoise(noise, model, within)
+    def __init__(
+        self, noise: Noise, model: Model, within: Within | None = None, law: NoiseLaw | None = None
+    ) -> None:
+        self._model, self._noise = model, LocalNoise(noise, model, within, law)
         self._is_folded = bool(within and model.period)
         if self._noise.residual_df < 1e-6:
             raise ValueError(

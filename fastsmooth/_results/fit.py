@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import as_floats, frozen
 from fastsmooth._data.groups import GroupedData
-from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.bands import Bands
 from fastsmooth._results.model import Model, SourceModel
+from fastsmooth._results.nonlinear import bands_of, linear_twin
 from fastsmooth._results.parts import Parts
 from fastsmooth._results.plotting import (
     MOST_NAMED,
@@ -108,7 +109,7 @@ class Fit(Parts):
     @cached_property
     def leverage(self) -> Floats:
         """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
-        return self._of_rows(lambda model: model.leverage(), lambda *_: 0.0)
+        return self._weight_of_rows(lambda model: model.leverage())
 
     @cached_property
     def df(self) -> Any:
@@ -254,7 +255,7 @@ class Fit(Parts):
         x, present, shape = self._points(x_new, by)
         w = None if weights is None else _new_weights(weights, kind, shape, present)
 
-        def of(uncertainty: Uncertainty, own: Any) -> Floats:
+        def of(uncertainty: Bands, own: Any) -> Floats:
             return uncertainty.band(
                 x[own], deriv, noise, level, kind, None if w is None else w[own]
             )
@@ -288,7 +289,7 @@ class Fit(Parts):
         def margins(x: Floats) -> Floats:
             found = np.full((x.size, 2, m), np.nan)
             for column, (model, pooled) in pairs.items():
-                found[..., column] = Uncertainty(self._noise(model), *pooled).margins(x)
+                found[..., column] = bands_of(model, self._noise(model), *pooled).margins(x)
             return found
 
         def fitted() -> Floats:
@@ -298,7 +299,7 @@ class Fit(Parts):
         m = self._data.n_curves
         drawn = np.flatnonzero(self._places[:, 0] >= 0).tolist() if m <= MOST_NAMED else []
         models = {j: (self._curve(j) if m > 1 else self)._first_model() for j in drawn}
-        pairs = {j: (model, coarse(cast(Model, model))) for j, model in models.items()}
+        pairs = {j: (model, coarse(cast(Model, linear_twin(model)))) for j, model in models.items()}
         df = np.nanmax([pooled[0].df for _, pooled in pairs.values()] or self.df)
         curves = partial(self._curves_at, deriv=0)
         bands = margins if band else None
@@ -349,7 +350,7 @@ class Fit(Parts):
 
     def _from_noise(
         self,
-        result: Callable[[Uncertainty, Any], Floats],
+        result: Callable[[Bands, Any], Floats],
         shape: tuple[int, ...],
         by: Any = None,
         present: NDArray[np.bool_] | None = None,
@@ -377,20 +378,25 @@ class Fit(Parts):
             raise refusals[0]
         return values
 
-    def _uncertainty(self, column: int) -> Uncertainty:
+    def _uncertainty(self, column: int) -> Bands:
         return self._curve(column)._only_uncertainty
 
-    def _noise(self, model: SourceModel) -> Noise:
-        return measure_noise(model.sample, self._rule.correlation, model.period)
+    def _weight_of_rows(self, result: Callable[[Any], Floats]) -> Floats:
+        """A share from each model's rows, which is 0 for the rows that it left out."""
+        return self._of_rows(result, lambda *_: 0.0)
 
-    def _each_uncertainty(self) -> Iterator[Uncertainty]:
-        return (Uncertainty(self._noise(model), model) for model in self._curve_models())
+    def _noise(self, model: SourceModel) -> Noise:
+        return measure_noise(linear_twin(model).sample, self._rule.correlation, model.period)
+
+    def _each_uncertainty(self) -> Iterator[Bands]:
+        for model in self._curve_models():
+            yield bands_of(model, self._noise(model), cast(Model, linear_twin(model)))
 
     @cached_property
-    def _only_uncertainty(self) -> Uncertainty:
+    def _only_uncertainty(self) -> Bands:
         return next(self._each_uncertainty())
 
-    def _uncertainties(self) -> Iterable[Uncertainty]:
+    def _uncertainties(self) -> Iterable[Bands]:
         if self._data.n_curves == 1:
             return [self._only_uncertainty]
         return self._each_uncertainty()

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastsmooth._data.cells import Within
 from fastsmooth._data.sample import Sorted, sort_sample
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, NoiseLaw
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import take_rows, tie_starts
@@ -20,7 +20,10 @@ _LEVERAGES = np.geomspace(1e-6, 1, 60)
 class LocalNoise:
     """Variances at weight 1, for the rows in order of x."""
 
-    def __init__(self, noise: Noise, model: Model, within: Within | None) -> None:
+    def __init__(
+        self, noise: Noise, model: Model, within: Within | None, law: NoiseLaw | None = None
+    ) -> None:
+        self._law = law
         self._by_level = bool(noise.shared[0])
         if within and self._by_level:  # the pooled rows are then the levels
             noise = measure_noise(model.sample, None)
@@ -37,6 +40,8 @@ class LocalNoise:
     @cached_property
     def overall(self) -> float:
         """The one σ² of the classical formulas."""
+        if self._law and self._law.least:
+            return self._law.least
         squares_within = self._within.squares.sum() if self._within else 0.0
         return float(self._model.rss()[0] + squares_within) / self.residual_df
 
@@ -51,12 +56,21 @@ class LocalNoise:
         if self._within:
             squares += take_rows(self._within.squares, order)
             slack += take_rows(self._within.freedom, order)
+        if self._law:
+            return self._by_law(self._law, squares, slack)
         ties, width = tie_starts(sample.x), self._window(sample.n_rows, self.n_rows)
 
         def nearby(values: Floats) -> Floats:
             return _window_sums(_shared_within(ties, values), width)
 
         return self._with_unseen_steps(_shared_within(ties, nearby(squares) / nearby(slack)), ties)
+
+    def _by_law(self, law: NoiseLaw, squares: Floats, slack: Floats) -> Floats:
+        """Each row has a say by its weight, or one rare event would set the size for all."""
+        sample, order = self.sorted
+        w = sample.w / (1 + take_rows(self._within.freedom, order)) if self._within else sample.w
+        shape = law.shape(sample.x, w)
+        return shape * max(float(w @ squares / (w @ (slack * shape))), law.least)
 
     def as_if_independent(self, model: Model, deriv: int) -> Floats:
         """The σ² at which independent rows would give a model the variance that these rows do."""
@@ -78,7 +92,8 @@ class LocalNoise:
         units = n if starts is None else starts.size - 1
         stood_for = self.n_rows if starts is None else units
         total = self.residual_df if starts is None else max(units - self._model.df[0], 1)
-        freedom = total * min(1, 1.5 * self._window(units, stood_for) / units) / self._dependence
+        share = 1 if self._law and starts is None else 1.5 * self._window(units, stood_for) / units
+        freedom = total * min(1, share) / self._dependence
         # How far the correlation reaches is measured over the whole data, in stretches that long.
         reach = 2 * abs(self._correlation) / (1 - self._decay)
         return max(1 / (1 / freedom + 4 * reach / stood_for), min(freedom, 4))

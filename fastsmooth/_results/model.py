@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,29 @@ from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
+
+
+class NoiseLaw(NamedTuple):
+    """How σ² varies, given x and the weight, up to a factor; and the least that this may be."""
+
+    shape: Callable[[Floats, Floats], Floats]
+    least: float
+
+
+class Linearised(NamedTuple):
+    """The least-squares `model` whose errors are those of one curve that is not linear in y.
+
+    `ranges` holds the limits of the curve, and of its derivatives by their order. The curve is the
+    inverse `link` of the model's. `predicts` says that new rows scatter about it as the model's do.
+    """
+
+    model: "SourceModel"
+    ranges: dict[int, tuple[float, float]]
+    link: str | None = None
+    law: NoiseLaw | None = None
+    predicts: bool = True
+    in_memory: "type[Model] | None" = None
+    """The type of the model in memory, if the fit's is another."""
 
 
 class SourceModel(ABC):
@@ -33,6 +56,11 @@ class SourceModel(ABC):
     def window_width(self) -> float:
         """The bandwidth, for a model that offers it as a cheaper guide than leverages; else 0."""
         return 0.0
+
+    @property
+    def linearised(self) -> Linearised | None:
+        """Where the errors come from, if the curve is not linear in y."""
+        return None
 
     @abstractmethod
     def settings(self) -> State:
@@ -134,6 +162,18 @@ class ChunkedModel(SourceModel):
     def fitted(self) -> PerRow:
         """The curves at the rows."""
         return self.evaluate_lazily(self.sample.x, 0)
+
+
+def within_limits(
+    curves: Callable[[Floats, int], Floats], limits: tuple[float, float], x: Floats, deriv: int
+) -> Floats:
+    """Curves that level off at their limits, as the continuations beyond the data have to."""
+    values = curves(x, 0)
+    clipped = np.clip(values, *limits)
+    if not deriv:
+        return clipped
+    beyond = np.abs(values - clipped) > 1e-12 * np.abs(clipped)
+    return np.where(beyond, 0.0, curves(x, deriv))
 
 
 def _at_rows(curves: Callable[[Floats], Floats], chunk: Sample) -> Floats:

@@ -12,8 +12,9 @@ import numpy as np
 from fastsmooth._data.cells import FEW_ROWS, Cells, Within
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import PerRow, Source
-from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.bands import Bands
 from fastsmooth._results.model import Model, SourceModel
+from fastsmooth._results.nonlinear import bands_of, linear_twin
 from fastsmooth._results.pooling import CELLS_BY_COUNT
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.noise import Noise
@@ -21,14 +22,13 @@ from fastsmooth._select.noise import Noise
 _CELLS_PER_DF = 50
 
 
-def uncertainties(
-    model: SourceModel, in_memory: type[Model], noise: Noise
-) -> Iterator[Uncertainty]:
+def uncertainties(fit: SourceModel, in_memory: type[Model], noise: Noise) -> Iterator[Bands]:
     """One for each curve of a model, given the type of its twin in memory."""
+    model, in_memory = linear_twin(fit), (fit.linearised and fit.linearised.in_memory) or in_memory
     stand_ins = _fetched(model) if model.sample.n_rows <= FEW_ROWS else _pooled(model)
     for k, (sample, within) in enumerate(stand_ins):
         twin = in_memory.restore(sample, in_memory.settings_of_curve(model.settings(), k))
-        yield Uncertainty(noise.take(np.array([k])), twin, within)
+        yield bands_of(fit, noise.take(np.array([k])), twin, within)
 
 
 def _fetched(model: SourceModel) -> Iterator[tuple[Sample, None]]:

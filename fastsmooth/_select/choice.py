@@ -1,6 +1,7 @@
 """Choosing for every curve of the data: each its own amount of smoothing, or one for all."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -77,13 +78,13 @@ def fit_curves(
         makers = [partial(problems_of, columns, False) for columns in sets]
         makers += [partial(problems_of, columns, True) for columns in blocks]
         if makers:
-            value, common_path = _choose_for_all(makers, given, data.has_own_rows)
+            value, common_path = choose_for_all(makers, given, data.has_own_rows)
             given = value[None]
 
     def pieces_of(group: Ints, ragged: bool) -> Iterator[Piece]:
-        for part, problem in problems_of(group, ragged).split(_share(given, group), False):
+        for part, problem in problems_of(group, ragged).split(amounts_of(given, group), False):
             columns = group[part]
-            own_given = _share(given, columns)
+            own_given = amounts_of(given, columns)
             if own_given is not None and data.has_own_rows:
                 own_given = problem.within_reach(own_given)
             values, path = choose(problem, own_given)
@@ -93,15 +94,22 @@ def fit_curves(
                 yield Piece(columns[own], model, None if path is None else take_columns(path, own))
 
     for group in sets:
-        try:
+        with naming(data, group):
             yield from pieces_of(group, False)
-        except ValueError as error:
-            if not data.has_own_rows:
-                raise
-            raise ValueError(f"for {data.name_of(group[0])}, {error}") from error
     for start in range(0, len(blocks), _BLOCKS_AT_A_TIME):
         some = blocks[start : start + _BLOCKS_AT_A_TIME]
         yield from chain(*run(lambda block: list(pieces_of(block, True)), some))
+
+
+@contextmanager
+def naming(data: SourceData[S], columns: Ints) -> Iterator[None]:
+    """Let an error say which curve it is about, if the curves have their own rows."""
+    try:
+        yield
+    except ValueError as error:
+        if not data.has_own_rows:
+            raise
+        raise ValueError(f"for {data.name_of(columns[0])}, {error}") from error
 
 
 def _sets_and_blocks(data: SourceData[S], takes_ragged: bool) -> tuple[list[Ints], list[Ints]]:
@@ -138,12 +146,12 @@ def search(problem: Problem, given: Floats | None) -> Path:
     return without_swings(path, problem.price, problem.noise.correlation, partial(swings, problem))
 
 
-def _share(given: Floats | None, columns: Ints) -> Floats | None:
+def amounts_of(given: Floats | None, columns: Ints) -> Floats | None:
     """The amounts that concern some columns."""
     return take_columns(given, columns) if given is not None and given.shape[1] > 1 else given
 
 
-def _choose_for_all(
+def choose_for_all(
     makers: list[Callable[[], Problems]], given: Floats | None, has_own_rows: bool
 ) -> Choice:
     """The one amount with the lowest mean score over the curves."""

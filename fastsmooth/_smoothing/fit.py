@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._data.arrays import frozen
 from fastsmooth._data.groups import read_curves
 from fastsmooth._data.sample import Sample
+from fastsmooth._losses.options import read_losses
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.model import SourceModel
 from fastsmooth._results.plotting import MOST_NAMED, draw_lam
+from fastsmooth._reweighted.curves import fit_reweighted, with_a_column_each
+from fastsmooth._reweighted.fit import ReweightedFit
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, one_of
 from fastsmooth._select.amounts import read_lam_or_df
@@ -20,6 +23,7 @@ from fastsmooth._select.noise import Noise
 from fastsmooth._smoothing.choose.adaptive import AdaptiveProblem, noise_about
 from fastsmooth._smoothing.choose.problem import SampleProblem
 from fastsmooth._smoothing.choose.rss import SampleRssProblem
+from fastsmooth._smoothing.reweighted import ReweightedSmoothingModel, Smoothing
 from fastsmooth._smoothing.solve.adaptive import AdaptiveModel
 from fastsmooth._smoothing.solve.cubic import to_ppoly
 from fastsmooth._smoothing.solve.model import SOLVERS, SmoothingModel
@@ -138,6 +142,22 @@ class AdaptiveSplineFit(SmoothingSplineFit, kind="adaptive_spline"):
         return noise_about(adaptive, noise, self._rule.correlation)
 
 
+class ReweightedSmoothingSplineFit(
+    ReweightedFit, SmoothingSplineFit, kind="reweighted_smoothing_spline"
+):
+    """A `SmoothingSplineFit` with `robust_iters`, `quantile`, `expectile` or `family`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fit = fs.smoothing_spline(range(7), [0, 1, 2, 30, 4, 5, 6], df=3, robust_iters=3)
+    >>> round(fit(3), 6), float(fit.robustness_weights[3])
+    (3.0, 0.0)
+    """
+
+    _model_type = ReweightedSmoothingModel  # type: ignore[assignment]
+
+
 def smoothing_spline(
     x: ArrayLike,
     y: ArrayLike,
@@ -150,6 +170,10 @@ def smoothing_spline(
     adaptive: bool = False,
     criterion: str = "auto",
     correlation: float | str = "auto",
+    robust_iters: int = 0,
+    quantile: ArrayLike | None = None,
+    expectile: float | None = None,
+    family: str = "gaussian",
     solver: str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
@@ -185,6 +209,16 @@ def smoothing_spline(
     correlation : "auto" or float
         The noise's correlation between neighbouring x: estimated, 0 if it is independent, or its
         lag-one value. It acts on the automatic choice, and on the default `se` and `band`.
+    robust_iters : int
+        How many times to refit with less weight on outliers, by the bisquare. 3 is usually enough.
+    quantile : float or sequence, optional
+        Fit the curve with this share of y below it. A sequence gives curves that do not cross, on a
+        last axis.
+    expectile : float, optional
+        Weigh squared residuals by this above the curve, and by 1 minus this below it.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie"}
+        The distribution of y, as in `gam`. The spline is then the logit or the logarithm of the
+        curve; values and bands are on the scale of y. Give only one of these four options.
     solver : {"auto", "reinsch", "two-filter"}
         "reinsch" raises where it would be inaccurate. "auto" is always accurate.
     shared : bool
@@ -211,7 +245,8 @@ def smoothing_spline(
     """
     rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", SOLVERS)
-    data = read_curves(x, y, weights, by, nan_policy)
+    losses = read_losses(robust_iters, quantile, expectile, family)
+    data = with_a_column_each(read_curves(x, y, weights, by, nan_policy), losses)
     given = read_lam_or_df(lam, df, data.n_curves, rss)
     problem, fit = SampleProblem if rss is None else SampleRssProblem, SmoothingSplineFit
     if flag(adaptive, "adaptive"):
@@ -221,9 +256,19 @@ def smoothing_spline(
                 f'criterion="{criterion}"': not rule.is_automatic,
                 'solver="reinsch"': solver == "reinsch",
                 "shared=True": flag(shared, "shared"),
+                "robust_iters, quantile, expectile or family": losses is not None,
             }
         )
         problem, fit = AdaptiveProblem, AdaptiveSplineFit
+    if losses:
+        if rss is not None:
+            raise ValueError(
+                f"rss bounds the squared residuals, so it cannot be combined with "
+                f"{losses.each[0].keyword}; give lam or df instead"
+            )
+        smoother = Smoothing(rule, df is not None, solver)
+        pieces = fit_reweighted(data, smoother, ReweightedSmoothingModel, losses, given, shared)
+        return ReweightedSmoothingSplineFit(data, pieces, rule)
 
     def prepare(sample: Sample) -> SampleProblem:
         return problem(sample, rule, solver, by_df=df is not None)

@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.groups import read_curves
+from fastsmooth._losses.options import read_losses
 from fastsmooth._results.fit import Fit
+from fastsmooth._reweighted.curves import with_a_column_each
+from fastsmooth._reweighted.fit import ReweightedFit
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule
 from fastsmooth._splines.basis.space import to_ppoly, truncated_power_coefficients
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
+from fastsmooth._splines.reweighted import ReweightedKnotModel
 from fastsmooth._splines.solve.curves import Splines
 from fastsmooth._splines.solve.model import KnotModel, SolvedModel
 
@@ -134,6 +138,24 @@ class PenalizedSplineFit(KnotFit, kind="penalized_spline"):
         return self._setting("lam")
 
 
+class ReweightedPenalizedSplineFit(
+    ReweightedFit, PenalizedSplineFit, kind="reweighted_penalized_spline"
+):
+    """A `PenalizedSplineFit` with `robust_iters`, `quantile`, `expectile` or `family`.
+
+    With a family, `coef` is on the scale of the link. Those of several quantiles are unsorted.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fit = fs.penalized_spline(range(4), [1, 2, 4, 8], family="poisson", lam=1)
+    >>> round(fit(4), 6)
+    16.0
+    """
+
+    _model_type = ReweightedKnotModel  # type: ignore[assignment]
+
+
 def regression_spline(
     x: ArrayLike,
     y: ArrayLike,
@@ -246,6 +268,11 @@ def penalized_spline(
     correlation: float | str = "auto",
     period: Any = None,
     shape: str | tuple[str, ...] | None = None,
+    limits: tuple[float | None, float | None] | None = None,
+    robust_iters: int = 0,
+    quantile: ArrayLike | None = None,
+    expectile: float | None = None,
+    family: str = "gaussian",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> PenalizedSplineFit:
@@ -274,6 +301,12 @@ def penalized_spline(
     shape : str or tuple of str, optional
         "increasing", "decreasing", "convex", "concave" or "nonnegative", everywhere within the
         bounds, on at most 1,000 knots. `df` and `criterion` set λ as if there were no constraint.
+    limits : (low, high), optional
+        Keep the curve's values within these, as `shape` does; either may be None. Beyond the bounds
+        the curve levels off where it meets one.
+    robust_iters, quantile, expectile, family
+        Other curves than the mean, as in `smoothing_spline`. With a family, "convex" and "concave"
+        describe the logit or the logarithm of the curve.
     shared : bool
         Choose one amount of smoothing for all curves, by their mean score.
 
@@ -295,7 +328,8 @@ def penalized_spline(
     array([0.5, 0.8])
     """
     rule = Rule.read(criterion, correlation, "reml")
-    data = read_curves(x, y, weights, by, nan_policy)
+    losses = read_losses(robust_iters, quantile, expectile, family)
+    data = with_a_column_each(read_curves(x, y, weights, by, nan_policy), losses)
     pieces = penalized_pieces(
         data,
         knots=knots,
@@ -309,6 +343,8 @@ def penalized_spline(
         rule=rule,
         period=period,
         shape=shape,
+        limits=limits,
+        losses=losses,
         shared=shared,
     )
-    return PenalizedSplineFit(data, pieces, rule)
+    return (ReweightedPenalizedSplineFit if losses else PenalizedSplineFit)(data, pieces, rule)

@@ -8,16 +8,20 @@ import numpy as np
 
 from fastsmooth._data.door import SourceData
 from fastsmooth._data.source import Source
+from fastsmooth._losses.options import Losses
+from fastsmooth._reweighted.curves import fit_reweighted
 from fastsmooth._runtime.options import flag, whole_number
 from fastsmooth._select.amounts import read_lam_or_df
 from fastsmooth._select.choice import Piece, fit_curves
 from fastsmooth._select.criteria import Rule
+from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problems
 from fastsmooth._splines.choose.growth import CandidateKnots, GrowingKnots
 from fastsmooth._splines.choose.knots import read_counts, read_knot_options
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.choose.regression import RegressionProblem
-from fastsmooth._splines.solve.shapes import read_shapes
+from fastsmooth._splines.reweighted import Penalized, ReweightedKnotModel, on_the_link
+from fastsmooth._splines.solve.shapes import read_constraints
 
 
 def regression_pieces(
@@ -61,6 +65,8 @@ def penalized_pieces(
     rule: Rule,
     period: Any,
     shape: Any,
+    limits: Any,
+    losses: Losses | None,
     shared: bool,
 ) -> Iterator[Piece]:
     """The work of `penalized_spline`."""
@@ -73,8 +79,10 @@ def penalized_pieces(
             f"Pass penalty_order={degree}, or a higher degree"
         )
     placing = replace(placing, order=order)
-    shapes = read_shapes(shape, placing.degree, period is not None)
-    options = PenaltyOptions(placing, order, rule, df is not None, shapes)
+    constraints = read_constraints(shape, limits, placing.degree, period is not None)
+    if losses:
+        constraints = on_the_link(constraints, losses.each[0])
+    options = PenaltyOptions(placing, order, rule, df is not None, constraints)
     counts = read_counts(n_knots, placing.knots, data.y.shape[0], data.n_curves)
     given = read_lam_or_df(lam, df, data.n_curves)
     if counts is not None and counts.shape[1] > 1:
@@ -83,14 +91,17 @@ def penalized_pieces(
             "Leave it out to let each curve have its own"
         )
 
-    def prepare(rows: Source) -> Problems:
+    def prepare(rows: Source, noise: Noise | None = None) -> Problems:
         if knots is not None:
-            return PenalizedProblem(rows, placing.given_space(rows), options)
+            return PenalizedProblem(rows, placing.given_space(rows), options, noise)
         if counts is None:
-            return GrowingKnots(rows, options)
+            return GrowingKnots(rows, options, noise)
         spaces = placing.placed_spaces(rows, sorted({int(count) for count in counts[:, 0]}))
         if len(spaces) > 1:
-            return CandidateKnots(rows, spaces, options)
-        return PenalizedProblem(rows, spaces[0], options)
+            return CandidateKnots(rows, spaces, options, noise)
+        return PenalizedProblem(rows, spaces[0], options, noise)
 
+    if losses:
+        smoother = Penalized(options, prepare)
+        return fit_reweighted(data, smoother, ReweightedKnotModel, losses, given, shared)
     return fit_curves(data, prepare, given, shared)

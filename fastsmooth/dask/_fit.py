@@ -1,5 +1,6 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from fastsmooth._data.door import Data
-from fastsmooth._results.bands import Uncertainty
+from fastsmooth._results.bands import Bands
 from fastsmooth._results.canvas import note
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.model import SourceModel
@@ -87,16 +88,14 @@ class DaskFit(Fit):
         """Each row's y minus `fitted`, lazily."""
         return self._by_row("residuals", self._data.y - self._fitted())
 
-    @cached_property
-    def leverage(self) -> da.Array:
-        """The smoother matrix's diagonal, lazily."""
+    def _weight_of_rows(self, result: Callable[[Any], Any]) -> da.Array:
         data, models = self._data, list(self._models())
 
         def of(columns: Ints, model: SourceModel) -> da.Array:
             spread = partial(_leverage_of_all_rows, columns)
-            return map_chunks(spread, data.x, data.y, data.w, model.leverage(), width=columns.size)
+            return map_chunks(spread, data.x, data.y, data.w, result(model), width=columns.size)
 
-        return self._by_row("leverage", side_by_side(models, [of(*each) for each in models]))
+        return self._by_row("this result", side_by_side(models, [of(*each) for each in models]))
 
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
@@ -165,17 +164,17 @@ class DaskFit(Fit):
         return values if self._data.many else values[:, 0]
 
     @cached_property
-    def _stand_ins(self) -> list[Uncertainty]:
-        found: dict[int, Uncertainty] = {}
+    def _stand_ins(self) -> list[Bands]:
+        found: dict[int, Bands] = {}
         for columns, model in self._models():
             each = uncertainties(model, self._model_type, self._noise(model))
             found.update(zip(columns, each, strict=True))
         return [found[column] for column in sorted(found)]
 
-    def _uncertainty(self, column: int) -> Uncertainty:
+    def _uncertainty(self, column: int) -> Bands:
         return self._stand_ins[column]
 
-    def _uncertainties(self) -> list[Uncertainty]:
+    def _uncertainties(self) -> list[Bands]:
         return self._stand_ins
 
 

@@ -2,8 +2,14 @@
 
 from typing import Any
 
+from fastsmooth._losses.options import read_losses
+from fastsmooth._reweighted.curves import with_a_column_each
 from fastsmooth._select.criteria import Rule
-from fastsmooth._splines.fit import PenalizedSplineFit, RegressionSplineFit
+from fastsmooth._splines.fit import (
+    PenalizedSplineFit,
+    RegressionSplineFit,
+    ReweightedPenalizedSplineFit,
+)
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
@@ -15,6 +21,10 @@ class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
 
 class DaskPenalizedSplineFit(DaskFit, PenalizedSplineFit):
     """A `fastsmooth.PenalizedSplineFit` whose rows stay in Dask: see `DaskFit`."""
+
+
+class DaskReweightedFit(DaskPenalizedSplineFit, ReweightedPenalizedSplineFit):
+    """A `fastsmooth.ReweightedPenalizedSplineFit` whose rows stay in Dask: see `DaskFit`."""
 
 
 def regression_spline(
@@ -91,6 +101,11 @@ def penalized_spline(
     correlation: float | str = "auto",
     period: Any = None,
     shape: str | tuple[str, ...] | None = None,
+    limits: tuple[float | None, float | None] | None = None,
+    robust_iters: int = 0,
+    quantile: Any = None,
+    expectile: float | None = None,
+    family: str = "gaussian",
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> DaskPenalizedSplineFit:
@@ -105,6 +120,9 @@ def penalized_spline(
     knots, n_knots, placement, bounds, degree, penalty_order, period, shape
         As in `fastsmooth.penalized_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
         rows.
+    limits, robust_iters, quantile, expectile, family
+        As in `fastsmooth.penalized_spline`. Another loss takes some tens of passes, so persist the
+        data first.
     lam, df, criterion, correlation, shared, nan_policy
         As in `fastsmooth.penalized_spline`.
 
@@ -121,7 +139,8 @@ def penalized_spline(
     (12.0, 0.841)
     """
     rule = Rule.read(criterion, correlation, "reml")
-    data = read_data(x, y, weights, nan_policy)
+    losses = read_losses(robust_iters, quantile, expectile, family)
+    data = with_a_column_each(read_data(x, y, weights, nan_policy), losses)
     pieces = penalized_pieces(
         data,
         knots=knots,
@@ -135,6 +154,8 @@ def penalized_spline(
         rule=rule,
         period=period,
         shape=shape,
+        limits=limits,
+        losses=losses,
         shared=shared,
     )
-    return DaskPenalizedSplineFit(data, pieces, rule)
+    return (DaskReweightedFit if losses else DaskPenalizedSplineFit)(data, pieces, rule)

@@ -83,6 +83,10 @@ class SmoothingSplineRegressor(_CurveRegressor):
     adaptive: bool = False
     criterion: str = "auto"
     correlation: float | str = "auto"
+    robust_iters: int = 0
+    quantile: Any = None
+    expectile: float | None = None
+    family: str = "gaussian"
     solver: str = "auto"
     shared: bool = False
     nan_policy: str = "raise"
@@ -124,6 +128,11 @@ class PenalizedSplineRegressor(_CurveRegressor):
     correlation: float | str = "auto"
     period: Any = None
     shape: Any = None
+    limits: Any = None
+    robust_iters: int = 0
+    quantile: Any = None
+    expectile: float | None = None
+    family: str = "gaussian"
     shared: bool = False
     nan_policy: str = "raise"
 

@@ -232,12 +232,6 @@ class TestRobust:
         fit = fs.lowess(x, y, span="auto")
         assert np.median(np.abs(fit.fitted - np.sin(8 * x))) < 0.04
 
-    def test_there_is_no_band(self):
-        fit = fs.lowess(*noisy()[:2])
-        for member in fit.se, fit.band:
-            with pytest.raises(ValueError, match="robust_iters=0"):
-                member(0.5)
-
 
 @pytest.mark.parametrize(
     ("function", "options"),

@@ -101,11 +101,3 @@ def test_many_curves_periods_and_pickles():
 def test_errors(options, message):
     with pytest.raises(ValueError, match=message):
         fs.penalized_spline(X, Y, **options)
-
-
-@pytest.mark.parametrize("noise", ["varying", "constant"])
-def test_no_unconstrained_band_is_offered(noise):
-    fit = fs.penalized_spline(X, Y, shape="decreasing")
-    for method in fit.se, fit.band:
-        with pytest.raises(ValueError, match="no standard errors or bands"):
-            method(0.5, noise=noise)

@@ -18,8 +18,10 @@ from fastsmooth._local.solve.robust import Weighted, reweight
 from fastsmooth._local.solve.smoother import Smoother
 from fastsmooth._local.solve.unsorted import fit_unsorted
 from fastsmooth._local.solve.weights import interpolated_leverage, mixing_matrix, weight_matrix
+from fastsmooth._losses.along import Bins
+from fastsmooth._losses.robust import mean_curvature
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Linearised, Model
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
@@ -190,7 +192,6 @@ class LocalModel(Model):
         return self.variance_given(noise)(x, deriv)
 
     def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
-        self._refuse_robust()
         noise = take_rows(noise, self._curves.rows.order)
         size, w = noise.max() or 1.0, self._fit.w
         pooled = self._noise_points(noise / size * w**2 if w.size else noise / size)
@@ -203,17 +204,31 @@ class LocalModel(Model):
         return put_rows(size * refuse_overflow(variances), order)
 
     def less_biased(self) -> "LocalModel":
-        self._refuse_robust()
         # Inside the data an odd degree has the bias of the even one below it.
         degree = self._settings["degree"] // 2 * 2 + 2
         return LocalModel(self._curves, {**self._settings, "degree": degree, "delta": 0.0})
 
-    def _refuse_robust(self) -> None:
-        if self._settings.get("robust_iters"):
-            raise ValueError(
-                "a robust fit is not linear in y, so it has no standard errors or bands; "
-                "pass robust_iters=0, after leaving out any outliers"
-            )
+    def robustness_weights(self) -> Floats:
+        """Those of the last weighted fit, as a column."""
+        rows, w = self._curves.rows, self._fit.w
+        if not self._fit.iterations:
+            return np.ones((rows.x.size, 1))
+        return put_rows(w / rows.w if rows.w.size else w.copy(), rows.order)[:, None]
+
+    @cached_property
+    def linearised(self) -> Linearised | None:
+        """For a robust fit, the plain one of pseudo-data: f + ψ(y − f) over the mean of ψ′.
+
+        f is the less biased fit, or ψ would cut off the bias that a band has to allow for.
+        """
+        if not self._settings.get("robust_iters"):
+            return None
+        rougher, rows = self.less_biased(), self._curves.rows
+        fitted, weights = rougher.fitted(), rougher.robustness_weights()
+        curvature = mean_curvature(Bins(rows.x, rows.w), take_rows(weights, rows.order)[:, 0])
+        pseudo = fitted + weights * (self.sample.y - fitted) / curvature(self.sample.x)[:, None]
+        plain = {**self._settings, "robust_iters": 0}
+        return Linearised(LocalModel(SortedCurves(rows, pseudo), plain), {})
 
     def equivalent_weights(self, x: Floats, deriv: int) -> "csr_array":
         """The matrix that takes the sample's y to the estimates at x."""

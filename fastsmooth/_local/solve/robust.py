@@ -8,6 +8,8 @@ from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.rows import IN_CACHE, SortedCurves
 from fastsmooth._local.solve.attempts import Attempt
 from fastsmooth._local.solve.smoother import Smoother
+from fastsmooth._losses.along import median
+from fastsmooth._losses.robust import bisquare
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
@@ -58,21 +60,11 @@ def _absolute_residuals(smoother: Smoother, curves: SortedCurves, values: Floats
     return sizes
 
 
-def median(values: Floats) -> float:
-    """Several times sooner than ``np.median``, which selects two ranks and looks for NaN."""
-    half = values.size // 2
-    parted = np.partition(values, half)
-    return float(parted[half] if values.size % 2 else (parted[:half].max() + parted[half]) / 2)
-
-
 def _bisquare(sizes: Floats, cutoff: float, prior: Floats) -> Floats:
     """Turn absolute residuals into weights, in place."""
 
     def task(start: int, stop: int) -> None:
-        u = sizes[start:stop]
-        np.minimum(u, cutoff, out=u)
-        u /= cutoff
-        np.square(np.subtract(1, np.square(u, out=u), out=u), out=u)
+        u = bisquare(sizes[start:stop], cutoff)
         if prior.size:
             u *= prior[start:stop]
 

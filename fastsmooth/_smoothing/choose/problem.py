@@ -16,6 +16,7 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.invert import invert_df
+from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem
 from fastsmooth._smoothing.reduce.chunks import ChunkedKnots
 from fastsmooth._smoothing.reduce.knots import (
@@ -167,8 +168,10 @@ class LamProblem(Problem):
 class SampleProblem(LamProblem):
     """The choice of λ for a sample in memory."""
 
-    def __init__(self, sample: Sample, rule: Rule, solver: str, by_df: bool) -> None:
-        super().__init__(sample, rule)
+    def __init__(
+        self, sample: Sample, rule: Rule, solver: str, by_df: bool, noise: Noise | None = None
+    ) -> None:
+        super().__init__(sample, rule, noise=noise)
         self.knots = Knots(sample)
         self.solver, self.by_df = solver, by_df
         self.units, self.n_knots = self.knots.units, self.knots.x.size

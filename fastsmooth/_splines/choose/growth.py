@@ -43,8 +43,8 @@ Flags = NDArray[np.bool_]
 class OpenKnots(ABC):
     """Settles each curve's knots, and leaves its λ to a `PenalizedProblem`."""
 
-    def __init__(self, rows: Source, options: PenaltyOptions) -> None:
-        self.rows, self.options = rows, options
+    def __init__(self, rows: Source, options: PenaltyOptions, noise: Noise | None = None) -> None:
+        self.rows, self.options, self._known_noise = rows, options, noise
 
     @abstractmethod
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
@@ -69,14 +69,18 @@ class OpenKnots(ABC):
 
     @cached_property
     def _noise(self) -> Noise:
-        return noise_for(self.rows, self.options.rule, self.options.knots.period)
+        return self._known_noise or noise_for(
+            self.rows, self.options.rule, self.options.knots.period
+        )
 
 
 class CandidateKnots(OpenKnots):
     """Each curve takes the candidate space on which its criterion gets lowest."""
 
-    def __init__(self, rows: Source, spaces: list[Space], options: PenaltyOptions) -> None:
-        super().__init__(rows, options)
+    def __init__(
+        self, rows: Source, spaces: list[Space], options: PenaltyOptions, noise: Noise | None = None
+    ) -> None:
+        super().__init__(rows, options, noise)
         self._candidates = spaces
 
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
@@ -98,7 +102,7 @@ class GrowingKnots(OpenKnots):
 
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
         n, m = self.rows.n_rows, self.rows.n_curves
-        most = _MOST_WITH_A_SHAPE if self.options.shapes else _MOST_INTERVALS
+        most = _MOST_WITH_A_SHAPE if self.options.constraints else _MOST_INTERVALS
         most = min(most, max(1 << n.bit_length(), _FEWEST_INTERVALS))
         intervals = min(max(1 << (n // 8).bit_length(), 64), _FIRST_LOOK, most)
         waiting = np.arange(m)

@@ -18,7 +18,7 @@ from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.sums import Interpolant, Trial, shared_table, tables_of
 from fastsmooth._splines.solve.model import model_of, solve
-from fastsmooth._splines.solve.shapes import check_space
+from fastsmooth._splines.solve.shapes import FREE, Constraints, check_space
 from fastsmooth._splines.solve.system import System, lowered_system, systems_of
 
 _WORTH_INTERPOLATING = 8
@@ -33,7 +33,7 @@ class PenaltyOptions:
     order: int
     rule: Rule
     by_df: bool
-    shapes: tuple[str, ...]
+    constraints: Constraints
 
 
 class PenalizedProblem(Problem):
@@ -45,7 +45,7 @@ class PenalizedProblem(Problem):
         self, rows: Source, space: Space, options: PenaltyOptions, noise: Noise | None = None
     ) -> None:
         super().__init__(rows, options.rule, space.period, noise)
-        check_space(space, options.shapes)
+        check_space(space, options.constraints)
         self.options = options
         self.system = _determined(rows, systems_of(rows, [space], options.order)[0])
         self._interpolant = Interpolant(
@@ -84,18 +84,18 @@ class PenalizedProblem(Problem):
         return self.system.lam_for(given) if self.options.by_df else given
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, SourceModel]]:
-        if self.options.shapes or values.size == 1:
+        if self.options.constraints or values.size == 1:
             groups = [(np.array([lam]), own) for lam, own in by_value(values, columns.size)]
         else:
             count = -(-columns.size // _CURVES_IN_A_MODEL)
             groups = [(values[own], own) for own in np.array_split(np.arange(columns.size), count)]
         for lams, own in groups:
-            for part, solved in solve(self.system, lams, self.options.shapes, columns[own]):
+            for part, solved in solve(self.system, lams, self.options.constraints, columns[own]):
                 yield part, model_of(self.rows.take(part), solved)
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         """Without the shapes, since λ is chosen as if there were none."""
-        ((_, solved),) = solve(self.system, values, (), columns)
+        ((_, solved),) = solve(self.system, values, FREE, columns)
         return solved.curves.space.mesh.evaluate(solved.curves.derivative(0), x)
 
 

@@ -30,6 +30,10 @@ class Splines:
         """The pieces of the curves themselves or of a derivative."""
         return self.space.mesh.derivative(self.pieces, order) if order else self._values
 
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        """The curves or a derivative at x."""
+        return self.space.mesh_for(deriv).evaluate(self.derivative(deriv), x)
+
     @cached_property
     def _values(self) -> Floats:
         pieces = self.pieces.copy()

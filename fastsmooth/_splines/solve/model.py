@@ -10,7 +10,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model, SourceModel
+from fastsmooth._results.model import Linearised, Model, SourceModel, within_limits
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
@@ -18,7 +18,7 @@ from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.chain import Recursion
 from fastsmooth._splines.solve.curves import Influence, Splines, influence_at, solve_curves
 from fastsmooth._splines.solve.sandwich import sandwich_roots
-from fastsmooth._splines.solve.shapes import constrain
+from fastsmooth._splines.solve.shapes import FREE, Constraints, constrain
 from fastsmooth._splines.solve.system import System, systems_of
 
 _FEWEST_EXTRA_DF = 2
@@ -27,11 +27,11 @@ _FEWEST_EXTRA_DF = 2
 
 @dataclass(frozen=True)
 class Solved:
-    """Curves with the system and the shapes that they came from, and what those did to df."""
+    """Curves with the system and the constraints that they came from, and what those did to df."""
 
     curves: Splines
     system: System
-    shapes: tuple[str, ...] = ()
+    constraints: Constraints = FREE
     shaped_influence: Influence | None = None
 
 
@@ -47,11 +47,11 @@ class SolvedModel(SourceModel):
         return self.curves.space.period
 
     def settings(self) -> State:
-        """The space, the penalty's order (None without one), λ and the shapes."""
+        """The space, the penalty's order (None without one), λ and the constraints."""
         solved, lams = self.solved, self.curves.lams
         lam = lams if lams.size > 1 else lams.item()
-        penalty = {"order": solved.system.order, "lam": lam, "shapes": solved.shapes}
-        return {"space": self.curves.space.state(), **penalty}
+        penalty = {"order": solved.system.order, "lam": lam}
+        return {"space": self.curves.space.state(), **penalty, **vars(solved.constraints)}
 
     @classmethod
     def settings_of_curve(cls, settings: State, column: int) -> State:
@@ -65,7 +65,17 @@ class SolvedModel(SourceModel):
 
     def evaluator(self, deriv: int) -> Callable[[Floats], Floats]:
         """The polynomial pieces alone."""
+        if limits := self.solved.constraints.limits:
+            return partial(within_limits, self.curves.evaluate, limits, deriv=deriv)
         return partial(self.curves.space.mesh_for(deriv).evaluate, self.curves.derivative(deriv))
+
+    @cached_property
+    def linearised(self) -> Linearised | None:
+        """For a constrained curve, the free one, whose errors are no smaller."""
+        if not self.solved.constraints:
+            return None
+        free = solved_with(self.sample, {**self.settings(), "shapes": (), "limits": None})
+        return Linearised(model_of(self.sample, free), self.solved.constraints.ranges)
 
     def leverage(self) -> PerRow:
         """The diagonal of the smoother matrix."""
@@ -94,14 +104,10 @@ class KnotModel(SolvedModel, Model):
     @classmethod
     def restore(cls, sample: Sample, settings: State) -> Self:
         """Fit again."""
-        (system,) = systems_of(sample, [Space(**settings["space"])], settings["order"])
-        columns = np.arange(sample.y.shape[1])
-        ((_, solved),) = solve(system, np.atleast_1d(settings["lam"]), settings["shapes"], columns)
-        return cls(sample, solved)
+        return cls(sample, solved_with(sample, settings))
 
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The posterior variance, which without a penalty is the frequentist one."""
-        self._refuse_shapes()
         return self._variance_from(self.influence.roots[0], x, deriv)
 
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
@@ -110,7 +116,6 @@ class KnotModel(SolvedModel, Model):
 
     def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
         """The rows are needed only for its roots."""
-        self._refuse_shapes()
         sample, space = self.sample, self.curves.space
         weights = noise * sample.w**2 if sample.w.size else noise
         (summary,) = summaries_on(replace(sample, w=np.ascontiguousarray(weights)), [space])
@@ -118,7 +123,6 @@ class KnotModel(SolvedModel, Model):
 
     def less_biased(self) -> Model:
         """A smaller λ, or without a penalty, more knots."""
-        self._refuse_shapes()
         system = self.solved.system
         if system.order is None:
             # One knot would leave a polynomial's bias much as it is.
@@ -162,27 +166,29 @@ class KnotModel(SolvedModel, Model):
         # Where x has no more levels than the fit has parameters, there is no bias to remove.
         return self if curves is None else KnotModel(self.sample, Solved(curves, system))
 
-    def _refuse_shapes(self) -> None:
-        if self.solved.shapes:
-            raise ValueError(
-                "a fit with a shape has no standard errors or bands, since it is not linear in y; "
-                "fit without shape for those, or bootstrap this fit"
-            )
-
 
 def model_of(rows: Source, solved: Solved) -> SolvedModel:
     """The model of solved curves; with standard errors, if the rows are in memory."""
     return KnotModel(rows, solved) if isinstance(rows, Sample) else SolvedModel(rows, solved)
 
 
+def solved_with(rows: Source, settings: State) -> Solved:
+    """The fit of some rows with a model's settings."""
+    (system,) = systems_of(rows, [Space(**settings["space"])], settings["order"])
+    constraints = Constraints(settings["shapes"], settings.get("limits"))
+    lams, columns = np.atleast_1d(settings["lam"]), np.arange(rows.n_curves)
+    ((_, solved),) = solve(system, lams, constraints, columns)
+    return solved
+
+
 def solve(
-    system: System, lams: Floats, shapes: tuple[str, ...], columns: Ints
+    system: System, lams: Floats, constraints: Constraints, columns: Ints
 ) -> Iterator[tuple[Ints, Solved]]:
     """The fits of some columns of a system that determines them: together, or each if shaped."""
     curves = solve_curves(system, lams, columns)
     assert curves is not None
-    if not shapes:
+    if not constraints:
         yield columns, Solved(curves, system)
         return
-    for k, (shaped, influence) in enumerate(constrain(curves, system, shapes, columns)):
-        yield columns[k : k + 1], Solved(shaped, system, shapes, influence)
+    for k, (shaped, influence) in enumerate(constrain(curves, system, constraints, columns)):
+        yield columns[k : k + 1], Solved(shaped, system, constraints, influence)

@@ -1,4 +1,4 @@
-"""Monotone, convex, concave and nonnegative fits.
+"""Monotone, convex, concave and nonnegative fits, and those within limits.
 
 The constraints are on B-spline coefficients, so they hold between the data too. SciPy solves
 the nonnegative least-squares problem that results.
@@ -9,13 +9,15 @@ which fails where that is huge. Both return pieces of the fit less a centre, and
 are orthonormal in that metric and keep the binding constraints as they are.
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._runtime.options import one_of
+from fastsmooth._runtime.options import one_of, real_number
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary
@@ -45,6 +47,53 @@ Signs = dict[int, int]
 """For each order of derivative that is constrained, its sign."""
 
 
+@dataclass(frozen=True)
+class Constraints:
+    """The names of some shapes, and the least and the greatest value, which may be infinite."""
+
+    shapes: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.shapes or self.limits)
+
+    @property
+    def signs(self) -> Signs:
+        """What the shapes ask."""
+        return dict(_RULES[name] for name in self.shapes)
+
+    @property
+    def ranges(self) -> dict[int, tuple[float, float]]:
+        """The limits of each derivative that has any."""
+        halves = {k: (0.0, math.inf) if s > 0 else (-math.inf, 0.0) for k, s in self.signs.items()}
+        return halves | {0: self.limits} if self.limits else halves
+
+
+FREE = Constraints()
+
+
+def read_constraints(shape: Any, limits: Any, degree: int, periodic: bool) -> Constraints:
+    """Check the options `shape` and `limits`."""
+    shapes = read_shapes(shape, degree, periodic)
+    if limits is None:
+        return Constraints(shapes)
+    if not isinstance(limits, tuple | list | np.ndarray) or np.shape(limits) != (2,):
+        raise ValueError(f"limits must be (low, high), either of which may be None; got {limits!r}")
+    low, high = (
+        default if end is None else real_number(end, "limits", low=-math.inf)
+        for end, default in zip(limits, (-math.inf, math.inf), strict=True)
+    )
+    if math.isinf(low) and math.isinf(high) and low < high:
+        return Constraints(shapes)
+    if "nonnegative" in shapes:
+        low, shapes = max(low, 0.0), tuple(name for name in shapes if name != "nonnegative")
+    if not low < high:
+        raise ValueError(
+            f"limits must leave the curve room, with low < high; got {low:g}, {high:g}"
+        )
+    return Constraints(shapes, (low, high))
+
+
 def read_shapes(shape: Any, degree: int, periodic: bool) -> tuple[str, ...]:
     """Check the `shape` option."""
     if shape is None:
@@ -64,11 +113,13 @@ def read_shapes(shape: Any, degree: int, periodic: bool) -> tuple[str, ...]:
     return shapes
 
 
-def check_space(space: Space, shapes: tuple[str, ...]) -> None:
-    """Refuse knots that cannot carry the shapes."""
-    if shapes and space.knots.size > MAX_SHAPE_KNOTS:
+def check_space(space: Space, constraints: Constraints) -> None:
+    """Refuse knots that cannot carry the constraints."""
+    shapes = constraints.shapes
+    if constraints and space.knots.size > MAX_SHAPE_KNOTS:
         raise ValueError(
-            f"shape takes at most {MAX_SHAPE_KNOTS} knots; got {space.knots.size}. Give fewer"
+            f"{'shape' if shapes else 'limits'} takes at most {MAX_SHAPE_KNOTS} knots; "
+            f"got {space.knots.size}. Give fewer"
         )
     if {"convex", "concave"} & set(shapes) and not space.truncated_powers().all():
         raise ValueError(
@@ -77,27 +128,31 @@ def check_space(space: Space, shapes: tuple[str, ...]) -> None:
 
 
 def constrain(
-    free: Splines, system: System, shapes: tuple[str, ...], columns: Ints
+    free: Splines, system: System, constraints: Constraints, columns: Ints
 ) -> Iterator[tuple[Splines, Influence]]:
-    """Each of the free fits of some columns, under the shapes.
+    """Each of the free fits of some columns, under the constraints.
 
     The constraints that bind count as fixed in its leverage and its df.
     """
     lam = float(free.lams[0])
-    signs = dict(_RULES[name] for name in shapes)
     influence = influence_at(system, free.lams)
     looseness = (influence.roots[0] ** 2).sum(axis=(1, 2)).max() * system.summary.mass.mean()
     stiffness = system.stiffness(lam)
     # Where both are extreme, the cone at least keeps the shape.
     by_rays = looseness > min(stiffness, _LOOSEST) and stiffness < _STIFFEST
-    method = _Cone if by_rays else _Projection
+    method = _Cone if by_rays and not constraints.limits else _Projection
     solver = None
     for k in range(columns.size):
         curve = free.take(k)
-        if _margins(curve, signs).min(initial=0) >= 0:
+        if _margins(curve, constraints).min(initial=0) >= 0:
             yield curve, influence
             continue
-        solver = solver or method(system, lam, signs)
+        if constraints.limits and by_rays and looseness > _LOOSEST:
+            raise ValueError(
+                "the data leave this spline too loose to keep it within limits; give a larger lam, "
+                "or fewer knots"
+            )
+        solver = solver or method(system, lam, constraints)
         summary = system.summary.take(columns[k : k + 1])
         pieces, centre, left = solver.solve(curve, summary)
         roots = np.zeros_like(pieces)
@@ -111,17 +166,23 @@ def constrain(
         )
 
 
-def _constrained(space: Space, signs: Signs, pieces: Floats, centre: Floats) -> Floats:
-    """For each column of pieces, the numbers that the shape keeps from being negative.
+def _constrained(
+    space: Space, constraints: Constraints, pieces: Floats, centre: Floats | None
+) -> Floats:
+    """For each column of pieces, the numbers that must not be negative; with no centre, their rise.
 
     They are the derivatives' own coefficients, since differences cancel where knots crowd. Only at
     a jump or a kink, where a derivative has none, do the differences serve.
     """
-    t, d = space.t, space.degree
+    t, d, signs = space.t, space.degree, constraints.signs
     level = space.coefficients(pieces)
     # Derivatives do not see the centre, and adding it first would cost them their digits.
-    levels = [level + centre]
-    for order in range(1, max(signs) + 1):
+    levels, rooms = [level if centre is None else level + centre], []
+    for side, limit in zip((1, -1), constraints.limits or (), strict=False):
+        if math.isfinite(limit):
+            room = side * (level if centre is None else level + (centre - limit))
+            rooms.append(room[[0 if side == signs[1] else -1]] if 1 in signs else room)
+    for order in range(1, max(signs, default=0) + 1):
         level = np.diff(level, axis=0)
         if order <= d:
             smooth = t[d + 1 : -order] > t[order : -d - 1]
@@ -131,20 +192,20 @@ def _constrained(space: Space, signs: Signs, pieces: Floats, centre: Floats) -> 
         # What is monotone is least at one end. Implied constraints would only trouble the solver.
         if order in signs and order + 1 in signs:
             levels[order] = levels[order][[0 if signs[order] == signs[order + 1] else -1]]
-    return np.vstack([sign * levels[order] for order, sign in sorted(signs.items())])
+    return np.vstack([sign * levels[order] for order, sign in sorted(signs.items())] + rooms)
 
 
-def _margins(curve: Splines, signs: Signs) -> Floats:
+def _margins(curve: Splines, constraints: Constraints) -> Floats:
     """How far one curve lies within each constraint."""
-    return _constrained(curve.space, signs, curve.pieces, curve.centre)[:, 0]
+    return _constrained(curve.space, constraints, curve.pieces, curve.centre)[:, 0]
 
 
 class _Projection:
     """The shortest move from the free fit to one with the shape: Lawson and Hanson's dual."""
 
-    def __init__(self, system: System, lam: float, signs: Signs) -> None:
-        self._signs, self._moves = signs, _moves(system.recursion(lam))
-        normals = _constrained(system.space, signs, self._moves, np.zeros(1))
+    def __init__(self, system: System, lam: float, constraints: Constraints) -> None:
+        self._constraints, self._moves = constraints, _moves(system.recursion(lam))
+        normals = _constrained(system.space, constraints, self._moves, None)
         lengths = np.linalg.norm(normals, axis=1)
         self._live = lengths > 0
         self._lengths = lengths[self._live]
@@ -154,7 +215,7 @@ class _Projection:
         """The pieces and the centre of one curve's fit, and the functions that are left free."""
         from scipy.linalg import null_space
 
-        room = _margins(free, self._signs)[self._live] / self._lengths
+        room = _margins(free, self._constraints)[self._live] / self._lengths
         if room.min(initial=0) >= 0:
             return free.pieces, free.centre, self._moves
         # The shortest move v with normals · v ≥ −room, scaled to be about 1 long.
@@ -171,8 +232,9 @@ class _Projection:
 class _Cone:
     """The best nonnegative combination of the shape's rays: bumps, steps or hinges."""
 
-    def __init__(self, system: System, lam: float, signs: Signs) -> None:
+    def __init__(self, system: System, lam: float, constraints: Constraints) -> None:
         assert system.order is not None
+        signs = constraints.signs
         space, self._nonnegative = system.space, 0 in signs
         self._rays = _ray_pieces(space, signs)
         data = system.summary.r @ self._rays

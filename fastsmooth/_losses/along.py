@@ -1,0 +1,94 @@
+"""What a loss knows of the noise at each x: a few values, joined by straight lines."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._runtime.compile import Floats, In, loop
+
+_MOST_BINS = 16
+_BLOCK = 1024
+
+
+class Along(NamedTuple):
+    """A function of x, or with a `period` of its phase, that is constant beyond its `knots`."""
+
+    knots: Floats
+    values: Floats
+    period: float = 0.0
+
+    def __call__(self, x: Floats) -> Floats:
+        return _join(self.knots, self.values, x % self.period if self.period else x)
+
+
+UNTUNED = Along(np.zeros(1), np.full(1, np.nan))
+"""Stands for what a loss has yet to measure."""
+
+
+class Bins:
+    """Rows in order of x, or of its phase, in runs of about equal length. Ties are never parted."""
+
+    def __init__(self, x: Floats, w: Floats, period: float = 0.0) -> None:
+        self.x, self.w, self.period = x, w if w.size else np.ones(x.size), period
+        count = min(max(round(math.sqrt(x.size) / 4), 1), _MOST_BINS) if x.size >= 64 else 1
+        self.starts = np.unique(np.searchsorted(x, x[np.arange(count) * x.size // count]))
+        self.sizes = np.diff(self.starts, append=x.size)
+        self._weights = self._sums(self.w)
+        self._centres = x[self.starts + self.sizes // 2]
+
+    def mean(self, values: Floats) -> float:
+        """The weighted mean over all the rows."""
+        return float(self.w @ values / self._weights.sum())
+
+    def local_mean(self, values: Floats) -> Along:
+        """The weighted mean along x, as far as it differs from bin to bin by more than chance."""
+        overall, means = self.mean(values), self._sums(self.w * values) / self._weights
+        chance = self.mean((values - overall) ** 2) * self._sums(self.w**2) / self._weights**2
+        return self._joined(_shrunk(means, overall, chance))
+
+    def local_size(self, sizes: Floats, least: float) -> Along:
+        """The median of some absolute values along x, likewise; but at least `least`."""
+        runs = np.split(np.maximum(sizes, least), self.starts[1:])
+        logs = np.log([median(run) for run in runs])
+        # The logarithm of the median of n absolute normal values has a variance of 1.36/n.
+        logs = _shrunk(logs, logs @ self.sizes / self.x.size, 1.36 / self.sizes)
+        return self._joined(np.exp(logs))
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts)
+
+    def _joined(self, values: Floats) -> Along:
+        centres, period = self._centres, self.period
+        if period:
+            knots = np.concatenate((centres[-1:] - period, centres, centres[:1] + period))
+            return Along(knots, np.concatenate((values[-1:], values, values[:1])), period)
+        return Along(centres, values)
+
+
+def median(values: Floats) -> float:
+    """Several times sooner than ``np.median``, which selects two ranks and looks for NaN."""
+    half = values.size // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if values.size % 2 else (parted[:half].max() + parted[half]) / 2)
+
+
+def _shrunk(estimates: Floats, centre: float, variances: Floats) -> Floats:
+    """James and Stein's shrinkage, by twice the usual amount: most noise is alike along x."""
+    spread = float(((estimates - centre) ** 2 / (variances + 1e-300)).sum())
+    return centre + max(1 - 2 * (estimates.size - 1) / (spread + 1e-300), 0) * (estimates - centre)
+
+
+@loop
+def _join(knots: In, values: In, x: In) -> Floats:
+    """As ``np.interp``, but adding up ramps: a search among so few knots takes longer."""
+    joined = np.full(x.size, values[0])
+    for start in range(0, x.size, _BLOCK):
+        points, sums = x[start : start + _BLOCK], joined[start : start + _BLOCK]
+        for k in range(knots.size - 1):
+            left, width = knots[k], knots[k + 1] - knots[k]
+            slope = (values[k + 1] - values[k]) / width
+            for i in range(points.size if slope else 0):
+                sums[i] += slope * min(max(points[i] - left, 0.0), width)
+    # Where the values differ by many digits, rounding must not take a sum below them all.
+    return np.maximum(joined, values.min())

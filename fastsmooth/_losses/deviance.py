@@ -1,0 +1,84 @@
+"""A family's deviance, as the loss of one curve."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.families import Family, family_from_state
+from fastsmooth._losses.links import Link
+from fastsmooth._losses.loss import Working
+from fastsmooth._losses.parameters import improved, neighbours
+from fastsmooth._pickle import State
+from fastsmooth._runtime.compile import Floats
+
+_LEAST_WEIGHT = 1e-12
+"""Of that at the mean of y. Where classes separate, the weights would underflow."""
+_MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Deviance(CurveLoss):
+    """The textbook deviance. The family's own parameters are those of greatest likelihood."""
+
+    family: Family
+
+    keyword = "family"
+    has_noise_law = True
+    longest_step = 10.0
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @property
+    def known_variance(self) -> float:
+        return (self.family.scale or 0.0) * self.family.deviance_unit
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """The family's own parameters, by their usual names."""
+        scale = {"scale": self.known_variance} if self.family.has_scale else {}
+        return scale | self.family.estimates
+
+    def start(self, y: Floats) -> Floats:
+        return self.family.start(y)
+
+    def tuned(self, evidence: Evidence) -> Self:
+        family, (bins, y, eta, leverage) = self.family, evidence
+
+        def criterion(candidate: Family) -> float:
+            scale = candidate.scale or 1.0
+            # A fit's own rows have less deviance than new ones would.
+            deviance = bins.w @ candidate.working(y, eta).deviance / max(1 - leverage, 0.1)
+            return float(deviance) / (2 * scale) - candidate.saturated(y, bins.w, scale)
+
+        if family.has_scale and not any(family.parameters):
+            family = family.with_dispersion(
+                float(bins.w @ family.working(y, eta).deviance) / y.size
+            )
+        for _ in range(_MOST_STEPS if family.parameters else 0):
+            family, gain = improved(family, np.array(list(map(criterion, neighbours(family)))))
+            if gain < 0.1:
+                break
+        return replace(self, family=family)
+
+    def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
+        working, unit = self.family.working(y, eta), self.family.deviance_unit
+        return working if unit == 1 else working.times(np.array([unit]))
+
+    def expected_weight(self, x: Floats, eta: Floats) -> Floats:
+        family = self.family
+        (typical,) = family.expected_weight(self.link.predictor(np.array([family.typical])))
+        return family.deviance_unit * (family.expected_weight(eta) + _LEAST_WEIGHT * typical)
+
+    def reach(self, x: Floats) -> float:
+        return 1.0
+
+    def state(self) -> State:
+        return self.family.state()
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(family_from_state(state))

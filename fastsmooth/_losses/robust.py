@@ -1,0 +1,83 @@
+"""Tukey's bisquare: the weight of a row falls with its residual, to 0 at a cutoff."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._losses.along import UNTUNED, Along, Bins, median
+from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.loss import Working
+from fastsmooth._runtime.compile import Floats
+
+_CUTOFF = 7
+"""Median absolute residuals of the rows within it: 4.7 σ, where the efficiency is 95%."""
+_FIRST_CUTOFF = 4.5
+_LEAST_CURVATURE = 0.1
+
+
+@dataclass(frozen=True)
+class Robust(CurveLoss):
+    """So many reweightings, by the bisquare of √w·(y − η − centre) over `cutoff`."""
+
+    iterations: int
+    centre: float = 0.0
+    cutoff: Along = UNTUNED
+    curvature: Along = UNTUNED
+    typical_weight: float = 1.0
+
+    keyword = "robust_iters"
+
+    def tuned(self, evidence: Evidence) -> Self:
+        bins, residuals = evidence.bins, evidence.y - evidence.eta
+        typical_weight = float(bins.w.mean())
+        root_w, least = np.sqrt(bins.w / typical_weight), evidence.negligible
+        # Outliers on one side shift the median and widen the spread, so both are measured again
+        # without them.
+        kept = np.ones(residuals.size, bool)
+        for _ in range(3):
+            centre = median(residuals[kept])
+            sizes = np.abs(residuals - centre) * root_w
+            size = max(median(sizes[kept]), least)
+            kept = sizes <= _FIRST_CUTOFF * size
+        # Where the noise is larger, or the fit cannot follow the curve, fewer rows are outliers.
+        local, overall = bins.local_size(sizes, least), max(median(sizes), least)
+        cutoff = local._replace(values=_CUTOFF * size * np.maximum(local.values / overall, 1))
+        curvature = mean_curvature(bins, bisquare(sizes, cutoff(bins.x)))
+        tuning = {"centre": centre, "cutoff": cutoff, "curvature": curvature}
+        return replace(self, typical_weight=typical_weight, **tuning)  # type: ignore[arg-type]
+
+    def weights(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Floats:
+        """The robustness weights, from 0 to 1."""
+        sizes = np.abs(y - eta - self.centre)
+        if w.size:
+            sizes *= np.sqrt(w / self.typical_weight)
+        return bisquare(sizes, self.cutoff(x))
+
+    def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
+        """Weighted least squares, whose parabola lies above the bisquare."""
+        weight, residuals = self.weights(x, y, w, eta), y - eta
+        score = weight * residuals
+        return Working(score * residuals, score, weight)
+
+    def expected_weight(self, x: Floats, eta: Floats) -> Floats:
+        return self.curvature(x)
+
+    def reach(self, x: Floats) -> Floats:
+        return self.cutoff(x) / _CUTOFF
+
+
+def bisquare(sizes: Floats, cutoff: Floats | float) -> Floats:
+    """Turn absolute residuals into weights, in place."""
+    u = np.minimum(sizes, cutoff, out=sizes)
+    u /= cutoff
+    return np.square(np.subtract(1, np.square(u, out=u), out=u), out=u)
+
+
+def mean_curvature(bins: Bins, weights: Floats) -> Along:
+    """How far a row's weighted residual follows its y, on average, from the bisquare weights.
+
+    That is the derivative of u(1 − u²)², which is (1 − u²)(1 − 5u²).
+    """
+    mean = bins.local_mean(5 * weights - 4 * np.sqrt(weights))
+    return mean._replace(values=np.maximum(mean.values, _LEAST_CURVATURE))

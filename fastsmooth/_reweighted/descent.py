@@ -1,0 +1,104 @@
+"""The curve of least loss at a given λ, by the reweighting loop."""
+
+import math
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import Source
+from fastsmooth._losses.along import Bins
+from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.reweighting import Proposal, reweight
+from fastsmooth._losses.robust import Robust
+from fastsmooth._reweighted.pseudo import drawn, newton_rows
+from fastsmooth._reweighted.smoother import Curve, Smoother
+from fastsmooth._runtime.compile import Floats
+
+_WITNESSES = 1 << 15
+"""The most rows by which a loss is tuned."""
+_LEAST_FLOOR = 1e-10
+"""Of the expected weight. Rows with no weight hold the curve where it is, if nothing else does."""
+_RELEASE = 0.3
+"""What each step leaves of the damping."""
+_ROUNDING = 1e-14
+
+
+class Rows:
+    """All the rows of one curve, and the `witnesses` among them by which its loss is tuned."""
+
+    def __init__(self, source: Source, smoother: Smoother) -> None:
+        self.source, self.smoother = source, smoother
+        period = smoother.period
+        self.witnesses: Sample = drawn(source, _WITNESSES, period)
+        x = self.witnesses.x
+        self.bins = Bins(x % period if period else x, self.witnesses.w, period)
+
+    def evidence(self, curve: Curve, df: float) -> Evidence:
+        """What the witnesses show of a fit."""
+        eta = curve.evaluate(self.witnesses.x, 0)[:, 0]
+        leverage = min(max(df, 1) / self.source.n_rows, 1)
+        return Evidence(self.bins, self.witnesses.y[:, 0], eta, leverage)
+
+
+def minimise(
+    rows: Rows, loss: CurveLoss, curve: Curve, lam: float, tolerance: float, most_steps: float
+) -> Curve:
+    """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise."""
+    smoother, source = rows.smoother, rows.source
+    bins, y, eta, _ = rows.evidence(curve, 0)
+    score, weight = loss.score_and_expected_weight(bins.x, y, bins.w, eta)
+    information = bins.mean(weight) * source.total_weight
+    squares = bins.mean(score**2) / bins.mean(weight) * source.total_weight
+    squares = max(squares, loss.known_variance * min(source.n_rows, information))
+    rounding = information * (_ROUNDING * np.abs(eta).max()) ** 2
+    steps, least_weight = count(1), weight.min()
+    damping = [loss.damping]
+
+    def measure(coef: Floats) -> Any:
+        floor = least_weight * max(damping[0], _LEAST_FLOOR)
+        return smoother.measure(source, curve.with_coef(coef), partial(newton_rows, loss, floor))
+
+    def penalty(coef: Floats) -> float:
+        # Every step at an infinite λ is among the curves that have no roughness.
+        return lam * curve.with_coef(coef).roughness() if 0 < lam < math.inf else 0.0
+
+    def propose(coef: Floats, at: Any) -> Proposal:
+        proposed, moved = smoother.step(at, curve.with_coef(coef), lam)
+        damping[0] *= _RELEASE
+        is_final = moved <= tolerance * squares + 1e4 * rounding or next(steps) >= most_steps
+        here = penalty(coef)
+        unseen = 1e-13 * abs(at.deviance) + 1e-9 * here + math.sqrt(rounding * squares)
+        return Proposal(proposed, penalty, at.deviance + here + unseen, is_final)
+
+    return curve.with_coef(reweight(measure, propose, curve.coef, measure(curve.coef)))
+
+
+class Weighting(NamedTuple):
+    """A robust loss, and the curve whose residuals gave it the last weights."""
+
+    loss: Robust
+    about: Curve
+
+
+def reweight_robustly(
+    rows: Rows, loss: Robust, curve: Curve, lam: float
+) -> tuple[Curve, Weighting]:
+    """So many weighted fits from a curve, each with the weights that the one before leaves."""
+    smoother, steps, latest = rows.smoother, count(1), [Weighting(loss, curve)]
+
+    def measure(coef: Floats) -> Any:
+        about = curve.with_coef(coef)
+        latest[0] = Weighting(loss.tuned(rows.evidence(about, 0)), about)
+        work = partial(newton_rows, latest[0].loss, _LEAST_FLOOR)
+        return smoother.measure(rows.source, about, work)
+
+    def propose(coef: Floats, at: Any) -> Proposal:
+        proposed, _ = smoother.step(at, curve.with_coef(coef), lam)
+        # The cutoff changes at each step, so their losses cannot be compared.
+        return Proposal(proposed, lambda _: 0.0, math.inf, next(steps) >= loss.iterations)
+
+    coef = reweight(measure, propose, curve.coef, measure(curve.coef))
+    return curve.with_coef(coef), latest[0]

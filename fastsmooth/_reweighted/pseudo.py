@@ -1,0 +1,63 @@
+"""Pseudo-data: rows whose least-squares fit is a step towards the least loss.
+
+A row with the score ψ and any positive weight a becomes z = η + ψ/a, of weight w·a. A spline that
+reproduces η from these has the least loss, whatever a is. The observed curvature makes the steps
+Newton's. The expected one makes z an observation of the true curve with noise of a known size, from
+which the smoothness and the bands follow as they do for y.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample, sort_sample
+from fastsmooth._data.source import Source
+from fastsmooth._losses.curve_loss import CurveLoss
+from fastsmooth._reweighted.smoother import Curve
+from fastsmooth._runtime.compile import Floats
+
+_GOLDEN = 0.6180339887498949
+
+
+def pseudo_data(loss: CurveLoss, curve: Curve, rows: Source, longest: float = math.inf) -> Source:
+    """With the expected weights; or larger ones, where z would lie more than `longest` from η."""
+    return rows.changed(partial(_expected_rows, loss, curve, longest))
+
+
+def newton_rows(loss: CurveLoss, floor: float, rows: Sample, eta: Floats) -> tuple[float, Sample]:
+    """As `Work`, with the observed weights, to which a positive `floor` is added."""
+    deviance, score, weight = loss.working(rows.x, rows.y[:, 0], rows.w, eta)
+    total = rows.w @ deviance if rows.w.size else deviance.sum()
+    return float(total), _moved(rows, eta, score, weight + floor)
+
+
+def _expected_rows(loss: CurveLoss, curve: Curve, longest: float, rows: Sample) -> Sample:
+    eta = curve.evaluate(rows.x, 0)[:, 0]
+    score, weight = loss.score_and_expected_weight(rows.x, rows.y[:, 0], rows.w, eta)
+    if longest < math.inf:
+        weight = np.maximum(weight, np.abs(score) / longest)
+    return _moved(rows, eta, score, weight)
+
+
+def _moved(rows: Sample, eta: Floats, score: Floats, weight: Floats) -> Sample:
+    z = score / weight
+    z += eta
+    return Sample(rows.x, z[:, None], weight * rows.w if rows.w.size else weight)
+
+
+def drawn(rows: Source, count: int, period: float) -> Sample:
+    """All the rows or about so many, in memory, in order of x; with a period, of its phase."""
+    first, *others = rows.reduce(partial(_share_of, count / rows.n_rows))
+    some = first.followed_by(*others)
+    if period:
+        return some.rows(np.argsort(some.x % period, kind="stable"))
+    return sort_sample(some).sample
+
+
+def _share_of(share: float, chunk: Sample) -> list[Sample]:
+    if share >= 1:
+        return [chunk]
+    # One row from each of equal runs, at a place that never falls in step with a pattern.
+    runs = np.arange(math.ceil(share * chunk.n_rows))
+    return [chunk.rows(((runs + runs * _GOLDEN % 1) * (chunk.n_rows / runs.size)).astype(np.int64))]
