@@ -699,8 +699,9 @@ def test_columns_that_mars_does_not_use_have_no_effect(frame):
         for member in fit, fit.basis, fit.gradient:
             assert_array_equal(member(new), member(frame(columns)))
     assert_close(fit({"a": 0.25, "kind": "p"}), [1.5])
-    with pytest.raises(ValueError, match="'unseen', which the fit never saw"):
-        fit(frame(columns | {"kind": spoiled["tag"]}))
+    (level,) = (f.knot for term in fit.terms for f in term if f.name == "kind")
+    other = "q" if level == "p" else "p"
+    assert fit({"a": 0.25, "kind": "unseen"}) == fit({"a": 0.25, "kind": other})
 
 
 def test_a_missing_value_in_an_arrays_unused_column_has_no_effect():

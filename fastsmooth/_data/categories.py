@@ -1,6 +1,7 @@
 """Columns of text or categories, as positions among their sorted levels."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,14 @@ def factorize(values: Any, declared: bool = False) -> tuple[NDArray[Any], tuple[
         found += _declared_levels(values)
     # Intervals, stamps and the like become text, so that a pickle needs no other library.
     found = [level if isinstance(level, str | int | float) else str(level) for level in found]
-    levels = sorted(set(found), key=lambda level: (isinstance(level, str), level))
+    levels = sorted_levels(found)
     positions = {level: k for k, level in enumerate(levels)}
-    return np.array([*(positions[level] for level in found), -1])[codes], tuple(levels)
+    return np.array([*(positions[level] for level in found), -1])[codes], levels
+
+
+def sorted_levels(found: Iterable[Any]) -> tuple[Any, ...]:
+    """The distinct levels: numbers in order, then text."""
+    return tuple(sorted(set(found), key=lambda level: (isinstance(level, str), level)))
 
 
 def _dtype_name(values: Any) -> str:

@@ -24,7 +24,8 @@ class Schema:
     """What a result remembers of its table, to read new data in the same way.
 
     `names` is None for an array. `levels` holds the categories of each categorical column, whose
-    values are read as positions among them. `axes` covers the columns of times or huge integers.
+    values are read as positions among them, or −1 for a new one. `axes` covers the columns of times
+    or huge integers.
     """
 
     width: int
@@ -96,12 +97,13 @@ class Schema:
             return numbers(values, name)
         codes, found = factorize(values)
         positions = {level: k for k, level in enumerate(self.levels[j])}
-        if unknown := [level for level in found if level not in positions]:
-            raise ValueError(
-                f"{name} holds {quoted(unknown)}, which the fit never saw; "
-                f"its categories are {quoted(self.levels[j])}"
+        are_text = {isinstance(level, str) for level in positions}
+        if foreign := [level for level in found if isinstance(level, str) not in are_text]:
+            raise TypeError(
+                f"{name} holds {quoted(foreign)}, but the fit's categories are of another type: "
+                f"{quoted(self.levels[j])}; convert the column"
             )
-        return np.array([*(positions[level] for level in found), np.nan])[codes]
+        return np.array([*(positions.get(level, -1) for level in found), np.nan])[codes]
 
 
 @dataclass(frozen=True)

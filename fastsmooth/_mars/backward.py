@@ -8,7 +8,6 @@ from fastsmooth._mars.basis import TermBasis
 from fastsmooth._mars.forward import NOTHING_LEFT
 from fastsmooth._mars.scores import TIE
 from fastsmooth._runtime.compile import Floats, In2, Ints, IntsOut, Out, Out2, reduction
-from fastsmooth._runtime.threads import run_ranges
 
 _WELL_CONDITIONED = 1e5
 """The variance inflation up to which the Gram matrix alone gives about 11 digits."""
@@ -46,7 +45,7 @@ def prune(basis: TermBasis, penalty: float) -> Pruned:
     # A model's RSS is that of the full one, plus the rises from the terms that it lacks.
     full_rss = max(basis.total - rises[1:].sum(), 0)
     rss = full_rss + np.append(rises[:0:-1].cumsum()[::-1], 0)
-    factor = gcv_factor(np.arange(1, terms.size + 1), basis.design.n, penalty)
+    factor = gcv_factor(np.arange(1, terms.size + 1), basis.data.n, penalty)
     size = int(np.argmin((rss + NOTHING_LEFT * basis.total + 1e-300) * factor)) + 1
     if terms.size > 1 and rss[1] <= NOTHING_LEFT * basis.total:
         size = 2  # a line through every point, even if they are too few for GCV to score it
@@ -72,16 +71,11 @@ def _polish(basis: TermBasis, kept: Ints, coef: Floats, root: Floats) -> Floats:
     """
     m = basis.design.m
     mix = np.eye(basis.size)[np.append(kept, np.arange(1, 1 + m))]
-
-    def products(start: int, stop: int) -> Floats:
-        values = basis.combinations(mix, start, stop)
-        return np.einsum("ki,ri->kr", values[:-m], values[-m:])
-
     last = np.inf
     for _ in range(_MOST_CORRECTIONS):
         mix[-m:, kept] = -coef.T
-        effects = root.T @ np.sum(run_ranges(products, basis.design.n, basis.block_rows), axis=0)
-        fall = np.vdot(effects, effects)
+        effects = root.T @ basis.products(mix, m)
+        fall = float(np.vdot(effects, effects))
         if fall >= last:
             break
         coef, last = coef + root @ effects, fall

@@ -2,21 +2,32 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from fastsmooth._mars.design import BinnedData
+from fastsmooth._mars.design import BinnedData, RangeTask
 from fastsmooth._mars.passes import COLUMN, LINEAR, STEP, combine, evaluate, inner_products
 from fastsmooth._mars.scores import DEPENDENT
 from fastsmooth._runtime.compile import Floats, In, Out2, reduction
 from fastsmooth._runtime.lanes import WIDTH
-from fastsmooth._runtime.threads import run_ranges
 
 Row = tuple[int, int, float, int]
 """A term, as `passes` lays it out."""
 
-_RANGE_VALUES = 1 << 20
 _BLOCK_VALUES = 1 << 17
+
+
+class Summed(Protocol):
+    """The rows that a basis is fitted to: those of its design, or more."""
+
+    @property
+    def n(self) -> int:
+        """Their number."""
+
+    def sum(self, task: RangeTask, functions: int) -> Floats:
+        """As `BinnedData.sum`."""
 
 
 class TermBasis:
@@ -28,8 +39,8 @@ class TermBasis:
     factors.
     """
 
-    def __init__(self, design: BinnedData, max_terms: int) -> None:
-        self.design = design
+    def __init__(self, design: BinnedData, max_terms: int, data: Summed | None = None) -> None:
+        self.design, self.data = design, data or design
         m = design.m
         capacity = m + max_terms + 2
         self._rows = np.zeros((capacity, 4))
@@ -63,7 +74,17 @@ class TermBasis:
     @property
     def terms(self) -> list[int]:
         """Which functions are terms."""
-        return [0, *range(1 + self.design.m, self.size)]
+        return np.flatnonzero(self.mix.diagonal()).tolist()
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares of all the terms."""
+        return max(self.total - float(np.square(self.effects[1:]).sum()), 0.0)
+
+    @property
+    def residual_mix(self) -> Floats:
+        """The responses' residuals, as combinations of the functions."""
+        return np.eye(self.design.m, self.size, 1) - self.effects.T @ self.mix
 
     @property
     def block_rows(self) -> int:
@@ -74,6 +95,10 @@ class TermBasis:
         """``mix @ functions`` at a range of rows."""
         first = start - start % WIDTH  # whole vectors, so that the last ends within the padding
         return _combined(self.design.columns, self.rows, mix, first, stop)[:, start - first :]
+
+    def products(self, mix: Floats, others: int) -> Floats:
+        """Of the combinations ``mix @ functions``, the inner products with the last `others`."""
+        return self.data.sum(partial(_mixed_products, self.rows.copy(), mix, others), self.size)
 
     def combinations_at(self, mix: Floats, new: list[Row], read: Callable[[int], Floats]) -> Floats:
         """As `combinations`, of the functions and then some new ones, at any rows.
@@ -99,22 +124,25 @@ class TermBasis:
         """Inner products of new functions, and the last `also` old ones, with old and new."""
         size = self.size + len(new)
         self._rows[self.size : size] = new
-        columns = self.design.columns
+        return self.data.sum(partial(_gram, self._rows[:size].copy(), also + len(new)), size)
 
-        def products(start: int, stop: int) -> Floats:
-            out = np.empty((also + len(new), size))
-            inner_products(columns, self._rows[:size], start * WIDTH, stop * WIDTH, out)
-            return out
+    def extend(self, new: list[Row]) -> None:
+        """Append functions in one pass. A redundant one keeps its place, but is not a term."""
+        for dots, row in zip(self.gram(new), new, strict=True):
+            if _orthonormalize(dots, self.size, self._mix, self._effects) < 0:
+                self._mix[self.size] = self._effects[self.size] = 0
+            self._append(row, dots[self.size])
 
-        vectors = columns.shape[1] // WIDTH
-        work = vectors * WIDTH * size
-        ranges = 1 if work < _RANGE_VALUES // 4 else 2 * -(-work // (2 * _RANGE_VALUES))  # even
-        parts = run_ranges(products, vectors, -(-vectors // ranges))
-        return sum(parts[1:], parts[0])
+    def add(self, new: list[Row], room: int, residual_dots: Floats | None = None) -> float:
+        """Append up to `room` of one or two terms, skipping redundant ones; return RSS's fall.
 
-    def add(self, new: list[Row], room: int) -> float:
-        """Append up to `room` of one or two terms, skipping redundant ones; return RSS's fall."""
+        With `residual_dots`, the responses are from now on residuals that have these products with
+        the new terms, whatever the design holds.
+        """
         gram, old, gain = self.gram(new), self.size, 0.0
+        if residual_dots is not None:
+            self._effects[:old] = 0
+            gram[:, 1 : 1 + self.design.m] = residual_dots
         for a, row in enumerate(new):
             if a and self.size == old:  # the first of the pair was skipped
                 self._rows[old], gram[a, old] = row, gram[a, old + a]
@@ -122,11 +150,31 @@ class TermBasis:
                 break
             fall = _orthonormalize(gram[a], self.size, self._mix, self._effects)
             if fall >= 0:
-                self.norms[self.size] = gram[a, self.size]
-                self.uses.append((*self.uses[row[0]], row[1]))
-                self.size += 1
+                self._append(row, gram[a, self.size])
                 gain += fall
         return gain
+
+    def _append(self, row: Row, norm: float) -> None:
+        self.norms[self.size] = norm
+        self.uses.append((*self.uses[int(row[0])], int(row[1])))
+        self.size += 1
+
+
+def _gram(terms: Floats, last: int, columns: Floats, start: int, stop: int) -> Floats:
+    out = np.empty((last, len(terms)))
+    inner_products(columns, terms, start, stop, out)
+    return out
+
+
+def _mixed_products(
+    terms: Floats, mix: Floats, others: int, columns: Floats, start: int, stop: int
+) -> Floats:
+    out = np.zeros((len(mix) - others, others))
+    size = max(_BLOCK_VALUES // len(terms) // WIDTH, 1) * WIDTH
+    for first in range(start, stop, size):
+        values = _combined(columns, terms, mix, first, min(first + size, stop))
+        out += np.einsum("ki,ri->kr", values[:-others], values[-others:])
+    return out
 
 
 def _combined(columns: Floats, terms: Floats, mix: Floats, start: int, stop: int) -> Floats:

@@ -1,15 +1,17 @@
 """The training rows as the search sees them: by column, centred, scaled and cut into bins."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastsmooth._data.tables import Table
-from fastsmooth._mars.rules import Rules
+from fastsmooth._data.sample import Sample
+from fastsmooth._data.tables import Schema
+from fastsmooth._mars.rules import BINNED, CATEGORICAL, EXACT, Rules
 from fastsmooth._runtime.compile import (
     Floats,
     In,
@@ -30,10 +32,11 @@ PAGE = 2048
 If there is only one page, every value that may be a knot has a bin of its own.
 """
 
-MAX_LEVELS = 1 << 16
 QUANTILES = 65
 _BINS = 64
 _CELLS = 4096
+_BLOCK_VALUES = 1 << 15
+_RANGE_VALUES = 1 << 20
 
 Offsets = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
 IntTable = Annotated[Ints, types.int64[:, ::1]]
@@ -41,24 +44,47 @@ IntTable = Annotated[Ints, types.int64[:, ::1]]
 # The fields of `BinnedData.layout`. A column's bins are FIRST to STOP - 1, and SPLIT is the first
 # whose edge is above the column's mean.
 FIRST, STOP, SPLIT, ROLE = range(4)
-# The roles of a column: knots at edges, knots between edges too, no knots, and categories.
-EXACT, BINNED, LINEAR_ONLY, CATEGORICAL = range(4)
+
+RangeTask = Callable[[Floats, int, int], Floats]
+"""Sums something over a range of rows, in whole vectors, given their `BinnedData.columns`."""
+
+
+class Units(NamedTuple):
+    """The search sees X and y as ``(value - centre) * scale``, and w over `heaviest`.
+
+    Scales are powers of two. The responses share one, since their errors are added.
+    """
+
+    centre: Floats
+    scale: Floats
+    heaviest: float
+
+    def scaled(self, squares: float) -> float:
+        """A weighted sum of squares of y, in these units."""
+        return squares / self.heaviest * self.scale[-1] * self.scale[-1]
+
+    def columns(self, rows: Sample) -> Floats:
+        """Other rows, as `BinnedData.columns`."""
+        columns = _transposed(rows, self.heaviest)
+        values = columns[:-1, : rows.n_rows]
+        values *= self.scale[:, None]
+        values -= (self.centre * self.scale)[:, None]
+        return columns
 
 
 @dataclass(frozen=True)
 class BinnedData:
-    """The n usable rows.
+    """The n rows that are searched.
 
-    `columns` holds the p columns of X, the m responses and √w, one to a row, padded with zeros to
-    whole SIMD vectors. Each is ``(value - centre) * scale``, where scales are powers of two.
+    `columns` holds the p columns of X, the m responses and √w in their `units`, one to a row,
+    padded with zeros to whole SIMD vectors.
     `edges` holds the smallest value in each bin. ``order[j]`` lists each page's rows, counted from
     its start, by their bin in column j, and ``stops[page, bin]`` is where a bin ends in that list.
     """
 
     n: int
     columns: Floats
-    centre: Floats
-    scale: Floats
+    units: Units
     order: NDArray[np.uint16]
     stops: NDArray[np.uint16]
     edges: Floats
@@ -79,26 +105,28 @@ class BinnedData:
         """A row that holds a value."""
         return int((self.columns[column] == value).argmax())
 
+    def sum(self, task: RangeTask, functions: int) -> Floats:
+        """A task's sum over all rows. It evaluates so many `functions` at each."""
+        vectors = self.columns.shape[1] // WIDTH
+        work = vectors * WIDTH * functions
+        ranges = 1 if work < _RANGE_VALUES // 4 else 2 * -(-work // (2 * _RANGE_VALUES))  # even
+        size = -(-vectors // ranges)
+        parts = run_ranges(lambda a, b: task(self.columns, a * WIDTH, b * WIDTH), vectors, size)
+        return sum(parts[1:], parts[0])
 
-def make_design(
-    table: Table, rows: Ints | None, y: Floats, w: Floats, roles: Ints, rules: Rules
-) -> BinnedData:
-    """Copy and bin some rows of a table. `y` and `w` hold those rows only; `w` may be empty."""
-    (n, m), p = y.shape, table.shape[1]
-    columns = aligned(p + m + 1, -(-n // WIDTH) * WIDTH)
-    columns[:, n:] = 0
-    if rows is None:
-        run_ranges(lambda a, b: table.block(a, b, out=columns[:p, a:b].T), n, table.block_rows)
-    else:
-        for j in range(p):
-            columns[j, :n] = table.column(j, rows)
-    centre, scale = np.zeros(p + m), np.ones(p + m)
-    centre[p:], scale[p:] = _standardize(y, w, columns[p:, :n])
 
-    ranks = _edge_ranks(rules)
+def make_design(rows: Sample, schema: Schema, roles: Ints, rules: Rules) -> BinnedData:
+    """Copy and bin some rows, whose `y` holds the columns of X and then the responses."""
+    (n, width), p = rows.y.shape, schema.width
+    heaviest = float(rows.w.max()) if rows.w.size else 1.0
+    columns = _transposed(rows, heaviest)
+    centre, scale = np.zeros(width), np.ones(width)
+    centre[p:], scale[p:] = _standardize(columns[p:-1, :n], columns[-1, :n])
+
+    ranks = _edge_ranks(n, rules)
     order = np.empty((p, n), np.uint16)
     usual = PAGE if n <= PAGE else 2 * len(ranks)
-    most_bins = [max(usual, len(table.schema.levels.get(j, ()))) for j in range(p)]
+    most_bins = [max(usual, len(schema.levels.get(j, ()))) for j in range(p)]
     layout = np.empty((p, 4), np.int64)
     layout[:, ROLE] = roles
     quantiles = np.empty((p, QUANTILES))
@@ -121,14 +149,34 @@ def make_design(
     edges, stops = map(np.hstack, zip(*run_ranges(cut, p, max(1, (1 << 17) // n)), strict=True))
     counts = layout[:, STOP] - layout[:, FIRST]
     layout[:, :ROLE] += (counts.cumsum() - layout[:, STOP])[:, None]
-    return BinnedData(n, columns, centre, scale, order, stops, edges, layout, quantiles)
+    units = Units(centre, scale, heaviest)
+    return BinnedData(n, columns, units, order, stops, edges, layout, quantiles)
 
 
-def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
-    """Write the responses and √w. The responses share a scale, since their errors are added."""
-    responses, root = out[:-1], out[-1]
-    root[:] = np.sqrt(w / w.max()) if w.size else 1.0
-    responses[:] = y.T
+def page_order(
+    columns: Floats, n: int, layout: Ints, edges: Floats
+) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+    """The `order` and `stops` of n other rows, in the bins of a design."""
+    order = np.empty((len(layout), n), np.uint16)
+    stops = np.empty((-(-n // PAGE), edges.size), np.uint16)
+    _order_pages(columns, layout, edges, order, stops)
+    return order, stops
+
+
+def _transposed(rows: Sample, heaviest: float) -> Floats:
+    n, width = rows.y.shape
+    columns = aligned(width + 1, -(-n // WIDTH) * WIDTH)
+    columns[:, n:] = 0
+    columns[-1, :n] = np.sqrt((rows.w if rows.w.size else 1.0) / heaviest)
+    size = max(_BLOCK_VALUES // width, WIDTH)
+    for start in range(0, n, size):  # in blocks, which stay in the cache
+        block = rows.y[start : start + size]
+        columns[:-1, start : start + len(block)] = block.T
+    return columns
+
+
+def _standardize(responses: Floats, root: Floats) -> tuple[Floats, float]:
+    """Centre and scale the responses in place, given √w."""
     low, high = responses.min(axis=1), responses.max(axis=1)
     mean = np.einsum("ki,i,i->k", responses, root, root) / np.einsum("i,i", root, root)
     centre = np.minimum(np.maximum(mean, low), high)  # exact for a constant response
@@ -138,19 +186,18 @@ def _standardize(y: Floats, w: Floats, out: Floats) -> tuple[Floats, float]:
     return centre, scale
 
 
-def _edge_ranks(rules: Rules) -> Ints:
+def _edge_ranks(n: int, rules: Rules) -> Ints:
     """The ranks at which bins start.
 
     On one page each possible knot has a bin to itself. Otherwise edges are evenly spaced, then
     ever closer towards both ends, as far as knots may go.
     """
-    n = rules.n
-    first, step, end, _ = rules.spans(n, 0)
+    first, step, end, *_ = rules.spans(n, 0)
     if n <= PAGE:
         starts = np.full(n, rules.max_degree > 1)
         starts[0] = starts[first::step] = starts[first + 1 :: step] = True
         return np.flatnonzero(starts)
-    tail = (n // _BINS) >> np.arange(2, n.bit_length(), 2)
+    tail = (n // _BINS) >> np.arange(1, n.bit_length())
     last = n - 1 - end - (n - 1 - end - first) % step
     outermost = np.clip([first, last, last + 1], 0, n - 1)  # the last knot has a bin to itself
     tail = tail[tail > 2 * end]

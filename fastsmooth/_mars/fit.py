@@ -1,6 +1,6 @@
 """The result of `mars`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -8,35 +8,17 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import frozen
 from fastsmooth._data.tables import Schema, Table
+from fastsmooth._losses.families import Family, read_family
 from fastsmooth._mars import pictures
-from fastsmooth._mars.terms import Evaluator, PlainTerm, Term, describe, differentiate, equation
+from fastsmooth._mars.equation import Term, describe, equation
+from fastsmooth._mars.model import Contents
+from fastsmooth._mars.terms import Evaluator, differentiate
 from fastsmooth._pickle import State, Stored
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.machine import refuse_oversize
+from fastsmooth._runtime.options import one_of
 from fastsmooth._runtime.threads import run_ranges
-
-
-@dataclass(frozen=True)
-class Contents:
-    """All that a fit holds, as plain data. Arrays have a last axis for the m responses.
-
-    `added` lists the forward pass's terms, and `path` has a row ``(term, rss, gcv, r2)`` for each:
-    the model of k terms is made of those that its first k rows name. The model has `size` terms.
-    `quantiles` describe the columns, for pictures. `loss` is each column's unscaled importance.
-    """
-
-    added: list[PlainTerm]
-    path: Floats
-    size: int
-    coef: Floats
-    loss: Floats
-    fitted: Floats
-    residuals: Floats
-    quantiles: Floats
-    responses: tuple[str, ...]
-    many: bool
-    rows_used: int
 
 
 class MARSFit(Stored, kind="mars"):
@@ -56,6 +38,10 @@ class MARSFit(Stored, kind="mars"):
     (Factor(column=0, name='x0', kind='right', knot=40.0),)
     """
 
+    # `fit_with_rows` sets these. The copy that Dask's workers predict with has no rows.
+    _fitted: Floats = frozen(np.empty((0, 1)))
+    _residuals: Floats = _fitted
+
     def __init__(self, schema: Schema, contents: Contents) -> None:
         self._schema, self._contents = schema, contents
         for value in vars(contents).values():
@@ -63,25 +49,31 @@ class MARSFit(Stored, kind="mars"):
                 frozen(value)
         self._terms = [contents.added[int(k)] for k in sorted(contents.path[: contents.size, 0])]
 
-    def __call__(self, X_new: Any) -> Floats:
+    def __call__(self, X_new: Any, scale: str = "response") -> Floats:
         """Predict, with NaN for a row that misses a value that the model uses.
 
         Parameters
         ----------
         X_new : array_like or data frame of shape (k, p)
             If the fit was made from a frame, a frame is matched by column name. It needs only
-            the columns that the model uses.
+            the columns that the model uses. A category that the fit never saw has none of the
+            known ones' indicators.
+        scale : {"response", "link"}
+            The mean of y; or with a `family`, its log odds or logarithm.
 
         Returns
         -------
         ndarray of shape (k,) or (k, m)
         """
-        table = self._read(X_new, "X_new")
-        values = self._shaped(self._evaluate(table, self._contents.coef))
+        one_of(scale, "scale", ("response", "link"))
+        values = self._shaped(predict(self, self._read(X_new, "X_new"), scale))
         return values[0] if np.isscalar(X_new) or getattr(X_new, "shape", None) == () else values
 
     def basis(self, X: Any) -> Floats:
-        """The terms at the rows of X, as columns: ``fit(X)`` is ``fit.basis(X) @ fit.coef``."""
+        """The terms at the rows of X, as columns.
+
+        ``fit(X, "link")`` is ``fit.basis(X) @ fit.coef``, held within `limits`.
+        """
         return self._evaluate(self._read(X), np.eye(len(self._terms)))
 
     def gradient(self, X: Any) -> Floats:
@@ -92,7 +84,7 @@ class MARSFit(Stored, kind="mars"):
         """
         table, coef = self._read(X), self._contents.coef
         refuse_oversize((*table.shape, coef.shape[1]), "pass fewer rows at a time")
-        missing = np.isnan(self._evaluate(table, coef[:, :1])[:, 0])
+        values, (low, high) = self._evaluate(table, coef), self._contents.limits
         out = np.zeros((*table.shape, coef.shape[1]))
 
         def fill(start: int, stop: int) -> None:
@@ -104,7 +96,8 @@ class MARSFit(Stored, kind="mars"):
             out[start:stop] = sums.transpose(2, 0, 1)
 
         run_ranges(fill, len(out), table.block_rows)
-        out[missing] = np.nan
+        slope = self._family.link.slope(values) * ((low <= values) & (values <= high))
+        out *= np.where(np.isnan(values), np.nan, slope)[:, None]
         return self._shaped(out)
 
     @cached_property
@@ -119,18 +112,32 @@ class MARSFit(Stored, kind="mars"):
 
     @property
     def coef(self) -> Floats:
-        """The least-squares coefficient of each term."""
+        """The coefficient of each term: by least squares, or with a `family` by likelihood."""
         return self._shaped(self._contents.coef)
+
+    @property
+    def family(self) -> str:
+        """The distribution of y. Unless it is "gaussian", read the deviance for Σ wᵢrᵢ²."""
+        return self._contents.family
+
+    @property
+    def limits(self) -> Floats:
+        """The least and the greatest prediction; infinite unless a cautious fit has interactions.
+
+        They lie beyond the range of y and `fitted` by 3% of it over √(1 − R²). With a `family`,
+        they and that range are of the fit on the link's scale.
+        """
+        return self._shaped(self._contents.limits)
 
     @property
     def fitted(self) -> Floats:
         """The prediction at each input row."""
-        return self._shaped(self._contents.fitted)
+        return self._shaped(self._fitted)
 
     @property
     def residuals(self) -> Floats:
         """``y - fitted``."""
-        return self._shaped(self._contents.residuals)
+        return self._shaped(self._residuals)
 
     @property
     def gcv(self) -> float:
@@ -182,8 +189,8 @@ class MARSFit(Stored, kind="mars"):
             `ax` if given; else the new panels, or the only one.
         """
         contents = self._contents
-        model = pictures.Equation(self._terms, contents.coef, contents.quantiles, self._schema)
-        return pictures.plot_effects(model, self._ranking or [0], contents.responses, ax)
+        model = pictures.Effects(self._terms, contents.coef, contents.quantiles, self._schema)
+        return pictures.plot_effects(model, self._ranking or [0], self._titles, ax)
 
     def plot_importance(self, ax: Any = None) -> Any:
         """Draw `importance` as bars, for the variables in the model. Takes and returns an Axes."""
@@ -191,16 +198,18 @@ class MARSFit(Stored, kind="mars"):
         return pictures.plot_importance(names, self.importance[self._ranking], ax)
 
     def __repr__(self) -> str:
+        family = "" if self._family.is_least_squares else f"family={self.family!r}, "
         return (
-            f"MARSFit(n={self._contents.rows_used}, terms={len(self._terms)}, "
-            f"variables={len(self._ranking)} of {self._schema.width}, "
+            f"{type(self).__name__}(n={self._contents.rows_used}, {family}"
+            f"terms={len(self._terms)}, variables={len(self._ranking)} of {self._schema.width}, "
             f"gcv={self.gcv:.4g}, r2={self.r2:.4g})"
         )
 
     def __str__(self) -> str:
         contents = self._contents
-        models = zip(contents.responses, contents.coef.T, strict=True)
-        return "\n".join(equation(y, self.terms, coef, contents.quantiles) for y, coef in models)
+        models = zip(self._titles, contents.coef.T, strict=True)
+        about = contents.quantiles, self._schema
+        return "\n".join(equation(y, self._terms, coef, *about) for y, coef in models)
 
     @cached_property
     def _evaluate(self) -> Evaluator:
@@ -212,6 +221,16 @@ class MARSFit(Stored, kind="mars"):
         used = {column for term in self._terms for column, _, _ in term}
         return sorted(used, key=lambda j: (-self.importance[j], j))
 
+    @cached_property
+    def _family(self) -> Family:
+        return read_family(self.family)
+
+    @property
+    def _titles(self) -> tuple[str, ...]:
+        """What the terms add up to, for each response."""
+        names, link = self._contents.responses, self._family.link_name
+        return names if link == "identity" else (f"{link}({names[0]})",)
+
     def _read(self, X: Any, name: str = "X") -> Table:
         return self._schema.read(X, name, used=sorted(self._ranking))
 
@@ -219,10 +238,28 @@ class MARSFit(Stored, kind="mars"):
         return values if self._contents.many else values[..., 0]
 
     def _state(self) -> State:
-        return vars(self._contents) | {"schema": self._schema.state()}
+        rows = {"fitted": self._fitted, "residuals": self._residuals}
+        return vars(self._contents) | rows | {"schema": self._schema.state()}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        state = {"rows_used": len(state["fitted"])} | state  # which release 0.1 did not store
         contents = Contents(*(state[field.name] for field in fields(Contents)))
-        return cls(Schema.from_state(state["schema"]), contents)
+        fit = cls(Schema.from_state(state["schema"]), contents)
+        fit._fitted, fit._residuals = frozen(state["fitted"]), frozen(state["residuals"])
+        return fit
+
+
+def predict(fit: MARSFit, table: Table, scale: str = "response") -> Floats:
+    """The predictions (n, m) for rows that have been read."""
+    values, limits = fit._evaluate(table, fit._contents.coef), fit._contents.limits
+    if np.isfinite(limits).any():
+        np.clip(values, *limits, out=values)
+    return fit._family.link.mean(values) if scale == "response" else values
+
+
+def fit_with_rows(table: Table, y: Floats, contents: Contents) -> MARSFit:
+    """A fit, with its values at the rows that it was made from."""
+    fit = MARSFit(table.schema, contents)
+    fit._fitted = frozen(predict(fit, table))
+    fit._residuals = frozen(y - fit._fitted)
+    return fit

@@ -7,7 +7,7 @@ from fastsmooth._mars.design import QUANTILES
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
-_MOST_LEVERAGE = 0.3
+_MOST_LEVERAGE = 0.2
 """The share of a row's spare 1 − leverage that one step may take."""
 
 _MOST_SWING = 1.0
@@ -35,6 +35,8 @@ class Guard:
         self._range = np.ptp(design.columns[design.p : -1, : design.n], axis=1).max()
         self._random = np.random.default_rng(0)
         self._probes = dict.fromkeys([-1, *range(design.p, design.p + design.m)], np.ones(_PROBES))
+        if basis.size > 1 + design.m:
+            self.admits(1 + design.m, regardless=True)
 
     def admits(self, first: int, regardless: bool) -> bool:
         """Whether the functions from `first` on may stay. If so, they count from now on."""
@@ -67,7 +69,7 @@ class Guard:
         """A column of the probes. Drawn on first use, so that the order of X's is irrelevant."""
         if column not in self._probes:
             design = self._basis.design
-            scale = design.scale[column]
-            inner = design.quantiles[column, 1:-1] * scale - design.centre[column] * scale
+            centre, scale = design.units.centre[column], design.units.scale[column]
+            inner = design.quantiles[column, 1:-1] * scale - centre * scale
             self._probes[column] = self._random.permutation(inner.repeat(_REPEATS))
         return self._probes[column]

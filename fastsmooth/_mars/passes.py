@@ -10,7 +10,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastsmooth._mars.design import CATEGORICAL, FIRST, PAGE, ROLE, SPLIT, STOP, IntTable, Offsets
+from fastsmooth._mars.design import FIRST, PAGE, ROLE, SPLIT, STOP, IntTable, Offsets
+from fastsmooth._mars.rules import CATEGORICAL
 from fastsmooth._runtime.compile import (
     Floats,
     In,

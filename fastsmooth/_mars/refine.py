@@ -2,8 +2,7 @@
 
 For t between two edges, the hinge c(t) is a·c(low) + (1 − a)·c(high) + d(t), where
 a = (high − t)/(high − low), and d(t) is a small tent over the rows in between. So one pass for the
-two outer hinges, and running sums over those few rows, score every knot as (c⊥·y)² / ‖c⊥‖². The
-one approximation is to take ‖d‖² for ‖d⊥‖².
+two outer hinges, and running sums over those few rows, score every knot as (c⊥·y)² / ‖c⊥‖².
 """
 
 import numpy as np
@@ -17,13 +16,13 @@ from fastsmooth._runtime.threads import run_ranges
 
 
 def refine(basis: TermBasis, best: Candidate, kind: int, least_gain: float) -> float:
-    """The best knot between the edges next to the chosen one, as far as the spans allow them.
+    """The best knot between the candidates next to the chosen one.
 
     The edge stays if moving it promises less than `least_gain`.
     """
     edges, middle = basis.design.edges, best.bin
     allowed = best.scores[max(best.place - 1, 1) : best.place + 2, BIN] + best.first_bin
-    low, high = (edges[b if b in allowed else middle] for b in (middle - 1, middle + 1))
+    low, high = edges[int(allowed[0])], edges[int(allowed[-1])]
     if least_gain and low < edges[middle] < high and _promise(best) < least_gain:
         return edges[middle]
     step = best.parent, best.column
@@ -62,8 +61,8 @@ def _promise(best: Candidate) -> float:
 def _project(basis: TermBasis, new: list[Row]) -> tuple[Floats, Floats]:
     """What the terms and the linear one in `new` leave of its two hinges, and of the responses.
 
-    Returns those as combinations of the functions, old and new, and the two hinges' inner
-    products with each of them.
+    Returns those as combinations of the functions, old and new, followed by the orthonormal terms;
+    and the two hinges' inner products with each other and the responses.
     """
     size, m = basis.size, basis.design.m
     raw = basis.gram(new)
@@ -71,18 +70,20 @@ def _project(basis: TermBasis, new: list[Row]) -> tuple[Floats, Floats]:
     mix = np.hstack([-along @ basis.mix, np.eye(3 + m, 3)])
     mix[3:, 1 : 1 + m] = np.eye(m)
     gram = np.hstack([raw[:, size:], raw[:, 1 : 1 + m]]) - along[:3] @ along.T
+    orthonormal = np.hstack([basis.mix, np.zeros((size, 3))])[basis.terms]
     if gram[0, 0] > DEPENDENT * raw[0, size]:
+        orthonormal = np.vstack([orthonormal, mix[0] / np.sqrt(gram[0, 0])])
         slopes = gram[0] / gram[0, 0]
         mix -= slopes[:, None] * mix[0]
         gram -= gram[:, :1] * slopes
-    return mix[1:], gram[1:, 1:].copy()
+    return np.vstack([mix[1:], orthonormal]), gram[1:, 1:].copy()
 
 
 @loop
 def _best_row(x: In, width: float, order: IntsIn, values: In2, gram: In2, sums: Out2) -> int:
     """The best knot among a window's rows, whose x is counted from its low edge; or -1.
 
-    `values` holds the parent P, then the functions f of `_project`: two hinges and the responses.
+    `values` holds the parent P, then the functions f of `_project`.
     """
     # For each function, ΣPfx over the window, and ΣPf and ΣPfx over the rows above the knot.
     all_moments, totals, moments = sums[0], sums[1], sums[2]
@@ -103,8 +104,10 @@ def _best_row(x: In, width: float, order: IntsIn, values: In2, gram: In2, sums: 
         for k in range(len(values)):
             totals[k] += parent * values[k, i]
             moments[k] += parent * values[k, i] * t
-            if k:
-                tent = moments[k] - t * totals[k] - a * all_moments[k]
+            tent = moments[k] - t * totals[k] - a * all_moments[k]
+            if k > gram.shape[1]:  # an orthonormal term
+                norm -= tent * tent
+            elif k:
                 dot = a * gram[0, k - 1] + (1 - a) * gram[1, k - 1] + tent
                 if k > 2:  # a response
                     explained += dot * dot

@@ -10,13 +10,13 @@ from typing import Annotated
 
 import numpy as np
 
-from fastsmooth._mars.design import CATEGORICAL, FIRST, LINEAR_ONLY, ROLE, IntTable
+from fastsmooth._mars.design import FIRST, ROLE, IntTable
 from fastsmooth._mars.passes import COUNTS, SQUARES
-from fastsmooth._mars.rules import TAIL_COST
+from fastsmooth._mars.rules import CATEGORICAL, LINEAR_ONLY, TAIL_COST
 from fastsmooth._runtime.compile import In, In2, In3, IntsIn, IntsOut, Out2, inline, loop, tuple_of
 from fastsmooth._runtime.lanes import WIDTH, keep_small
 
-SpanTuple = Annotated[tuple[int, ...], tuple_of(int, int, int, int)]
+SpanTuple = Annotated[tuple[int, ...], tuple_of(int, int, int, int, int)]
 """The fields of `rules.Spans`."""
 
 # The fields of a candidate. FLOOR is the ‖c⊥‖² below which c is taken to be in the model already.
@@ -31,6 +31,9 @@ TIE = 1e-9
 """Scores this close are equal and the first wins, so that rounding does not choose the model."""
 
 _ROUNDING = 1e-13
+
+_LONG_TAIL = 2.0
+"""A tail is long if its share of the column's range is this many times its share of the rows."""
 
 
 @inline
@@ -57,7 +60,7 @@ def open_parent(
     Its three products with itself start at `product`, and it has the `used` columns already.
     """
     keep_small()
-    first_rank, step, end, tail = spans
+    first_rank, step, end, tail, fewest = spans
     k = starts[0]
     for j in range(len(layout)):
         first, stop, split, role = layout[j]
@@ -65,22 +68,32 @@ def open_parent(
             if column == j:
                 stop = first
         support = _sum(table, product + COUNTS, 0, first)
+        for b in range(first + 1, stop if role == CATEGORICAL else first):
+            support += _sum(table, product + COUNTS, 0, b)
         rank, through = first_rank, 0.0  # the next row that may be a knot; the rows passed
-        for b in range(first, min(stop, first + 1) if role == LINEAR_ONLY else stop):
+        fullest = 0.0  # the most rows in one bin
+        for b in range(first, stop):
             charge = 0.0
-            if role != CATEGORICAL:
+            if role == CATEGORICAL:
+                rows = _sum(table, product + COUNTS, 0, b)
+                if min(rows, support - rows) < fewest:
+                    continue
+            else:
                 # The next edge's count is of the rows on its far side from the mean.
                 below, side = through, _sum(table, product + COUNTS, 0, min(b + 1, stop - 1))
                 through = side if b + 1 < split else support - side
                 if b + 1 == stop:
                     through = support
+                fullest = max(fullest, through - below)
                 on_grid = rank < through
                 while rank < through:
                     rank += step
-                beyond = below if below < support - through else support - through
-                if b > first and not (on_grid and beyond >= end):
+                beyond = min(below, support - through)
+                if b > first and (role == LINEAR_ONLY or not on_grid or beyond < end):
                     continue
-                charge = TAIL_COST if beyond < tail else knot_cost
+                length = edges[b] - edges[first] if beyond == below else edges[stop - 1] - edges[b]
+                long = length * support >= _LONG_TAIL * beyond * (edges[stop - 1] - edges[first])
+                charge = TAIL_COST if beyond < tail and (long or used.size > 0) else knot_cost
             # s0, s1 and s2 are ΣP², ΣP²x and ΣP²x² over the rows where the candidate is not 0.
             s0, s1 = _sum(table, product, 0, b), _sum(table, product, 1, b)
             s2, t = _sum(table, product + SQUARES, 1, b), edges[b] if b > first else 0.0
@@ -89,6 +102,8 @@ def open_parent(
             scores[k, NORM], scores[k, CROSS] = norm, s2 - t * s1
             scores[k, FLOOR] = DEPENDENT * abs(norm) + (role != CATEGORICAL) * _ROUNDING * s2
             k += 1
+        if role != CATEGORICAL and support - fullest < fewest:  # nearly constant on these rows
+            k = starts[j]
         starts[j + 1] = k
 
 
@@ -124,14 +139,15 @@ def absorb(
 
 @loop
 def best_candidate(
-    layout: IntTable, starts: IntTable, scores: In2, room: int, variance: float
-) -> tuple[float, float, int, int, int]:
-    """The best addition of at most `room` terms: its merit, fall in RSS, slot, column and row.
+    layout: IntTable, starts: IntTable, scores: In2, room: int, variance: float, waived: float
+) -> tuple[float, float, float, int, int, int]:
+    """The best addition of at most `room` terms: merit, gain, charge, slot, column and row.
 
-    The merit is the fall in RSS, less its charge at this residual `variance`.
+    The gain is the fall in RSS. The merit is that less the charge, but for the part that is
+    `waived`, at this residual `variance`.
     """
     keep_small()
-    best, best_cost, best_slot, best_column, best_row = 0.0, 0.0, 0, 0, 0
+    best, best_charge, best_slot, best_column, best_row = 0.0, 0.0, 0, 0, 0
     slopes = np.empty(scores.shape[1])
     for slot in range(len(starts)):
         for j in range(len(layout)):
@@ -145,17 +161,18 @@ def best_candidate(
                 slopes[r] = scores[first, r] * inverse
                 linear += scores[first, r] * slopes[r]
             if linear > best * (1 + TIE):
-                best, best_cost, best_slot, best_column, best_row = linear, 0.0, slot, j, first
+                best, best_charge, best_slot, best_column, best_row = linear, 0.0, slot, j, first
             if paired and room < 2:
                 continue
             for k in range(first, stop):
-                cross, cost = scores[k, CROSS], variance * scores[k, CHARGE]
-                base = linear - cost
+                cross, charge = scores[k, CROSS], scores[k, CHARGE]
+                base = linear - variance * max(charge - waived, 0.0)
                 norm = scores[k, NORM] - cross * cross * inverse
                 square = 0.0
                 for r in range(DOTS, slopes.size):
                     square += (scores[k, r] - cross * slopes[r]) ** 2
                 if norm > scores[k, FLOOR] and square > (best * (1 + TIE) - base) * norm:
-                    best, best_cost = base + square / norm, cost
+                    best, best_charge = base + square / norm, charge
                     best_slot, best_column, best_row = slot, j, k
-    return best, best + best_cost, best_slot, best_column, best_row
+    gain = best + variance * max(best_charge - waived, 0.0)
+    return best, gain, best_charge, best_slot, best_column, best_row

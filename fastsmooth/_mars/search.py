@@ -1,14 +1,16 @@
 """Keeping every candidate's score up to date, in batches of columns that fit in the cache."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsmooth._mars.basis import TermBasis
-from fastsmooth._mars.design import CATEGORICAL, FIRST, ROLE, STOP, BinnedData
+from fastsmooth._mars.design import FIRST, ROLE, STOP, BinnedData, page_order
 from fastsmooth._mars.passes import COUNTS, MOMENTS, SQUARES, tabulate
-from fastsmooth._mars.rules import Rules
+from fastsmooth._mars.rules import CATEGORICAL, Rules
 from fastsmooth._mars.scores import BIN, DOTS, FLOOR, TIE, absorb, best_candidate, open_parent
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH, aligned
@@ -49,6 +51,7 @@ class Candidate(NamedTuple):
 
     merit: float
     gain: float
+    charge: float
     parent: int
     column: int
     place: int
@@ -81,14 +84,55 @@ class Search:
         self._basis, self._rules = basis, rules
         self._parents: list[int] = []
         self._seen = 0
+        self._offered: int | None = None  # how many parents are scored, if not all
         design = basis.design
         count = -(-design.edges.size // _BATCH_BINS)
         cuts = sorted({k * design.p // count for k in range(count + 1)})
         most_parents = rules.max_terms if rules.max_degree > 1 else 1
         self._batches = [Batch(design, a, b, most_parents) for a, b in pairwise(cuts)]
 
-    def best(self, room: int, variance: float, interactions: bool) -> Candidate:
+    def best(self, room: int, variance: float, waived: float, interactions: bool) -> Candidate:
         """The candidate of at most `room` terms that lowers the RSS most, net of its charge."""
+        slots = (self._offered or self._rules.max_terms) if interactions else 1
+
+        def search(batch: Batch) -> Candidate:
+            starts = batch.starts[: min(slots, len(self._parents))]
+            merit, gain, charge, slot, j, row = best_candidate(
+                batch.layout, starts, batch.scores, room, variance, waived
+            )
+            first, stop = starts[slot, j : j + 2].tolist()
+            where = self._parents[slot], batch.columns[j], row - first
+            return Candidate(merit, gain, charge, *where, batch.scores[first:stop], batch.first_bin)
+
+        best, *others = self._when_current(search)
+        for other in others:
+            if other.merit > best.merit * (1 + TIE):
+                best = other
+        return best
+
+    def rescore(self, whole: TermBasis) -> None:
+        """Take the candidates' products with the residuals from the same terms on more rows.
+
+        Parents that come later are not offered before the next call.
+        """
+        self._when_current(lambda batch: None)
+        design, self._offered = self._basis.design, len(self._parents)
+        pairs = [(slot, r) for slot in range(self._offered) for r in range(design.m)]
+        products = [(self._parents[slot], whole.size + r, MOMENTS) for slot, r in pairs]
+        products += [(0, 0, MOMENTS)] * (-len(products) % WIDTH)
+        updates = np.array([(k, slot, -1 - r) for k, (slot, r) in enumerate(pairs)])
+        places = [(batch.layout, batch.columns.start, batch.first_bin) for batch in self._batches]
+        functions = whole.rows.copy(), whole.residual_mix, np.array(products)
+        task = partial(_tabulate_others, design.layout, design.edges, places, functions)
+        table = whole.data.sum(task, whole.size)
+        for batch in self._batches:
+            own = table[:, batch.first_bin : batch.first_bin + batch.edges.size].copy()
+            absorb(own, batch.layout, updates, whole.effects, batch.starts, batch.scores)
+
+    def _when_current(self, task: Callable[[Batch], Any]) -> list[Any]:
+        """The task's result for each batch, once its scores allow for all the terms."""
+        if self._seen == self._basis.size:
+            return [task(batch) for batch in self._batches]
         plan, design = self._plan(), self._basis.design
         work = len(plan.products) // WIDTH * (design.n * design.p + 8 * design.edges.size)
         pages = len(design.stops)
@@ -97,39 +141,21 @@ class Search:
         if len(self._batches) < 4 and work > _THREAD_WORK:
             ranges = min(2 * (pages // 32 + 1), _MOST_RANGES, pages)
 
-        def search(batch: Batch) -> Candidate:
-            if len(plan.products):
-                self._update(batch, plan, -(-pages // ranges))
-            starts = batch.starts[: len(self._parents) if interactions else 1]
-            merit, gain, slot, j, row = best_candidate(
-                batch.layout, starts, batch.scores, room, variance
-            )
-            first, stop = starts[slot, j : j + 2].tolist()
-            scores = batch.scores[first:stop]
-            return Candidate(
-                merit,
-                gain,
-                self._parents[slot],
-                batch.columns[j],
-                row - first,
-                scores,
-                batch.first_bin,
-            )
+        def update(batch: Batch) -> Any:
+            self._update(batch, plan, -(-pages // ranges))
+            return task(batch)
 
-        best, *others = run(search, self._batches, parallel=ranges == 1 and work > _THREAD_WORK)
-        for other in others:
-            if other.merit > best.merit * (1 + TIE):
-                best = other
-        return best
+        return run(update, self._batches, parallel=ranges == 1 and work > _THREAD_WORK)
 
     def _plan(self) -> _Plan:
         """Old parents meet the new terms; new parents meet themselves, y and every term."""
         basis, old = self._basis, len(self._parents)
-        fresh = range(self._seen, basis.size) if self._seen else range(1)
+        terms = basis.terms
+        fresh = [k for k in terms if k >= self._seen]
         self._seen = basis.size
         self._parents += [k for k in fresh if len(basis.uses[k]) < self._rules.max_degree]
         # The orthonormal terms from `first` on are computed, and follow the functions.
-        first = 0 if len(self._parents) > old else fresh.start
+        first = 0 if len(self._parents) > old else fresh[0]
         # Products that sum squares are slower, so they go together at the start.
         new = self._parents[old:]
         products = [(k, k, what) for k in new for what in (MOMENTS, SQUARES, COUNTS)]
@@ -140,7 +166,7 @@ class Search:
                 for r in range(basis.design.m):
                     updates.append((len(products), slot, -1 - r))
                     products.append((parent, 1 + r, MOMENTS))
-            for k in fresh if slot < old else basis.terms:
+            for k in fresh if slot < old else terms:
                 updates.append((len(products), slot, k))
                 products.append((parent, basis.size + k - first, MOMENTS))
         products += [(0, 0, MOMENTS)] * (-len(products) % WIDTH)
@@ -169,3 +195,23 @@ class Search:
             batch.make_room(slot)
             open_parent(table, batch.layout, batch.edges, *parent, batch.starts[slot], batch.scores)
         absorb(table, batch.layout, plan.updates, basis.effects, batch.starts, batch.scores)
+
+
+def _tabulate_others(
+    layout: Ints,
+    edges: Floats,
+    places: list[tuple[Ints, int, int]],
+    functions: tuple[Floats, Floats, Ints],
+    columns: Floats,
+    start: int,
+    stop: int,
+) -> Floats:
+    """`tabulate` for each batch, side by side, over rows that are not in the design."""
+    columns = np.ascontiguousarray(columns[:, start:stop])
+    order, stops = page_order(columns, stop - start, layout, edges)
+    tables = []
+    for place in places:
+        bins = place[0][-1, STOP]
+        tables.append(aligned(len(functions[-1]) // WIDTH, bins, 2 * WIDTH))
+        tabulate(columns, order, stops, *place, *functions, 0, len(stops), tables[-1])
+    return np.concatenate(tables, axis=1)

@@ -8,14 +8,17 @@ require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
 from fastsmooth.dask._local import local_polynomial
+from fastsmooth.dask._mars import DaskMARSFit, mars
 from fastsmooth.dask._pca import DaskPCA, pca
 from fastsmooth.dask._smoothing import smoothing_spline
 from fastsmooth.dask._splines import penalized_spline, regression_spline
 
 __all__ = [
     "DaskFit",
+    "DaskMARSFit",
     "DaskPCA",
     "local_polynomial",
+    "mars",
     "pca",
     "penalized_spline",
     "regression_spline",

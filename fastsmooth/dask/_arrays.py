@@ -45,6 +45,16 @@ def is_shuffled(array: da.Array) -> bool:
     )
 
 
+def refuse_shuffled(values: da.Array, name: str, instead: str) -> None:
+    """Refuse a result that users will match with their rows by position, if they could not."""
+    if is_shuffled(values):
+        raise ValueError(
+            f"{name} would not line up with the rows, which a merge, sort or shuffle puts in "
+            "another order each time that they are computed. Fit the columns of "
+            f"frame.persist(), or use {instead}, which always lines up"
+        )
+
+
 def has_time_zone(values: Any, name: str) -> bool:
     """Whether these are dates with a time zone, which their arrays no longer show."""
     if is_frame(values):

@@ -23,7 +23,7 @@ from fastsmooth.dask._arrays import (
     as_array,
     example_of,
     is_frame,
-    is_shuffled,
+    refuse_shuffled,
     some_rows,
 )
 from fastsmooth.dask._data import ChunkedData, block_data
@@ -150,12 +150,7 @@ class DaskFit(Fit):
 
     def _by_row(self, name: str, values: da.Array) -> da.Array:
         """A result that users will match with their rows by position."""
-        if is_shuffled(values):
-            raise ValueError(
-                f"{name} would not line up with the rows, which a merge, sort or shuffle puts in "
-                "another order each time that they are computed. Fit the columns of "
-                "frame.persist(), or use fit(frame[x]), which always lines up"
-            )
+        refuse_shuffled(values, name, "fit(frame[x])")
         return self._shaped(values)
 
     def _shaped(self, values: Any) -> Any:

@@ -5,6 +5,7 @@ from fastsmooth._runtime.options import require
 
 require("sklearn", "sklearn")
 
+from fastsmooth.sklearn._mars import MARSClassifier
 from fastsmooth.sklearn._regressors import (
     LocalPolynomialRegressor,
     LoessRegressor,
@@ -19,6 +20,7 @@ __all__ = [
     "PCA",
     "LocalPolynomialRegressor",
     "LoessRegressor",
+    "MARSClassifier",
     "MARSRegressor",
     "PenalizedSplineRegressor",
     "RegressionSplineRegressor",

@@ -240,7 +240,28 @@ class LoessRegressor(_CurveRegressor):
 
 
 @parameters
-class MARSRegressor(_Regressor):
+class MARSOptions:
+    """The keywords that the MARS estimators share."""
+
+    max_degree: int = 1
+    max_terms: int | None = None
+    threshold: float | None = None
+    penalty: float | None = None
+    min_span: int | None = None
+    end_span: int | None = None
+    linear: Any = None
+    cautious: bool = True
+    nan_policy: str = "raise"
+
+    def _check_unused(self, fit: Any, X: Any) -> None:
+        # scikit-learn requires that an array's bad values be refused, even in an unused column.
+        unchecked = isinstance(X, np.ndarray) and not fit.importance.all()
+        if unchecked and self.nan_policy == "raise" and not np.isfinite(X.sum()):
+            read_table(X).complete_rows(self.nan_policy)
+
+
+@parameters
+class MARSRegressor(MARSOptions, _Regressor):
     """`fastsmooth.mars`, with that function's keywords. Frames may hold categories and dates.
 
     Attributes
@@ -260,21 +281,11 @@ class MARSRegressor(_Regressor):
     (array([5.]), array([1., 0.]))
     """
 
-    max_degree: int = 1
-    max_terms: int | None = None
-    threshold: float | None = None
-    penalty: float | None = None
-    min_span: int | None = None
-    end_span: int | None = None
-    linear: Any = None
-    nan_policy: str = "raise"
+    family: str = "gaussian"
 
     _function = fs.mars
     feature_importances_ = from_fit("importance", "Each column's share of the importance.")
 
     def _evaluate(self, X: Any) -> Floats:
-        # scikit-learn requires that an array's bad values be refused, even in an unused column.
-        unchecked = isinstance(X, np.ndarray) and not self.fit_.importance.all()
-        if unchecked and self.nan_policy == "raise" and not np.isfinite(X.sum()):
-            read_table(X).complete_rows(self.nan_policy)
+        self._check_unused(self.fit_, X)
         return self.fit_(X)

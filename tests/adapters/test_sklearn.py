@@ -23,6 +23,7 @@ from fastsmooth.sklearn import (
     PCA,
     LocalPolynomialRegressor,
     LoessRegressor,
+    MARSClassifier,
     MARSRegressor,
     PenalizedSplineRegressor,
     RegressionSplineRegressor,
@@ -49,12 +50,14 @@ TRANSFORMERS = [SplineFeatures(), SplineFeatures(natural=True, sparse_output=Tru
 
 
 def precisions(estimator):
-    if isinstance(estimator, PCA | SplineFeatures | MARSRegressor):
+    if isinstance(estimator, PCA | SplineFeatures | MARSRegressor | MARSClassifier):
         return {"check_sample_weight_equivalence_on_dense_data": "weights are precisions"}
     return {}
 
 
-@checks.parametrize_with_checks([MARSRegressor(), *TRANSFORMERS], expected_failed_checks=precisions)
+@checks.parametrize_with_checks(
+    [MARSRegressor(), MARSClassifier(), *TRANSFORMERS], expected_failed_checks=precisions
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -101,8 +101,9 @@ def test_categories_become_codes(X):
     schema = Schema.from_state(table.schema.state())
     assert_array_equal(schema.read(X[:1]).column(0), [1])
     assert_array_equal(schema.read([["v"], ["u"]]).column(0), [1, 0])
-    with pytest.raises(ValueError, match="'w', which the fit never saw"):
-        schema.read(pd.DataFrame({"c": ["w"]}))
+    assert_array_equal(schema.read(pd.DataFrame({"c": ["w", "u"]})).column(0), [-1, 0])
+    with pytest.raises(TypeError, match="3, but the fit's categories are of another type"):
+        schema.read(pd.DataFrame({"c": [3]}))
 
 
 @pytest.mark.parametrize(

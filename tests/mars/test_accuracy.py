@@ -29,7 +29,9 @@ def test_each_step_is_the_brute_force_one(options, extras):
     if extras:
         y, w = np.c_[y, 20 * X[:, 0] * X[:, 4]], np.random.default_rng(1).lognormal(size=60)
         X = np.c_[X[:, :3], X[:, 3:].round(1)]
-    fit = fs.mars(X, y, weights=w, max_terms=14, threshold=0, penalty=2.5, **options)
+    fit = fs.mars(
+        X, y, weights=w, max_terms=14, threshold=0, penalty=2.5, cautious=False, **options
+    )
 
     assert len(fit.forward_terms) == 14
     for before, step in forward_steps(fit):
@@ -55,7 +57,7 @@ def test_categories_compete_level_by_level():
     y = y + 15 * (X[:, 0] == 2) * X[:, 4]
     frame = pd.DataFrame(X).astype({0: "category", 3: "category"})
     options = {"max_degree": 2, "min_span": 3, "end_span": 3}
-    fit = fs.mars(frame, y, max_terms=13, threshold=0, **options)
+    fit = fs.mars(frame, y, max_terms=13, threshold=0, cautious=False, **options)
     data = X, y[:, None], np.ones(80)
     assert any(factor.kind == "level" for term in fit.terms if len(term) > 1 for factor in term)
     for before, step in list(forward_steps(fit))[:-1]:
@@ -69,7 +71,7 @@ def test_bins_lose_almost_nothing(shape):
     X, y, _ = friedman(2500, p=5)
     X, y = shape(5 * X[:, :2]), y[:, None]
     data = X, y, np.ones(2500)
-    fit = fs.mars(X, y, max_degree=2, max_terms=7, threshold=0, end_span=100)
+    fit = fs.mars(X, y, max_degree=2, max_terms=7, threshold=0, end_span=100, cautious=False)
     for before, step in list(forward_steps(fit))[:3]:
         least, _ = reference.best_step(*data, before, max_degree=2, min_span=5, end_span=100)
         assert reference.rss(*data, before + step) < 1.0002 * least
@@ -134,7 +136,7 @@ def nasty_case(seed):
 def test_nasty_cases(seed):
     X, y, w, options = nasty_case(seed)
     exhaustive = "min_span" in options
-    limits = {"threshold": 0, "max_terms": 7} if exhaustive else {}
+    limits = {"threshold": 0, "max_terms": 7, "cautious": False} if exhaustive else {}
     fit = fs.mars(X, y, weights=w, **options, **limits)
     assert np.isfinite(fit.fitted).all()
     assert np.isfinite(fit.importance).all()

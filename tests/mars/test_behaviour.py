@@ -115,7 +115,8 @@ def test_basis_gradient_and_importance():
     fit = fs.mars(X, y, max_degree=3)
     terms, new = plain(fit.terms), 3 * friedman(50, seed=1)[0] - 1
     assert_allclose(fit.basis(new), reference.basis(new, terms), atol=1e-14)
-    assert_allclose(fit(new), fit.basis(new) @ fit.coef, atol=1e-11)
+    assert_allclose(fit(new), np.clip(fit.basis(new) @ fit.coef, *fit.limits), atol=1e-11)
+    assert (fit(new) == fit.limits[1]).any()
     assert_array_equal(fit.fitted, fit(X))
     assert_array_equal(fit.residuals, y - fit.fitted)
     slopes = [(fit(new + step) - fit(new - step)) / 2e-6 for step in 1e-6 * np.eye(6)]
@@ -150,7 +151,7 @@ def test_a_frame_gives_a_readable_model(frame):
         "sales = 50",
         "      + 9 * max(0, 8 - price)",
         "      - 20 * [town = Bath]",
-        "      + 1e-05 * max(0, day - 2024-01-20)",
+        "      + 0.864 * max(0, days(day - 2024-01-20))",
     ]
     assert fit.columns == ("price", "town", "day")
     assert repr(fit).startswith("MARSFit(n=6000, terms=4, variables=3 of 3")
@@ -171,7 +172,9 @@ def test_linear_columns_have_no_knots(linear):
 def test_a_category_for_each_row(n):
     y = np.zeros(n)
     y[123] = 1
-    assert str(fs.mars(pd.Series(map(str, range(n)), name="id"), y).terms[1]) == "[id = 123]"
+    ids = pd.Series(map(str, range(n)), name="id")
+    assert str(fs.mars(ids, y, cautious=False).terms[1]) == "[id = 123]"
+    assert len(fs.mars(ids, y).terms) == 1
 
 
 def test_a_fit_owns_its_data():
@@ -195,6 +198,7 @@ def test_a_fit_owns_its_data():
         ({"penalty": np.nan}, ValueError),
         ({"min_span": 0}, ValueError),
         ({"end_span": -1}, ValueError),
+        ({"cautious": "no"}, TypeError),
         ({"linear": [6]}, ValueError),
         ({"linear": "age"}, ValueError),
         ({"weights": np.ones((3000, 2))}, ValueError),

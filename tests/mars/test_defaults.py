@@ -63,15 +63,15 @@ def test_columns_that_move_together_do_not_blow_up_interactions():
 
 def test_heavy_tails_do_not_blow_up_interactions():
     rng = np.random.default_rng(0)
-    errors = {None: [], 1e-3: []}
+    errors = {True: [], False: []}
     for _ in range(20):
         X = rng.lognormal(size=(2300, 6))
         truth = np.log(X[:, 0]) + np.minimum(X[:, 1], 2)
         y = truth + rng.standard_t(4, size=2300)
-        for threshold, found in errors.items():
-            fit = fs.mars(X[:300], y[:300], max_degree=2, threshold=threshold)
+        for cautious, found in errors.items():
+            fit = fs.mars(X[:300], y[:300], max_degree=2, cautious=cautious)
             found.append(np.mean((fit(X[300:]) - truth[300:]) ** 2))
-    assert np.mean(errors[None]) < 0.5 * np.mean(errors[1e-3])
+    assert np.mean(errors[True]) < 0.5 * np.mean(errors[False])
 
 
 @pytest.mark.parametrize("n", [200, 20_000])

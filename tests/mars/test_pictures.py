@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
+from tests.mars.cases import ames
 
 matplotlib.use("agg")
 
@@ -73,3 +74,26 @@ def test_several_responses_and_an_empty_model():
     constant = fs.mars(x, 0 * x + 2)
     assert_allclose(constant.plot().lines[0].get_ydata(), 2)
     assert not constant.plot_importance().patches
+
+
+def test_what_is_left_out_is_said_and_what_is_drawn_is_labelled():
+    fit = fs.mars(*ames())
+    used = np.count_nonzero(fit.importance)
+    panels = fit.plot()
+    assert f"the 16 most important of {used} variables" in panels[0].get_title("right")
+    assert f"10 most important of {used}" in fit.plot(plt.subplots()[1]).get_title("right")
+    assert f"30 most important of {used}" in fit.plot_importance().get_title("right")
+    (places,) = (ax for ax in panels if ax.get_xlabel() == "Neighborhood")
+    labels = [label.get_text() for label in places.get_xticklabels()]
+    assert len(set(labels)) == len(labels) == len(places.lines[0].get_xdata())
+    own = {f.knot for term in fit.terms for f in term if f.name == "Neighborhood"}
+    assert labels[-1] == f"{28 - len(own)} others"
+
+
+def test_of_many_levels_the_largest_effects_are_drawn():
+    codes = np.arange(3000) % 30
+    ax = fs.mars({"kind": [f"k{code:02}" for code in codes]}, np.maximum(codes - 9, 0)).plot()
+    assert ax.get_title("right") == "the 11 largest of 20 effects"
+    labels = [label.get_text() for label in ax.get_xticklabels()]
+    assert labels == [*(f"k{code}" for code in range(19, 30)), "10 others"]
+    assert_allclose(ax.lines[0].get_ydata(), [*range(10, 21), 0], atol=1e-9)

@@ -42,6 +42,7 @@ def results():
     frame = pd.DataFrame(columns).astype({"kind": "category"})
     yield fs.mars(X, y, max_degree=2), X[:4]
     yield fs.mars(frame, y + (X[:, 2] < 0.5)), {name: v[:4] for name, v in columns.items()}
+    yield fs.mars(X, y > np.median(y), family="binomial"), X[:4]
     yield fs.pca(X, 2, scale=True), X[:4]
 
 

@@ -6,6 +6,8 @@ Run it once for a release that adds a class or a parameter. Earlier files are ne
 import pickle
 from pathlib import Path
 
+import numpy as np
+
 import fastsmooth as fs
 from fastsmooth import sklearn as ours
 from tests.functions import noisy, table
@@ -21,11 +23,14 @@ def estimators():
     yield ours.LocalPolynomialRegressor(bandwidth=0.3, kernel="gaussian"), *curve
     yield ours.LoessRegressor(span=0.6), *curve
     yield ours.MARSRegressor(max_degree=2), *columns
+    yield ours.MARSClassifier(), columns[0], columns[1] > np.median(columns[1])
     yield ours.SplineFeatures(n_knots=2), *columns
     yield ours.PCA(2, scale=True), *columns
 
 
 def output(estimator, X):
+    if hasattr(estimator, "predict_proba"):
+        return estimator.predict_proba(X)
     return estimator.predict(X) if hasattr(estimator, "predict") else estimator.transform(X)
 
 

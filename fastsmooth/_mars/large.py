@@ -1,0 +1,138 @@
+"""The forward pass over many rows, in a few passes over a source.
+
+A step gains (c⊥·r)² / ‖c⊥‖². The numerator is mostly noise unless it uses every row, but the
+denominator does not involve y, and a sample gives it well. So the search runs on a sample, and in
+rounds takes each c·r from all the rows. Each round ends with least squares on all the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample
+from fastsmooth._data.source import Source, add
+from fastsmooth._data.tables import Schema
+from fastsmooth._mars.basis import TermBasis
+from fastsmooth._mars.design import PAGE, QUANTILES, RangeTask, Units, make_design
+from fastsmooth._mars.forward import Growth, grow
+from fastsmooth._mars.rules import Rules
+from fastsmooth._runtime.compile import Floats, Ints
+
+T = TypeVar("T")
+
+MOST_SEARCHED = 1 << 16
+"""Up to this many rows, the search runs on them all."""
+
+_SAMPLED = 1 << 14
+"""The rows that are drawn evenly. Rare and heavy rows add at most twice as many."""
+
+_TAIL_ROWS = 16
+"""What lies beyond so many of the evenly drawn rows is a column's tail."""
+
+_ROUND_STEPS = 12
+_BLOCK_VALUES = 1 << 18
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class AllRows(NamedTuple):
+    """A source's rows in the units of a design."""
+
+    source: Source
+    units: Units
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.source.n_rows
+
+    def sum(self, task: RangeTask, functions: int) -> Floats:
+        """A task's sum over all rows, in one pass."""
+        return in_blocks(self.source, partial(_on_columns, self.units, task))
+
+
+def in_blocks(source: Source, task: Callable[[Sample], T], join: Callable[[T, T], T] = add) -> T:
+    """`Source.reduce` over chunks that fit in the cache, however large the source's own are."""
+    return source.reduce(partial(_split, task, join), join=join, in_cache=True)
+
+
+def _split(task: Callable[[Sample], T], join: Callable[[T, T], T], chunk: Sample) -> T:
+    size = max(_BLOCK_VALUES // chunk.n_curves, PAGE)
+    blocks = (chunk.rows(slice(start, start + size)) for start in range(0, chunk.n_rows, size))
+    return reduce(join, map(task, blocks))
+
+
+def _on_columns(units: Units, task: RangeTask, chunk: Sample) -> Floats:
+    columns = units.columns(chunk)
+    return task(columns, 0, columns.shape[1])
+
+
+def grow_in_rounds(
+    source: Source, schema: Schema, roles: Ints, rules: Rules
+) -> tuple[TermBasis, Sample]:
+    """The forward pass's terms, fitted to all the rows; and the sample that holds their knots."""
+    sample, quantiles = _draw(source, schema)
+    design = make_design(sample, schema, roles, rules)
+    design.quantiles[:, 1:-1] = quantiles[: design.p, 1:-1]  # the sample's own favour the tails
+    basis = grow(design, rules)
+    whole = TermBasis(design, rules.max_terms, AllRows(source, design.units))
+    growth, going = Growth(basis, rules), True
+    while True:
+        if basis.size > whole.size:
+            whole.extend(basis.rows[whole.size :].tolist())
+        if not going or basis.size - design.m == rules.max_terms:
+            break
+        growth.rescore(whole)
+        # A round cannot offer the children of its own terms, so only an idle one is the last.
+        settled = growth.settled
+        going = all(growth.step() for _ in range(_ROUND_STEPS)) or growth.settled > settled
+    whole.truncate(growth.settled)
+    return whole, sample
+
+
+class _Boosts(NamedTuple):
+    """How much likelier than others a row is to be drawn, for a rare level or a value in a tail."""
+
+    levels: dict[int, Floats]
+    lows: Floats
+    highs: Floats
+    tails: float
+    mean_weight: float
+
+    def of(self, rows: Sample) -> Floats:
+        """Each row's factor, which also grows with its weight."""
+        boost = np.ones(rows.n_rows)
+        in_tails = np.flatnonzero((rows.y < self.lows) | (rows.y > self.highs))
+        boost[in_tails // rows.n_curves] = self.tails
+        for j, factors in self.levels.items():
+            np.maximum(boost, factors[rows.y[:, j].astype(np.intp)], out=boost)
+        return np.maximum(boost, rows.w / self.mean_weight) if rows.w.size else boost
+
+
+def _draw(source: Source, schema: Schema) -> tuple[Sample, Floats]:
+    """A sample that misses no tail or level, weighted to stand for all rows; and quantiles."""
+    rate = _SAMPLED / source.n_rows
+    even = Sample.followed_by(*in_blocks(source, partial(_pick, rate, None)))
+    ordered = even.y.T.copy()
+    ordered.sort()
+    # Each tail and each level is entitled to an equal number of rows.
+    quota = _SAMPLED / (2 * source.n_curves + sum(map(len, schema.levels.values())))
+    levels = {
+        j: quota / (1 + np.bincount(even.y[:, j].astype(np.intp), minlength=len(names)))
+        for j, names in schema.levels.items()
+    }
+    ends = ordered[:, _TAIL_ROWS].copy(), ordered[:, -1 - _TAIL_ROWS].copy()
+    boosts = _Boosts(levels, *ends, max(quota / _TAIL_ROWS, 1), source.total_weight / source.n_rows)
+    quantiles = ordered[:, np.arange(QUANTILES) * (even.n_rows - 1) // (QUANTILES - 1)]
+    return Sample.followed_by(*in_blocks(source, partial(_pick, rate, boosts))), quantiles
+
+
+def _pick(rate: float, boosts: _Boosts | None, chunk: Sample) -> list[Sample]:
+    """Draw rows by their position alone, so that it does not matter how they are cut in chunks."""
+    chance = np.minimum(rate * (boosts.of(chunk) if boosts else np.ones(chunk.n_rows)), 1)
+    turns = chunk.x * _GOLDEN_RATIO  # spread evenly over any stretch, and over any short cycle
+    chosen = np.flatnonzero(turns - np.floor(turns) < chance)
+    rows = chunk.rows(chosen)
+    return [replace(rows, w=(rows.w if chunk.w.size else 1.0) / chance[chosen])]
