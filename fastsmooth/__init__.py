@@ -9,6 +9,7 @@ from fastsmooth._mars.function import mars
 from fastsmooth._pca import pca
 from fastsmooth._pca.result import PCA
 from fastsmooth._precompile import precompile
+from fastsmooth._results.compact import CompactFit
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.threads import threads
 from fastsmooth._smoothing.fit import (
@@ -33,6 +34,7 @@ __all__ = [
     "PCA",
     "AdaptiveSplineFit",
     "Basis",
+    "CompactFit",
     "Fit",
     "GAMFit",
     "GAMTerm",

@@ -107,7 +107,19 @@ class Axis(NamedTuple):
         if self.kind != "time-zone-aware dates":
             return times
         naive = times.astype("M8[us]").ravel().tolist()
-        return np.array([time.replace(tzinfo=dt.UTC) for time in naive]).reshape(times.shape)
+        return np.array([time.replace(tzinfo=dt.UTC) for time in naive], object).reshape(
+            times.shape
+        )
+
+    def restore_or_blank(self, positions: Floats) -> NDArray[Any]:
+        """As `restore`, with NaN, NaT or None where a position is NaN."""
+        missing = np.isnan(positions)
+        restored = self.restore(np.where(missing, 0, positions))
+        if missing.any():
+            blank = np.nan if restored.dtype.kind == "f" else None
+            restored = restored.astype(object) if restored.dtype.kind in "iu" else restored
+            restored[missing] = blank
+        return restored
 
     def times(self, positions: Floats) -> NDArray[Any]:
         """Finite positions on an axis of times as ``datetime64`` (in UTC) or ``timedelta64``."""

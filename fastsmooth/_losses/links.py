@@ -123,3 +123,12 @@ def mean_derivative(link: str, predictors: list[Floats]) -> Floats:
         of_square = sum(math.comb(k, j) * means[j] * means[k - j] for j in range(k + 1))
         gains.append(means[k] - of_square if link == "logit" else means[k])
     return means[-1]
+
+
+def through_link(
+    link: str | None, curve: Callable[[Floats, int], Floats], deriv: int, x: Floats
+) -> Floats:
+    """A derivative of the mean, given a curve on the scale of the link, if there is one."""
+    if link is None:
+        return curve(x, deriv)
+    return mean_derivative(link, [curve(x, order) for order in range(deriv + 1)])

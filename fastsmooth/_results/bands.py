@@ -40,6 +40,20 @@ class Bands(ABC):
     def tube_length(self, deriv: int) -> float:
         """The length of the path of the smoother's unit weight vector, over the data's range."""
 
+    @property
+    @abstractmethod
+    def width_per_df(self) -> float:
+        """The data's range, or the period, over the degrees of freedom."""
+
+    @property
+    def linear(self) -> "Bands":
+        """Those of the least-squares smoother that they come from: by default, themselves."""
+        return self
+
+    def from_linear(self, values: Floats) -> Floats:
+        """Values of that smoother, on the scale of y."""
+        return values
+
     def se(self, x: Floats, deriv: int, noise: str) -> Floats:
         """The standard error of the curve."""
         return np.sqrt(self.variance(x, deriv, noise, rougher=False))
@@ -124,6 +138,11 @@ class Uncertainty(Bands):
             return self._noise.overall / weight
         folded = x % self._model.period if self._is_folded else x
         return np.interp(folded, self._noise.sorted.sample.x, self._noise.of_rows) / weight
+
+    @property
+    def width_per_df(self) -> float:
+        model = self._model
+        return (model.period or np.ptp(model.sample.bounds) or 1.0) / model.df[0]
 
     def tube_length(self, deriv: int) -> float:
         if deriv not in self._tube_lengths:

@@ -86,10 +86,17 @@ def _edges(axis: Any, low: float, high: float, count: int) -> Floats:
 class Canvas:
     """Axes whose horizontal axis shows positions on an `Axis`, such as those in `x`."""
 
-    def __init__(self, ax: "Axes | None", axis: Axis, x: Floats, name: str) -> None:
+    def __init__(
+        self,
+        ax: "Axes | None",
+        axis: Axis,
+        x: Floats,
+        name: str,
+        ends: tuple[float, float] | None = None,
+    ) -> None:
         self.ax = ax = given_or_new(ax)
         self._x = x
-        low, high = float(x.min()), float(x.max())
+        low, high = ends or (float(x.min()), float(x.max()))
         self._offset, self._unit = 0.0, 1.0
         if axis.is_dates and not 0 < high - low < 1:
             name = self._show_dates(axis, name)

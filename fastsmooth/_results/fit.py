@@ -1,6 +1,7 @@
 """The fit of one variable: what users call."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._data.arrays import as_floats, frozen
+from fastsmooth._data.door import Data
 from fastsmooth._data.groups import GroupedData
 from fastsmooth._results.bands import Bands
+from fastsmooth._results.curve import Curve, CurveOfRows
+from fastsmooth._results.extent import Extent
 from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.nonlinear import bands_of, linear_twin
-from fastsmooth._results.parts import Parts
 from fastsmooth._results.plotting import (
     MOST_NAMED,
     OfPositions,
@@ -22,17 +25,20 @@ from fastsmooth._results.plotting import (
     draw_residuals,
 )
 from fastsmooth._results.pooling import coarse
+from fastsmooth._results.readable import Readable
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.options import derivative_order, one_of, real_number
+from fastsmooth._runtime.options import confidence_level, derivative_order, one_of
 from fastsmooth._select.noise import Noise, measure_noise
 from fastsmooth._select.search import PATH
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from fastsmooth._results.compact import CompactFit
 
-class Fit(Parts):
+
+class Fit(Readable):
     """A smooth curve fitted to one variable, or m curves fitted to the columns of y.
 
     Every smoother returns one. It is immutable, owns its data, and can be pickled. With m curves,
@@ -248,8 +254,7 @@ class Fit(Parts):
         deriv = derivative_order(deriv)
         one_of(noise, "noise", ("varying", "constant"))
         one_of(kind, "kind", ("pointwise", "simultaneous", "prediction"))
-        if not 0 < real_number(level, "level", high=1) < 1:
-            raise ValueError(f"level must lie strictly between 0 and 1; got {level}")
+        level = confidence_level(level)
         if kind == "prediction" and deriv:
             raise ValueError('a derivative is never observed: use kind="pointwise" with deriv')
         x, present, shape = self._points(x_new, by)
@@ -264,10 +269,27 @@ class Fit(Parts):
         lower, upper = (self._placed(limits[:, side], present, shape, by) for side in (0, 1))
         return lower, upper
 
+    def compact(self) -> "CompactFit":
+        """A small fit without the rows, to store or to serve: see `CompactFit`.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 6, 5000)
+        >>> fit = fs.smoothing_spline(x, np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 5000))
+        >>> abs(fit.compact()(2.0) - fit(2.0)) < 0.01 * fit.se(2.0)
+        True
+        """
+        from fastsmooth._results.compact import CompactFit  # a subclass of this one
+
+        return CompactFit.of(self)
+
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
     ) -> "Axes":
         """Draw the data, the curve and its 95% pointwise band; many points as their density.
+
+        A periodic fit is drawn over one cycle, with the data folded onto it.
 
         Parameters
         ----------
@@ -283,8 +305,9 @@ class Fit(Parts):
         >>> import fastsmooth as fs
         >>> ax = fs.smoothing_spline([0, 1, 2, 3], [0, 1, 0, 1], lam=1).plot(color="red")
         """
-        if isinstance(self._data, GroupedData):
-            return draw_groups(ax, self._data, self._drawn_curve, band, points, style)
+        data, cycle = self._folded(self._data)
+        if isinstance(data, GroupedData):
+            return draw_groups(ax, data, self._drawn_curve, band, points, style)
 
         def margins(x: Floats) -> Floats:
             found = np.full((x.size, 2, m), np.nan)
@@ -303,7 +326,7 @@ class Fit(Parts):
         df = np.nanmax([pooled[0].df for _, pooled in pairs.values()] or self.df)
         curves = partial(self._curves_at, deriv=0)
         bands = margins if band else None
-        return draw_fit(ax, self._data, df, curves, bands, points, style, fitted)
+        return draw_fit(ax, data, df, curves, bands, points, style, fitted, cycle)
 
     def plot_path(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score of each candidate in `path` against its df, and return the axes.
@@ -327,18 +350,43 @@ class Fit(Parts):
         return draw_residuals(ax, self._data, self.residuals.reshape(self._data.y.shape))
 
     def __repr__(self) -> str:
-        def show(values: Any) -> str:
-            low, high = (f"{end.reduce(values, axis=None):.4g}" for end in (np.fmin, np.fmax))
-            return low if low == high else f"{low}..{high}"
-
-        used, m = self._data.rows_used(), self._data.n_curves
+        used = self._data.rows_used()
         n = used.min() if used.min() == used.max() else f"{used.min()}..{used.max()}"
-        curves = f", {'curves' if self.groups is None else 'groups'}={m}" if self._data.many else ""
-        amount = f"{self._amount_name}={show(getattr(self, self._amount_name))}"
-        summary = f"{amount}, df={show(self.df)}, sigma={show(self.sigma)}"
-        if np.any(np.abs(self.correlation) > 0):
-            summary += f", correlation={show(np.round(self.correlation, 3))}"
-        return f"{type(self).__name__}(n={n}{curves}, {summary})"
+        members = self._shown(self._kept_members())
+        return f"{type(self).__name__}(n={n}, {self._count_of_curves()}{members})"
+
+    def _kept_members(self) -> tuple[str, ...]:
+        """The numbers of each curve that `repr` shows and a compact fit keeps."""
+        return self._amount_name, "df", "sigma", "correlation"
+
+    def _count_of_curves(self) -> str:
+        kind = "curves" if self.groups is None else "groups"
+        return f"{kind}={self._data.n_curves}, " if self._data.many else ""
+
+    def _shown(self, names: Iterable[str]) -> str:
+        def show(name: str) -> str:
+            values = np.round(self.correlation, 3) if name == "correlation" else getattr(self, name)
+            low, high = (f"{end.reduce(values, axis=None):.4g}" for end in (np.fmin, np.fmax))
+            return f"{name}={low}" if low == high else f"{name}={low}..{high}"
+
+        is_correlated = np.any(np.abs(self.correlation) > 0)
+        return ", ".join(show(name) for name in names if name != "correlation" or is_correlated)
+
+    def _folded(self, data: Data) -> tuple[Data, tuple[float, float] | None]:
+        """Data to draw: for a periodic fit, moved into one cycle, whose ends are returned too."""
+        if not (self._parts and (period := self._first_model().period)):
+            return data, None
+        cycle = Extent.of(self._first_model().sample.bounds, period)
+        return replace(data, x=cycle.fold(data.x)), (cycle.low, cycle.high)
+
+    def _reading(self, column: int) -> Curve:
+        return (self._curve(column) if self._data.many else self)._only_reading
+
+    @cached_property
+    def _only_reading(self) -> Curve:
+        model = self._first_model()
+        twin = cast(Model, linear_twin(model))
+        return CurveOfRows(model, 0, twin, partial(getattr, self, "_only_uncertainty"))
 
     def _curves_at(self, x: Floats, deriv: int) -> Floats:
         return self._of_curves(lambda model: model.evaluate(x, deriv), x.size)

@@ -75,6 +75,10 @@ class SourceModel(ABC):
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         """The curves or a derivative at x, as a new array of shape (x.size, m)."""
 
+    def predictor(self, x: Floats, deriv: int) -> Floats:
+        """As `evaluate`, but on the scale of the link, if there is one."""
+        return self.evaluate(x, deriv)
+
     def evaluator(self, deriv: int) -> Callable[[Floats], Floats]:
         """`evaluate` as a function of x, for tasks. Override it to leave the rows behind."""
         return partial(self.evaluate, deriv=deriv)
@@ -128,6 +132,11 @@ class Model(SourceModel):
 
         `noise` holds Var(yᵢ) for each row, and the result has the shape of x.
         """
+
+    @property
+    def breaks(self) -> Floats:
+        """Where the curves' polynomial pieces meet; empty if they have none."""
+        return np.empty(0)
 
     def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
         """`variance` as a function of x and deriv. Override it to pass over the rows only once."""

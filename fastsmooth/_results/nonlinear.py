@@ -32,8 +32,21 @@ def bands_of(fit: SourceModel, noise: Noise, twin: Model, within: Within | None 
 class NonlinearBands(Bands):
     """Those of the `linear` twin, taken to the scale of y and cut to what the curve can be."""
 
-    def __init__(self, fit: SourceModel, how: Linearised, linear: Uncertainty) -> None:
-        self.fit, self.how, self.linear = fit, how, linear
+    def __init__(self, fit: SourceModel, how: Linearised, linear: Bands) -> None:
+        self.fit, self.how, self._linear = fit, how, linear
+
+    @property
+    def linear(self) -> Bands:
+        return self._linear
+
+    @property
+    def width_per_df(self) -> float:
+        return self.linear.width_per_df
+
+    def from_linear(self, values: Floats) -> Floats:
+        if self.how.link:
+            values = mean_derivative(self.how.link, [values])
+        return np.clip(values, *self.how.ranges.get(0, (-np.inf, np.inf)))
 
     def curve(self, x: Floats, deriv: int, rougher: bool) -> Floats:
         if not rougher:
@@ -61,8 +74,7 @@ class NonlinearBands(Bands):
             return slope**2 * of_predictor(x, 0)
         # The curve's slope is μ′(η)·η′, and the covariance of η and η′ is half the slope of Var η.
         by_eta = eta[1] * mean_derivative(link, [eta[0], np.ones(x.size), np.zeros(x.size)])
-        twin = self.linear.model(rougher)
-        step = _STEP * (twin.period or np.ptp(twin.sample.bounds) or 1.0) / twin.df[0]
+        step = _STEP * self.width_per_df
         above, below = x + step, x - step
         rise = (of_predictor(above, 0) - of_predictor(below, 0)) / np.maximum(above - below, step)
         variance = by_eta**2 * of_predictor(x, 0) + slope**2 * of_predictor(x, 1)

@@ -302,16 +302,23 @@ class Parts(Stored):
         values = result(x) if x.size else np.empty((0, self._data.n_curves))
         return self._placed(values, present, shape)
 
-    def _state(self) -> State:
+    def _data_state(self) -> State:
         data = {field.name: getattr(self._data, field.name) for field in fields(self._data)}
+        return {**data, "axis": tuple(self._data.axis)}
+
+    @staticmethod
+    def _data_from(state: State) -> Data:
+        kind = GroupedData if "labels" in state else Data
+        data = {field.name: state[field.name] for field in fields(kind)}
+        return kind(**{**data, "axis": Axis(*state["axis"])})
+
+    def _state(self) -> State:
         parts = [(part.columns, part.settings, part.path, part.ragged) for part in self._parts]
-        return {**data, "axis": tuple(self._data.axis), "parts": parts, "rule": tuple(self._rule)}
+        return {**self._data_state(), "parts": parts, "rule": tuple(self._rule)}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        kind = GroupedData if "labels" in state else Data
-        data = {field.name: state[field.name] for field in fields(kind)}
-        fit = cls(kind(**{**data, "axis": Axis(*state["axis"])}), (), Rule(*state["rule"]))
+        fit = cls(cls._data_from(state), (), Rule(*state["rule"]))
         fit._parts = [Part(*part) for part in state["parts"]]
         return fit
 

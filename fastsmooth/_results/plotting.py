@@ -34,13 +34,15 @@ def draw_fit(
     points: bool,
     style: dict[str, Any],
     fitted: Callable[[], Floats] | None = None,
+    ends: tuple[float, float] | None = None,
 ) -> "Axes":
     """Draw the curves, the points if asked, and bands at `margins` (k, 2, m) from the curves.
 
     `fitted` gives the curves at the data's rows, to find any peak that falls between grid points.
+    The curves run between `ends`, or else over the data.
     """
     x, y = _counted(data, data.y)
-    canvas = Canvas(ax, data.axis, x, data.x_name)
+    canvas = Canvas(ax, data.axis, x, data.x_name, ends)
     canvas.ax.set_ylabel(data.y_name)
     m = y.shape[1]
     few = m <= MOST_NAMED

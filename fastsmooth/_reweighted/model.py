@@ -10,7 +10,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import PerRow, Source
 from fastsmooth._losses.deviance import Deviance
-from fastsmooth._losses.links import mean_derivative
+from fastsmooth._losses.links import through_link
 from fastsmooth._losses.options import LOSSES
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
@@ -80,10 +80,16 @@ class ReweightedModel(SourceModel):
         return self.evaluator(deriv)(x)
 
     def evaluator(self, deriv: int) -> Callable[[Floats], Floats]:
+        return partial(through_link, self.link, self._before_link(), deriv)
+
+    def predictor(self, x: Floats, deriv: int) -> Floats:
+        return self._before_link()(x, deriv)
+
+    def _before_link(self) -> Callable[[Floats, int], Floats]:
         curve = partial(_ranked, self.place) if self.place else self.found.curve.evaluate
         if limits := self.found.settings.get("limits"):
             curve = partial(within_limits, curve, limits)
-        return partial(_through_link, self.link, curve, deriv)
+        return curve
 
     @cached_property
     def linear(self) -> SourceModel:
@@ -120,14 +126,6 @@ class ReweightedModel(SourceModel):
         assert isinstance(loss, Robust)
         assert about is not None
         return self.sample.map(partial(_robustness_weights, loss, about), width=1)
-
-
-def _through_link(
-    link: str | None, curve: Callable[[Floats, int], Floats], deriv: int, x: Floats
-) -> Floats:
-    if link is None:
-        return curve(x, deriv)
-    return mean_derivative(link, [curve(x, order) for order in range(deriv + 1)])
 
 
 def _ranked(place: Place, x: Floats, deriv: int) -> Floats:

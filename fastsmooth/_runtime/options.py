@@ -54,6 +54,13 @@ def real_number(value: Any, name: str, *, low: float = 0, high: float = math.inf
     return float(value)
 
 
+def confidence_level(level: Any) -> float:
+    """Check the option `level`."""
+    if not 0 < real_number(level, "level", high=1) < 1:
+        raise ValueError(f"level must lie strictly between 0 and 1; got {level}")
+    return float(level)
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

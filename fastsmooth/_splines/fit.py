@@ -31,14 +31,7 @@ class KnotFit(Fit):
         """The interior knots. Where many curves differ in number, shorter columns end in NaN."""
         parts = self._ordinary_parts()
         each = [(part.columns, part.settings["space"]["knots"][:, None]) for part in parts]
-        knots, axis = self._padded(each), self._data.axis
-        missing = np.isnan(knots)
-        restored = axis.restore(np.where(missing, 0, knots))
-        if missing.any():
-            blank = np.nan if restored.dtype.kind == "f" else None
-            restored = restored.astype(object) if restored.dtype.kind in "iu" else restored
-            restored[missing] = blank
-        return self._shaped(restored)
+        return self._shaped(self._data.axis.restore_or_blank(self._padded(each)))
 
     @cached_property
     def n_knots(self) -> Any:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import dask
 import dask.array as da
 import numpy as np
 
 from fastsmooth._data.door import Data
-from fastsmooth._results.bands import Bands
+from fastsmooth._results.bands import Bands, Uncertainty
 from fastsmooth._results.canvas import note
+from fastsmooth._results.curve import CurveOfRows
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.model import SourceModel
 from fastsmooth._results.plotting import draw_fit, draw_residuals
@@ -53,7 +54,7 @@ class DaskFit(Fit):
     _data: ChunkedData
     _keeps_every_model = True  # they hold graphs, not rows
 
-    # A graph has no lasting form, so this pickles as Dask's own collections do.
+    # A graph has no lasting form, so this pickles as Dask's own collections do. See `compact`.
     __reduce__ = object.__reduce__  # type: ignore[assignment]
 
     def __call__(self, x_new: Any, deriv: int = 0, *, by: Any = None) -> Any:
@@ -108,8 +109,9 @@ class DaskFit(Fit):
         def margins(x: Floats) -> Floats:
             return np.stack([u.margins(x) for u in self._uncertainties()], -1)
 
-        some = self._some_rows(self._data.y)
-        ax = draw_fit(ax, some, self._rough_df(), curves, margins if band else None, points, style)
+        some, cycle = self._folded(self._some_rows(self._data.y))
+        bands = margins if band else None
+        ax = draw_fit(ax, some, self._rough_df(), curves, bands, points, style, ends=cycle)
         return self._noted(ax, some) if points else ax
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
@@ -168,6 +170,12 @@ class DaskFit(Fit):
 
     def _uncertainty(self, column: int) -> Bands:
         return self._stand_ins[column]
+
+    def _reading(self, column: int) -> CurveOfRows:
+        number, place = self._places[column].tolist()
+        twin = cast(Uncertainty, self._stand_ins[column].linear).model(rougher=False)
+        model = self._model_of(self._parts[number])
+        return CurveOfRows(model, place, twin, partial(self._uncertainty, column))
 
     def _uncertainties(self) -> list[Bands]:
         return self._stand_ins

@@ -23,6 +23,9 @@ class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
     def _rough_df(self) -> float:
         return max(np.ptp(m.sample.bounds) / m.window_width for _, m in self._models())
 
+    def _kept_members(self) -> tuple[str, ...]:
+        return "bandwidth", "correlation"  # df and sigma would pair each chunk with every other
+
     def equivalent_weights(self, x_new: Any, deriv: int = 0) -> NoReturn:
         """Not offered, since the matrix has a column for each row."""
         raise NotImplementedError(

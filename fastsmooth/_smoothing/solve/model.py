@@ -144,6 +144,10 @@ class SmoothingModel(ModelFromTotals, Model):
     def variance(self, x: Floats, deriv: int, noise: Floats) -> Floats:
         return variance(self.knots, self._lam[0], x, deriv, noise)
 
+    @property
+    def breaks(self) -> Floats:
+        return self.knots.x
+
     def variance_given(self, noise: Floats) -> Callable[[Floats, int], Floats]:
         return Checkpoints(self.knots, self._lam[0], noise).variance
 

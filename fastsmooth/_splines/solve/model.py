@@ -106,6 +106,11 @@ class KnotModel(SolvedModel, Model):
         """Fit again."""
         return cls(sample, solved_with(sample, settings))
 
+    @property
+    def breaks(self) -> Floats:
+        """The knots."""
+        return self.curves.space.knots
+
     def classical_variance(self, x: Floats, deriv: int) -> Floats:
         """The posterior variance, which without a penalty is the frequentist one."""
         return self._variance_from(self.influence.roots[0], x, deriv)

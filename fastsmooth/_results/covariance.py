@@ -1,0 +1,102 @@
+"""How a curve's errors at different points go together. See docs/methods/reading.md.
+
+Rows are gathered into cells much narrower than the smoother, and the error at x is a weighted sum
+of the cells' independent errors. Cells `_BAND` apart are too far to act on one point, so a single
+refit finds the weights of all those at once: the cost does not grow with the degrees of freedom.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._results.extent import Extent, Ruler
+from fastsmooth._results.model import Model
+from fastsmooth._runtime.compile import Floats
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_BAND = 32
+_CELLS_PER_DF = 3
+_POINTS_PER_DF = 4
+_VALUES_AT_A_TIME = 1 << 23
+_STEPS_BEYOND = 3.0 ** np.arange(7)
+_CUBIC = np.linalg.inv(np.vander(np.arange(4.0)))
+
+
+class Correlations(NamedTuple):
+    """At each point of `grid`, the weights of `_BAND` cells from `first` on, as a unit vector."""
+
+    grid: Floats
+    first: NDArray[np.int32]
+    weights: NDArray[np.float16]
+    cells: int
+
+    @classmethod
+    def of(cls, model: Model, row_variance: Floats, extent: Extent) -> "Correlations":
+        """For a linear smoother of one curve, whose rows are independent."""
+        ruler, sample = Ruler(model, extent), model.sample
+        count = max(int(_CELLS_PER_DF * ruler.df), _BAND)
+        if extent.period:  # the band wraps round
+            count = _BAND * round(count / _BAND)
+        grid = ruler.grid(_POINTS_PER_DF, fewest=32)
+        step = min(np.diff(grid).max(initial=0), extent.width / 32) or extent.width
+        grid = extent.widened(grid, step * _STEPS_BEYOND)
+
+        cell = ruler.cells_of_rows(count)
+        w = sample.w / sample.w.max() if sample.w.size else np.ones(cell.size)
+        spread = np.sqrt(np.bincount(cell, w * w * row_variance))[cell] / np.bincount(cell, w)[cell]
+        batches = np.array_split(
+            np.arange(_BAND), min(_BAND, 1 + _BAND * cell.size // _VALUES_AT_A_TIME)
+        )
+        probes = ((cell[:, None] % _BAND == batch) * spread[:, None] for batch in batches)
+        responses = np.hstack([model.refit(probe).evaluate(grid, 0) for probe in probes])
+
+        first = ruler.cells_at(grid, count) - _BAND // 2
+        first = first if extent.period else np.clip(first, 0, count - _BAND)
+        weights = np.take_along_axis(responses, (first[:, None] + np.arange(_BAND)) % _BAND, 1)
+        weights /= _or_one(np.abs(weights).max(axis=1, keepdims=True))
+        weights /= _or_one(np.linalg.norm(weights, axis=1, keepdims=True))
+        return cls(grid, first.astype(np.int32), weights.astype(np.float16), count)
+
+    def errors(self, x: Floats, se: Floats, shocks: Floats) -> Floats:
+        """Errors of the size `se` at x, a column for each column of the cells' standard normals."""
+        matrix = self._matrix()
+        return self._from_grid(x, se, matrix) @ (matrix @ shocks)
+
+    def of_sums(self, x: Floats, se: Floats, sums: "csr_array") -> "csr_array":
+        """The cells' weights in each weighted sum, a row of `sums`, of the curve at x."""
+        matrix = self._matrix()
+        return sums @ self._from_grid(x, se, matrix) @ matrix
+
+    def _matrix(self) -> "csr_array":
+        columns = (self.first[:, None] + np.arange(_BAND)) % self.cells
+        return _rows_of(self.weights.astype(float), columns, self.cells)
+
+    def _from_grid(self, x: Floats, se: Floats, matrix: "csr_array") -> "csr_array":
+        """Cubic interpolation from the grid, scaled so that each point's spread is exactly `se`."""
+        size = self.grid.size
+        place = np.interp(x, self.grid, np.arange(size))
+        start = np.clip(place.astype(np.int64) - 1, 0, size - 4)
+        shares = np.vander(place - start, 4) @ _CUBIC
+        variance = np.zeros(x.size)
+        for lag in range(4):
+            covariances = matrix[lag:].multiply(matrix[: size - lag]).sum(axis=1)
+            for k in range(4 - lag):
+                products = shares[:, k] * shares[:, k + lag] * covariances[start + k]
+                variance += 2 * products if lag else products
+        shares *= (se / np.sqrt(_or_one(variance)))[:, None]
+        return _rows_of(shares, start[:, None] + np.arange(4), size)
+
+
+def _rows_of(values: Floats, columns: NDArray[Any], width: int) -> "csr_array":
+    from scipy.sparse import csr_array
+
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(values), width))
+
+
+def _or_one(sizes: Floats) -> Floats:
+    """Divisors that leave a curve without noise as it is."""
+    return np.where(sizes > 0, sizes, 1)

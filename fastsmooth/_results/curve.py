@@ -1,0 +1,302 @@
+"""Areas, crossings, peaks and draws of one curve. See docs/methods/reading.md."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from fastsmooth._results.bands import Bands, Uncertainty
+from fastsmooth._results.covariance import Correlations
+from fastsmooth._results.extent import Extent, Ruler, subdivided
+from fastsmooth._results.model import Linearised, Model, SourceModel
+from fastsmooth._results.quartics import OfX, Quartics
+from fastsmooth._results.turns import flattening_widths, forced_peaks
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
+
+_ROUNDING = 1e-13
+"""Differences below this share of the curve's size are not features of it."""
+
+_DRAWS_IN_A_TAIL = 50
+_FEWEST_DRAWS, _MOST_DRAWS = 1000, 20_000
+_VALUES_AT_A_TIME = 1 << 22
+_POINTS_ON_A_PEAK = 65
+_MOST_ZOOMS = 6
+
+
+class Curve(ABC):
+    """One fitted curve with its errors. All positions are floats on the data's axis."""
+
+    extent: Extent
+
+    @abstractmethod
+    def evaluate(self, x: Floats, deriv: int = 0) -> Floats:
+        """The curve or a derivative, in the shape of x."""
+
+    @abstractmethod
+    def predictor(self, x: Floats, deriv: int = 0) -> Floats:
+        """The same at flat x, on the scale of the link if there is one."""
+
+    @property
+    @abstractmethod
+    def grid(self) -> Floats:
+        """Points over the extent, about one for each degree of freedom."""
+
+    @property
+    @abstractmethod
+    def bands(self) -> Bands:
+        """Its errors. Using them raises ValueError if the fit has none."""
+
+    @abstractmethod
+    def correlations(self, rougher: bool) -> Correlations:
+        """Those of the errors of the curve, or of the rougher one about which bands are built."""
+
+    @cached_property
+    def why_no_bands(self) -> str:
+        """The reason that the fit has no bands; empty if it has."""
+        try:
+            self.bands.margins(self.grid[:1])
+        except ValueError as error:
+            return str(error)
+        return ""
+
+    def sample(self, x: Floats, size: int, rng: np.random.Generator) -> Floats:
+        """Plausible curves, as columns."""
+        return self.bands.from_linear(self._draws(x, self._shocks(size, rng, rougher=True)))
+
+    def integrate(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+        """The integrals between pairs of limits, and their errors from noise and bias, if any."""
+        from scipy.sparse import csr_array
+
+        extent, grid = self.extent, subdivided(self.grid, 4)
+        limits = extent.fold(np.r_[a, b])
+        if not extent.period:
+            beyond = np.geomspace(1 / 64, 2.0**40, 47) * extent.width
+            grid = extent.widened(grid, beyond)
+            grid = grid[(limits.min() < grid) & (grid < limits.max())]
+        edges = np.union1d(grid, limits)
+        if edges.size == 1:
+            return np.zeros(a.size), np.zeros(a.size)
+        tolerance = 1e-9 * np.ptp(self.evaluate(self.grid))
+        pieces = Quartics.through(self.evaluate, edges, lambda *_: tolerance, 16 * edges.size + 999)
+        nodes, weights = pieces.quadrature()
+        first, last = np.searchsorted(pieces.edges, limits).reshape(2, -1, 1)
+        cycles = np.zeros((2, a.size, 1))
+        if extent.period:
+            cycles = np.rint((np.r_[a, b] - limits) / extent.period).reshape(cycles.shape)
+        areas = np.r_[0, np.cumsum((weights * self.evaluate(nodes)).sum(axis=1))]
+        values = (areas[last] - areas[first] + (cycles[1] - cycles[0]) * areas[-1])[:, 0]
+        if self.why_no_bands:
+            return values, np.full(a.size, np.nan)
+
+        x = nodes.ravel()
+        starts = np.arange(len(nodes) + 1) * nodes.shape[1]
+        by_piece = csr_array((weights.ravel(), np.arange(x.size), starts))
+        of_pieces = self.correlations(False).of_sums(x, self.bands.se(x, 0, "varying"), by_piece)
+        rougher = self.bands.from_linear(self.bands.linear.curve(x, 0, rougher=True))[:, 0]
+        bias = by_piece @ (self.evaluate(x) - rougher)
+        piece, se = np.arange(len(nodes)), np.empty(a.size)
+        for rows in _batches(a.size, piece.size):
+            times = (cycles[1] - cycles[0])[rows] + (piece < last[rows]) - (piece < first[rows])
+            se[rows] = np.hypot(np.hypot.reduce(times @ of_pieces, axis=1), times @ bias)
+        return values, se
+
+    def solve(self, y: float, level: float) -> Floats:
+        """A row for each place where the curve equals y: x, and where the band stops holding y."""
+        x, values = self._outline
+        signs = np.sign(values - y) * (np.abs(values - y) > _rounding(values))
+        (crossed,) = np.nonzero(signs[:-1] * signs[1:] < 0)
+        roots = _roots(lambda at: self.evaluate(at) - y, x[crossed], x[crossed + 1])
+        reached = (signs == 0) & np.r_[True, signs[:-1] != 0]
+        reached[-1] &= not self.extent.period
+        roots = np.sort(np.r_[roots, x[reached]])
+        if self.why_no_bands or not roots.size:
+            return np.c_[roots, np.full((roots.size, 2), np.nan)]
+
+        def excluded(at: Floats) -> Floats:
+            lower, upper = self.bands.band(at, 0, "varying", level, "pointwise").T
+            return np.maximum(lower - y, y - upper)
+
+        x = self._three_cycles(x)
+        is_out = excluded(x) > 0
+        lower = -_first_exit(lambda at: excluded(-at), -x[::-1], is_out[::-1], -roots)
+        upper = _first_exit(excluded, x, is_out, roots)
+        half = self.extent.period / 2
+        whole = (upper - lower > 2 * half) & (half > 0)
+        return np.c_[
+            roots, np.where(whole, roots - half, lower), np.where(whole, roots + half, upper)
+        ]
+
+    def peaks(self, level: float, sign: int) -> Floats:
+        """A row for each maximum of sign × the curve: x, its lower and upper limits, the height."""
+        x, heights = self._outline
+        values = self.predictor(x)
+        reach = self._noise_width(level) * self._se(x, False) + _rounding(values)
+        if self.extent.period:  # one cycle, which starts and ends where no peak can be
+            start = x.size - 1 + np.argmin((sign * values + reach)[:-1])
+            cycle = np.arange(start, start + x.size)
+            heights, values, reach = (v[cycle % (x.size - 1)] for v in (heights, values, reach))
+            x = self._three_cycles(x)[cycle]
+        draws = _enough_draws((1 - level) / 2)
+        shocks = self._shocks(draws, np.random.default_rng(0), rougher=True)
+        rows = []
+        for left, right in forced_peaks(sign * values, reach):
+            top = left + np.argmax(sign * values[left:right])
+            lower, upper = self._place_of_top(x[left], x[right], sign, level, shocks)
+            places = np.array([x[top], min(lower, x[top]), max(upper, x[top])])
+            rows.append([*(places + (self.extent.fold(places[:1]) - x[top])), heights[top]])
+        return np.array(sorted(rows)).reshape(-1, 4)
+
+    @cached_property
+    def _outline(self) -> tuple[Floats, Floats]:
+        """Points between which the curve only rises or falls, and its values there."""
+        from scipy.optimize.elementwise import find_minimum
+
+        x = subdivided(self.grid, 12)
+        if self.extent.period:
+            x = np.r_[x[-2] - self.extent.period, x]
+        slopes = np.sign(np.diff(self.evaluate(x)))
+        (turns,) = np.nonzero(slopes[:-1] * slopes[1:] < 0)
+        if turns.size:
+            # About the middle point, or a far origin would set the tolerance.
+            middle = x[turns + 1]
+            found = find_minimum(
+                lambda step, middle, slope: -slope * self.evaluate(middle + step),
+                (x[turns] - middle, 0 * middle, x[turns + 2] - middle),
+                args=(middle, slopes[turns]),
+                tolerances={"xatol": 1e-10 * self.extent.width},
+            )
+            x = np.union1d(x, self.extent.fold(middle + np.nan_to_num(found.x)))
+        x = x[x >= self.extent.low]
+        return x, self.evaluate(x)
+
+    def _three_cycles(self, x: Floats) -> Floats:
+        period = self.extent.period
+        return np.r_[x[:-1] - period, x[:-1], x + period] if period else x
+
+    def _se(self, x: Floats, rougher: bool) -> Floats:
+        """On the scale of any link, where errors are symmetric; and so are `_draws`."""
+        return np.sqrt(self.bands.linear.variance(x, 0, "varying", rougher))
+
+    def _shocks(self, size: int, rng: np.random.Generator, rougher: bool) -> Floats:
+        """The cells' errors. They follow Student's t, since the noise's size is an estimate."""
+        freedom = self.bands.freedom("varying")
+        normal = rng.standard_normal((self.correlations(rougher).cells, size))
+        return normal * np.sqrt(freedom / rng.chisquare(freedom, size))
+
+    def _draws(self, x: Floats, shocks: Floats) -> Floats:
+        errors = self.correlations(True).errors(self.extent.fold(x), self._se(x, True), shocks)
+        return self.bands.linear.curve(x, 0, rougher=True) + errors
+
+    def _noise_width(self, level: float) -> float:
+        """The tube, in standard errors, that hides every peak of noise alone with that chance.
+
+        A flat curve is the worst case, since any slope makes one side of a peak harder to get.
+        """
+        x = subdivided(self.grid, 6)
+        se, rng = self._se(x, False), np.random.default_rng(0)
+        widths = []
+        for batch in _batches(_enough_draws(1 - level), x.size):
+            paths = self.correlations(False).errors(x, se, self._shocks(batch.size, rng, False)).T
+            if self.extent.period:
+                widths.append(flattening_widths(np.tile(paths, 2), np.tile(se, 2)))
+            else:
+                widths.append(flattening_widths(paths, se))
+        return float(np.quantile(np.concatenate(widths), level))
+
+    def _place_of_top(
+        self, left: float, right: float, sign: int, level: float, shocks: Floats
+    ) -> Floats:
+        """The range of the tops of plausible curves, on a grid that closes in on them."""
+        for _ in range(_MOST_ZOOMS):
+            x = np.linspace(left, right, _POINTS_ON_A_PEAK)
+            tops = np.argmax(sign * self._draws(x, shocks), axis=0)
+            first, last = max(tops.min() - 1, 0), min(tops.max() + 1, x.size - 1)
+            if 2 * (last - first) > x.size:
+                break
+            left, right = x[first], x[last]
+        # Each top stands for the whole step about its point.
+        shares = np.r_[0, np.cumsum(np.bincount(tops, minlength=x.size))] / tops.size
+        steps = np.r_[x[0], (x[:-1] + x[1:]) / 2, x[-1]]
+        return np.interp([(1 - level) / 2, (1 + level) / 2], shares, steps)
+
+
+class CurveOfRows(Curve):
+    """A column of a model. `twin` is a model of that curve in memory: itself, or a stand-in."""
+
+    def __init__(
+        self, model: SourceModel, column: int, twin: Model, uncertainty: Callable[[], Bands]
+    ) -> None:
+        self._model, self._column, self._twin = model, column, twin
+        self.extent = Extent.of(model.sample.bounds, model.period)
+        self._uncertainty = uncertainty
+        self._correlations: dict[bool, Correlations] = {}
+
+    def evaluate(self, x: Floats, deriv: int = 0) -> Floats:
+        return self._model.evaluate(x.ravel(), deriv)[:, self._column].reshape(x.shape)
+
+    def predictor(self, x: Floats, deriv: int = 0) -> Floats:
+        return self._model.predictor(x, deriv)[:, self._column]
+
+    @property
+    def linearised(self) -> Linearised | None:
+        """How the curve follows from its twin, if it is not linear in y."""
+        return self._model.linearised
+
+    @cached_property
+    def grid(self) -> Floats:
+        return Ruler(self._twin, self.extent).grid(per_df=1, fewest=8)
+
+    def breaks(self) -> Floats:
+        """Where the curve, or the rougher one, may have a kink; empty if that is not known."""
+        return (self._twin if self.why_no_bands else self._linear.model(rougher=True)).breaks
+
+    @cached_property
+    def bands(self) -> Bands:
+        return self._uncertainty()
+
+    @property
+    def _linear(self) -> Uncertainty:
+        return cast(Uncertainty, self.bands.linear)
+
+    def correlations(self, rougher: bool) -> Correlations:
+        if rougher not in self._correlations:
+            model = self._linear.model(rougher)
+            noise = self._linear.row_variance(model, 0)
+            self._correlations[rougher] = Correlations.of(model, noise, self.extent)
+        return self._correlations[rougher]
+
+
+def _rounding(values: Floats) -> float:
+    return _ROUNDING * np.ptp(values) + 8 * np.spacing(np.abs(values).max())
+
+
+def _enough_draws(tail: float) -> int:
+    return int(np.clip(_DRAWS_IN_A_TAIL / tail, _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def _batches(count: int, values_each: int) -> list[Any]:
+    return np.array_split(
+        np.arange(count), min(count, 1 + count * values_each // _VALUES_AT_A_TIME)
+    )
+
+
+def _roots(function: OfX, left: Floats, right: Floats) -> Floats:
+    """A zero in each bracket; its left end where rounding has hidden the change of sign."""
+    from scipy.optimize.elementwise import find_root
+
+    if not left.size:
+        return left
+    found = find_root(function, (left, right), tolerances={"xatol": 1e-14 * (right - left).min()})
+    return np.where(np.isnan(found.x), left, found.x)
+
+
+def _first_exit(excluded: OfX, x: Floats, is_out: Any, starts: Floats) -> Floats:
+    """Where `excluded` first turns positive beyond each start; the grid's end if it never does."""
+    (outside,) = np.nonzero(is_out)
+    following = np.searchsorted(x[outside], starts, "right")
+    leaves = following < outside.size
+    exits, first_out = np.full(starts.size, x[-1]), outside[following[leaves]]
+    exits[leaves] = _roots(excluded, np.maximum(x[first_out - 1], starts[leaves]), x[first_out])
+    return exits
