@@ -22,15 +22,17 @@ from fastsmooth._smoothing.solve.filters import gap_penalties
 from fastsmooth._smoothing.solve.model import five_df_lam
 from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
 
-_WINDOW = 2.0
-"""The degrees of freedom in a stretch. Fewer make sharper steps, and follow more noise."""
+_FIRST_WINDOW = 1.6
+"""The degrees of freedom in a stretch, while the noise is being told from the curve."""
+_LAST_WINDOWS = (3.0, 1.2)
+"""Those that then compete: one suits a changing wavelength, and one steps."""
+_CHARGE = 1.1
+"""What a window's own λ costs in Mallows's Cp, in σ²."""
 _CAUTION = 1.2
 """The balance is struck at this multiple of σ², since REML leaves a curve a little rough."""
-_CHARGE = 2.5
-"""What a degree of freedom costs a fit that chose where to spend it, in σ². Otherwise it is 2."""
 _ROUNDS = 3
-"""The noise is measured anew for each, as less of the curve is left in the residuals."""
-_STEPS = 7
+"""The noise is measured anew after each, as less of the curve is left in the residuals."""
+_STEPS = 5
 """In a round."""
 _LONGEST_STEP = 4.0
 """In log λ."""
@@ -61,26 +63,29 @@ def noise_about(model: Model, noise: Noise, correlation: float | None) -> Noise:
 
 
 def _adapt(given: Knots, start: float, noise: Noise, correlation: float | None) -> LocalLam:
-    """The local λ of one curve; or the one that it starts from, unless that fits clearly worse."""
+    """The local λ of one curve; or the one that it starts from, if that scores as well."""
     rows = given.sorted_sample()
     knots, starts = Knots(rows), np.array([start])
-    plain = AdaptiveModel(knots, LocalLam.constant(start), starts)
     balance = _Balance(knots)
     local = LocalLam.constant(np.clip(start, SMALLEST_LAM * knots.units.lam, five_df_lam(knots)))
     variance = LocalVariance.of(rows, noise.variance[0])
-    for rounds in range(1, _ROUNDS + 1):
-        local = balance.improved(local, variance)
+    for _ in range(_ROUNDS):
+        local = balance.improved(local, variance, _FIRST_WINDOW)
         model = AdaptiveModel(knots, local, starts)
-        if rounds < _ROUNDS:
-            overall = noise_about(model, noise, correlation).variance[0]
-            if overall > 0:
-                variance = LocalVariance.of(_residuals(model), overall)
+        if (overall := noise_about(model, noise, correlation).variance[0]) > 0:
+            variance = LocalVariance.of(_residuals(model), overall)
+
     precision = (rows.w if rows.w.size else 1) / variance.at(rows.x)
 
-    def cp(fit: Model, charge: float) -> float:
-        return precision @ _residuals(fit).y[:, 0] ** 2 + charge * (fit.df[0] - 2)
+    def cp(candidate: LocalLam, window: float) -> float:
+        """Mallows's Cp over σ², with a charge for each window's λ."""
+        model = AdaptiveModel(knots, candidate, starts)
+        misfit = precision @ _residuals(model).y[:, 0] ** 2
+        return misfit + (2 + _CHARGE / window) * (model.df[0] - 2)
 
-    return local if cp(model, _CHARGE) < cp(plain, 2) else plain.local
+    candidates = [(LocalLam.constant(start), np.inf)]
+    candidates += [(balance.improved(local, variance, window), window) for window in _LAST_WINDOWS]
+    return min(candidates, key=lambda candidate: cp(*candidate))[0]
 
 
 def _residuals(model: Model) -> Sample:
@@ -111,7 +116,7 @@ class _Balance:
         self._always_cut = np.r_[by_width, np.arange(_FEWEST_CELLS) * x.size // _FEWEST_CELLS]
         self._cells: _Cells | None = None
 
-    def improved(self, local: LocalLam, variance: LocalVariance) -> LocalLam:
+    def improved(self, local: LocalLam, variance: LocalVariance, window: float) -> LocalLam:
         """The local λ after a round of steps."""
         length, weight = self._units
         at, log_q = (local.x - self._origin) / length, np.log(self._units.lam / local.lam)
@@ -124,7 +129,7 @@ class _Balance:
             gap_penalties(gaps, w, y, np.exp(log_q), df, penalty)
             penalty *= weight / _CAUTION / variance.at(self._origin + at * length)
 
-            windows = _Windows(df)
+            windows = _Windows(df, window)
             step = np.log(np.maximum(windows.per_df(penalty), np.exp(-_LONGEST_STEP)))
             log_q = windows.per_df(df * (log_q + np.minimum(step, _LONGEST_STEP)))
             if self._knots.x.size > _UNPOOLED_KNOTS:
@@ -134,18 +139,20 @@ class _Balance:
     def _pooled(self, x: Floats, df_so_far: Floats) -> _Cells:
         """New cells, given the df up to each of some x."""
         cuts = np.interp(np.arange(0, df_so_far[-1], 1 / _CELLS_PER_DF), df_so_far, x)
-        firsts = np.union1d(self._always_cut, np.searchsorted(self._knots.x[:-1], cuts))
+        firsts = np.concatenate((self._always_cut, np.searchsorted(self._knots.x[:-1], cuts)))
+        firsts.sort()
+        firsts = np.append(firsts[:-1][firsts[:-1] < firsts[1:]], firsts[-1])  # `unique` is slower
         wx, w, wy = (np.add.reduceat(values, firsts) for values in self._summands)
         return _Cells(wx / w, w, wy / w)
 
 
 class _Windows:
-    """About each gap, the stretch that holds `_WINDOW` degrees of freedom, or all if fewer."""
+    """About each gap, the stretch that holds `width` degrees of freedom, or all if fewer."""
 
-    def __init__(self, df: Floats) -> None:
+    def __init__(self, df: Floats, width: float) -> None:
         self.df_so_far = _running_sums(df)
         total = self.df_so_far[-1]
-        self._width = min(_WINDOW, total)
+        self._width = min(width, total)
         self._lows = np.clip(self.df_so_far[1:] - (df + self._width) / 2, 0, total - self._width)
 
     def per_df(self, values: Floats) -> Floats:

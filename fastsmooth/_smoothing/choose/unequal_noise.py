@@ -12,8 +12,8 @@ from fastsmooth._select.profile import third_difference
 
 _FEWEST_LEVELS = 12
 """In a block. The variance at a place is the mean over five blocks."""
-_QUIETEST = 0.01
-"""Of the overall variance. A run of equal y does not show that there is no noise."""
+_SILENT = 1e-6
+"""Of the overall variance. Rare events leave runs of equal y, which do not show a lack of noise."""
 
 
 class LocalVariance(NamedTuple):
@@ -37,7 +37,8 @@ class LocalVariance(NamedTuple):
         edges = np.arange(blocks + 1) * squares.size // blocks
         sums = np.add.reduceat(squares, edges[:-1]), np.diff(edges)
         total, count = (np.convolve(values, np.ones(5))[2:-2] for values in sums)
-        shares = np.maximum(total / count / seen.mean(), _QUIETEST)
+        shares = total / count / seen.mean()
+        shares[shares < _SILENT] = 1
         return cls(levels.x[(edges[:-1] + edges[1:]) // 2 + 1], overall * shares)
 
     def at(self, x: Floats) -> Floats:
