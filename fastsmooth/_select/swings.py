@@ -19,19 +19,31 @@ Swings = Callable[[Floats, Floats, Ints], NDArray[Any]]
 """Whether each of some columns swings, at a value with so many degrees of freedom."""
 
 
-def swings(problem: Problem, values: Floats, df: Floats, columns: Ints) -> NDArray[Any]:
-    """`Swings` of a problem's curves, within the range of x."""
+def swings(
+    problem: Problem,
+    values: Floats,
+    df: Floats,
+    columns: Ints,
+    curves_at: Callable[[Floats, Floats, Ints], Floats] | None = None,
+) -> NDArray[Any]:
+    """`Swings` of a problem's curves, or of others on its rows, within the range of x."""
+    curves_at = curves_at or problem.curves_at
     low, high = problem.rows.bounds
     found = np.zeros(columns.size, bool)
     # A curve cannot get far in a gap that is much shorter than its bends.
     (doubtful,) = np.nonzero(4 * problem.widest_gap * df > high - low)
     for start in range(0, doubtful.size, _CURVES_AT_A_TIME):
         some = doubtful[start : start + _CURVES_AT_A_TIME]
-        curves = problem.curves_at(low + (high - low) * _GRID, values[some], columns[some])
+        curves = curves_at(low + (high - low) * _GRID, values[some], columns[some])
         least, most = problem.y_range[:, columns[some]]
         beyond = np.maximum(least - curves.min(axis=0), curves.max(axis=0) - most)
         found[some] = (beyond > _MARGIN * (most - least)) & (most > least)
     return found
+
+
+def decisive(df: Any) -> Any:
+    """By how many times the price of a df a curve that swings must beat one that does not."""
+    return 10 + 2 * df
 
 
 def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings) -> Path:
@@ -54,7 +66,7 @@ def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings
     explained = (
         np.where((eligible < np.inf) & (path.df <= df), eligible, lowest).max(axis=0) - lowest
     )
-    limit = lowest + (10 + 2 * df) * price + correlation**4 / 2 * explained
+    limit = lowest + decisive(df) * price + correlation**4 / 2 * explained
     score, ranking = path.score.copy(), np.lexsort((path.df, eligible), axis=0)
     for rank in range(1, len(score)):
         columns = columns[eligible[ranking[rank, columns], columns] < limit[columns]]

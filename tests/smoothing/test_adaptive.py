@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import fastsmooth as fs
-from fastsmooth._smoothing.choose import adaptive as choose
+from fastsmooth._smoothing.choose import balance
 from fastsmooth._smoothing.solve.filters import gap_penalties
 from tests.functions import noisy
 from tests.reference.smoothing import dense_by_gap, trend_filter
@@ -139,7 +139,7 @@ def test_pooling_hardly_changes_the_curve(monkeypatch):
     x = np.random.default_rng(0).random(8000)
     y = bumps(x) + np.random.default_rng(1).normal(0, 0.2, x.size)
     pooled = adaptive(x, y)
-    monkeypatch.setattr(choose, "_UNPOOLED_KNOTS", x.size)
+    monkeypatch.setattr(balance, "_UNPOOLED_LEVELS", x.size)
     assert 0 < np.std(pooled.fitted - adaptive(x, y).fitted) < 0.1 * error(pooled, x, bumps) ** 0.5
 
 
@@ -177,6 +177,27 @@ def test_one_lam_is_kept_where_it_serves():
         fit, plain = adaptive(x, y), fs.smoothing_spline(x, y)
         assert_allclose(fit.fitted, plain.fitted, atol=1e-9)
         assert (fit.lam_at(x) == plain.lam).all()
+
+
+def test_rare_events_are_not_peaks():
+    x = np.linspace(0, 1, 3000)
+    assert adaptive(x, np.random.default_rng(0).random(x.size) < 0.003).df < 4
+
+
+def test_a_step_between_near_ties_makes_no_spike():
+    rng = np.random.default_rng(0)
+    x = rng.random(1000).round(2) + 1e-13 * rng.random(1000)
+    assert np.abs(adaptive(x, x > 0.5 + 5e-14)(np.linspace(0, 1, 999))).max() < 1.2
+
+
+def test_groups_are_fitted_each_alone():
+    (x, y, _), (other_x, other_y) = peak(200), noisy(50)
+    by = np.repeat(["a", "b"], [200, 50])
+    fit = adaptive(np.r_[x, other_x], np.r_[y, other_y], by=by)
+    assert_allclose(fit.fitted, np.r_[adaptive(x, y).fitted, adaptive(other_x, other_y).fitted])
+    assert_allclose(fit["a"].lam_at(x), adaptive(x, y).lam_at(x))
+    limited = fs.smoothing_spline(np.r_[x, other_x], np.r_[y, other_y], by=by, rss=2)
+    assert_allclose(np.add.reduceat(limited.residuals**2, [0, 200]), 2)
 
 
 def test_pictures():

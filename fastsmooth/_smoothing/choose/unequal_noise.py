@@ -25,9 +25,7 @@ class LocalVariance(NamedTuple):
     @classmethod
     def of(cls, rows: Sample, overall: float) -> "LocalVariance":
         """That of one curve, whose noise model has the variance `overall`."""
-        levels = Levels.of(rows)
-        starts = level_starts(levels.x)
-        levels = levels.pooled(starts if starts.size <= levels.x.size else None)
+        levels = all_levels(rows)
         # The noise model saw these stretches only, so it is their mean that stands for `overall`.
         seen = np.concatenate([_squared_differences(stretch) for stretch in stretches(rows)])
         if not seen.any():
@@ -44,6 +42,13 @@ class LocalVariance(NamedTuple):
     def at(self, x: Floats) -> Floats:
         """The variance at any x."""
         return np.interp(x, self.x, self.variance)
+
+
+def all_levels(rows: Sample) -> Levels:
+    """The levels of all the rows, with near ties pooled."""
+    levels = Levels.of(rows)
+    starts = level_starts(levels.x)
+    return levels.pooled(starts if starts.size <= levels.x.size else None)
 
 
 def _squared_differences(levels: Levels) -> Floats:
