@@ -121,7 +121,7 @@ def test_it_has_half_the_error_of_trend_filtering():
 @pytest.mark.parametrize(("signal", "most"), [(sine, 1.15), (doppler, 0.6)])
 def test_awkward_noise_does_not_mislead_it(kind, signal, most):
     errors = np.zeros(2)
-    for seed in range(100, 104):
+    for seed in range(100, 110):
         rng = np.random.default_rng(seed)
         x, noise = np.sort(rng.random(4000)), rng.normal(0, 0.2, 4000)
         rows = rng.integers(x.size, size=x.size) if kind == "copies" else slice(None)
@@ -139,7 +139,7 @@ def test_pooling_hardly_changes_the_curve(monkeypatch):
     x = np.random.default_rng(0).random(8000)
     y = bumps(x) + np.random.default_rng(1).normal(0, 0.2, x.size)
     pooled = adaptive(x, y)
-    monkeypatch.setattr(balance, "_UNPOOLED_LEVELS", x.size)
+    monkeypatch.setattr(balance, "_UNPOOLED_LEVELS", x.size + 1)
     assert 0 < np.std(pooled.fitted - adaptive(x, y).fitted) < 0.1 * error(pooled, x, bumps) ** 0.5
 
 
@@ -177,6 +177,24 @@ def test_one_lam_is_kept_where_it_serves():
         fit, plain = adaptive(x, y), fs.smoothing_spline(x, y)
         assert_allclose(fit.fitted, plain.fitted, atol=1e-9)
         assert (fit.lam_at(x) == plain.lam).all()
+
+
+def test_many_steps_do_not_pass_for_correlation():
+    x = np.linspace(0, 1, 500)
+    y = blocks(x) + np.random.default_rng(100).normal(0, 0.15, x.size)
+    fit = adaptive(x, y)
+    assert error(fit, x, blocks) < 0.15**2 / 4
+    assert fit.correlation == 0
+
+
+def test_an_outlier_is_smoothed_over_but_a_narrow_peak_is_kept():
+    x = np.linspace(0, 1, 2000)
+    y = doppler(x) + np.random.default_rng(100).normal(0, 0.2, x.size)
+    y[1200] += 4
+    y[1599:1602] += [1, 4, 1]
+    outlier, top = adaptive(x, y).fitted[[1200, 1600]] - doppler(x[[1200, 1600]])
+    assert outlier < 0.4
+    assert top > 2
 
 
 def test_rare_events_are_not_peaks():

@@ -30,8 +30,8 @@ ROWS = [
         error=rms_error,
         peers=[
             RPeer(
-                'mgcv `gam`, `bs="ad"`, k = 200',
-                'gam(y ~ s(x, bs = "ad", k = 200), method = "REML")',
+                'mgcv discrete `bam`, `bs="ad"`, k = 200',
+                'bam(y ~ s(x, bs = "ad", k = 200), discrete = TRUE)',
                 result="fitted(fit)",
                 package="mgcv",
                 target=200,

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.levels import Levels
 from fastsmooth._smoothing.choose.unequal_noise import LocalVariance
 from fastsmooth._smoothing.reduce.knots import Units
 from fastsmooth._smoothing.solve.adaptive import LocalLam
 from fastsmooth._smoothing.solve.filters import gap_penalties
+from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
 
 _CAUTION = 1.2
 """The balance is struck at this multiple of σ², since REML leaves a curve a little rough."""
@@ -21,6 +22,10 @@ _STEPS = 5
 """In a round."""
 _LONGEST_STEP = 4.0
 """In log λ."""
+_ROUGHEST = 1e5
+"""Of w·h³/λ. That interpolates the levels, and more would only pull near ties apart."""
+_SPIKE = 2.0
+"""In σ. A level that stands out from both its neighbours by more counts as standing that far."""
 
 _UNPOOLED_LEVELS = 2500
 _CELLS_PER_DF = 10
@@ -43,24 +48,25 @@ class Balance:
     straight. So a step costs three sums over the levels, and a solve whose size follows df.
     """
 
-    def __init__(self, levels: Levels, units: Units) -> None:
+    def __init__(self, levels: Levels, units: Units, variance: LocalVariance) -> None:
         self._origin, self._units = levels.x[0], units
         x, w = (levels.x - self._origin) / units.length, levels.w / units.weight
-        self._levels = _Cells(x, w, levels.y[:, 0] - levels.y[x.size // 2, 0])
+        self._levels = _Cells(x, w, _without_spikes(levels, variance))
         self._summands = w * x, w, w * self._levels.y
         by_width = np.searchsorted(x[:-1], np.linspace(0, 1, _CELLS_BY_WIDTH))
         self._always_cut = np.r_[by_width, np.arange(_CELLS_BY_COUNT) * x.size // _CELLS_BY_COUNT]
-        self._cells: _Cells | None = None
+        self._cells = self._pooled(np.arange(0, x.size, 1 + x.size // _UNPOOLED_LEVELS))
 
     def improved(self, local: LocalLam, variance: LocalVariance, window: float) -> LocalLam:
         """The local λ after a round of steps, in windows of so many degrees of freedom."""
         length, weight = self._units
         at, log_q = (local.x - self._origin) / length, np.log(self._units.lam / local.lam)
         for _ in range(_STEPS):
-            x, w, y = self._cells or self._levels
+            x, w, y = self._cells
             gaps = np.maximum(x[1:] - x[:-1], 0)
             middles = x[:-1] + gaps / 2
-            at, log_q = middles, np.interp(middles, at, log_q)
+            interpolating = np.log(_ROUGHEST / (np.minimum(w[1:], w[:-1]) * gaps**3 + SMALLEST_LAM))
+            at, log_q = middles, np.minimum(np.interp(middles, at, log_q), interpolating)
             df, penalty = np.empty((2, gaps.size))
             gap_penalties(gaps, w, y, np.exp(log_q), df, penalty)
             penalty *= weight / _CAUTION / variance.at(self._origin + at * length)
@@ -68,18 +74,32 @@ class Balance:
             windows = _Windows(df, window)
             step = np.log(np.maximum(windows.per_df(penalty), np.exp(-_LONGEST_STEP)))
             log_q = windows.per_df(df * (log_q + np.minimum(step, _LONGEST_STEP)))
-            if self._levels.x.size > _UNPOOLED_LEVELS:
-                self._cells = self._pooled(x, windows.df_so_far)
+            log_q = np.minimum(log_q, interpolating)
+            if self._levels.x.size >= _UNPOOLED_LEVELS:
+                so_far = windows.df_so_far
+                cuts = np.interp(np.arange(0, so_far[-1], 1 / _CELLS_PER_DF), so_far, x)
+                self._cells = self._pooled(np.searchsorted(self._levels.x[:-1], cuts))
         return LocalLam(self._origin + at * length, self._units.lam / np.exp(log_q))
 
-    def _pooled(self, x: Floats, df_so_far: Floats) -> _Cells:
-        """New cells, given the df up to each of some x."""
-        cuts = np.interp(np.arange(0, df_so_far[-1], 1 / _CELLS_PER_DF), df_so_far, x)
-        firsts = np.concatenate((self._always_cut, np.searchsorted(self._levels.x[:-1], cuts)))
-        firsts.sort()
+    def _pooled(self, cuts: Ints) -> _Cells:
+        """Cells that begin at some levels, among others."""
+        firsts = np.sort(np.concatenate((self._always_cut, cuts)))
         firsts = np.append(firsts[:-1][firsts[:-1] < firsts[1:]], firsts[-1])  # `unique` is slower
         wx, w, wy = (np.add.reduceat(values, firsts) for values in self._summands)
         return _Cells(wx / w, w, wy / w)
+
+
+def _without_spikes(levels: Levels, variance: LocalVariance) -> Floats:
+    """Centred y with outliers drawn in. Unlike a narrow peak, an outlier has no shoulders."""
+    y = levels.y[:, 0] - levels.y[levels.x.size // 2, 0]
+    sigma = np.sqrt(variance.at(levels.x) / levels.w)
+    excess = y[2:-2] - np.clip(y[2:-2], np.minimum(y[1:-3], y[3:-1]), np.maximum(y[1:-3], y[3:-1]))
+    (found,) = np.nonzero(np.abs(excess) > _SPIKE * sigma[2:-2])
+    i, sign = found + 2, np.sign(excess[found])
+    shoulders = sign * (y[i - 1] + y[i + 1] - y[i - 2] - y[i + 2])
+    noise = np.sqrt(sum(sigma[i + k] ** 2 for k in (-2, -1, 1, 2)))
+    y[i] -= np.where(shoulders > _SPIKE * noise, 0, excess[found] - sign * _SPIKE * sigma[i])
+    return y
 
 
 class _Windows:

@@ -22,33 +22,39 @@ class LocalVariance(NamedTuple):
     x: Floats
     variance: Floats
 
-    @classmethod
-    def of(cls, rows: Sample, overall: float) -> "LocalVariance":
-        """That of one curve, whose noise model has the variance `overall`."""
-        levels = all_levels(rows)
-        # The noise model saw these stretches only, so it is their mean that stands for `overall`.
-        seen = np.concatenate([_squared_differences(stretch) for stretch in stretches(rows)])
-        if not seen.any():
-            return cls(levels.x[:1], np.array([overall]))
-        squares = _squared_differences(levels)
-        blocks = max(squares.size // max(_FEWEST_LEVELS, int(squares.size**0.5)), 1)
-        edges = np.arange(blocks + 1) * squares.size // blocks
-        sums = np.add.reduceat(squares, edges[:-1]), np.diff(edges)
-        total, count = (np.convolve(values, np.ones(5))[2:-2] for values in sums)
-        shares = total / count / seen.mean()
-        shares[shares < _SILENT] = 1
-        return cls(levels.x[(edges[:-1] + edges[1:]) // 2 + 1], overall * shares)
-
     def at(self, x: Floats) -> Floats:
         """The variance at any x."""
         return np.interp(x, self.x, self.variance)
 
 
-def all_levels(rows: Sample) -> Levels:
-    """The levels of all the rows, with near ties pooled."""
-    levels = Levels.of(rows)
-    starts = level_starts(levels.x)
-    return levels.pooled(starts if starts.size <= levels.x.size else None)
+class Neighbours:
+    """The levels of one curve's sorted rows, with near ties pooled."""
+
+    def __init__(self, rows: Sample) -> None:
+        distinct = Levels.of(rows)
+        starts = level_starts(distinct.x)
+        self.levels = distinct.pooled(starts if starts.size <= distinct.x.size else None)
+        self._rows, self._last_rows = rows, self.levels.rows.cumsum().astype(np.int64) - 1
+
+    def less(self, fitted: Floats) -> Levels:
+        """The levels of the residuals, given a curve at the rows."""
+        return self.levels._replace(y=self.levels.y - fitted[self._last_rows])
+
+    def variance(self, overall: float, fitted: Floats | None = None) -> LocalVariance:
+        """That of y, or of its residuals from a curve, whose noise model gave `overall`."""
+        rows, levels = self._rows, self.levels
+        if fitted is not None:
+            rows, levels = rows.with_y(rows.y - fitted), self.less(fitted)
+        squares = _squared_differences(levels)
+        blocks = max(squares.size // max(_FEWEST_LEVELS, int(squares.size**0.5)), 1)
+        edges = np.arange(blocks + 1) * squares.size // blocks
+        sums = np.add.reduceat(squares, edges[:-1]), np.diff(edges)
+        total, count = (np.convolve(values, np.ones(5))[2:-2] for values in sums)
+        # The noise model saw these stretches only, so it is their mean that stands for `overall`.
+        seen = np.concatenate([_squared_differences(stretch) for stretch in stretches(rows)])
+        shares = total / count / seen.mean() if seen.any() else np.ones(blocks)
+        shares[shares < _SILENT] = 1
+        return LocalVariance(self.levels.x[(edges[:-1] + edges[1:]) // 2 + 1], overall * shares)
 
 
 def _squared_differences(levels: Levels) -> Floats:
