@@ -12,6 +12,7 @@ from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.noise import Noise, measure_noise
 from fastsmooth._select.swings import decisive, swings
 from fastsmooth._smoothing.choose.balance import Balance
+from fastsmooth._smoothing.choose.outliers import without_outliers
 from fastsmooth._smoothing.choose.problem import SampleProblem
 from fastsmooth._smoothing.choose.unequal_noise import Neighbours
 from fastsmooth._smoothing.reduce.knots import Knots
@@ -33,6 +34,8 @@ _FEWEST_LEVELS = 20
 """With fewer, a local detail cannot be told from the noise."""
 _MOST_LEVELS_IN_DOUBT = 20_000
 """Among more, steps are too sparse to pass for correlation for longer than a round or two."""
+_LEVELS_PER_DF = 8
+"""With fewer, the curve has detail as narrow as a level, and a lone value may well be a peak."""
 _LAGS = 8
 _DEVIANCE_OF_DF = 5
 """A spline's marginal likelihood charges 4 for each df in its determinant, and 1 in its penalty."""
@@ -85,7 +88,11 @@ def _adapt(
     """The adaptive spline of sorted rows; or that with the one λ, if it scores as well."""
     rows, model_of = knots.sample, partial(AdaptiveModel, knots, start=np.array([start]))
     variance = neighbours.variance(noise.variance[0])
-    balance = Balance(neighbours.levels, knots.units, variance)
+    plain, levels = model_of(LocalLam.constant(start)), neighbours.levels
+    plain.fitted()  # which finds its df too
+    if plain.df[0] * _LEVELS_PER_DF < levels.x.size:
+        levels = without_outliers(levels, variance)
+    balance = Balance(levels, knots.units)
     local = LocalLam.constant(np.clip(start, SMALLEST_LAM * knots.units.lam, five_df_lam(knots)))
     change = np.inf
     for _ in range(_ROUNDS):
@@ -100,10 +107,7 @@ def _adapt(
 
     def scored(window: float) -> tuple[float, AdaptiveModel]:
         """By Mallows's Cp over σ², with a charge for each window's λ, and one for swinging."""
-        is_plain = window == np.inf
-        model = model_of(
-            LocalLam.constant(start) if is_plain else balance.improved(local, variance, window)
-        )
+        model = plain if window == np.inf else model_of(balance.improved(local, variance, window))
         misfit, df = precision @ _residuals(model).y[:, 0] ** 2, model.df[0]
         return misfit + (2 + _CHARGE / window) * (df - 2) + swinging(model) * decisive(df), model
 

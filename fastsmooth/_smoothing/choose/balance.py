@@ -24,8 +24,6 @@ _LONGEST_STEP = 4.0
 """In log λ."""
 _ROUGHEST = 1e5
 """Of w·h³/λ. That interpolates the levels, and more would only pull near ties apart."""
-_SPIKE = 2.0
-"""In σ. A level that stands out from both its neighbours by more counts as standing that far."""
 
 _UNPOOLED_LEVELS = 2500
 _CELLS_PER_DF = 10
@@ -48,10 +46,10 @@ class Balance:
     straight. So a step costs three sums over the levels, and a solve whose size follows df.
     """
 
-    def __init__(self, levels: Levels, units: Units, variance: LocalVariance) -> None:
+    def __init__(self, levels: Levels, units: Units) -> None:
         self._origin, self._units = levels.x[0], units
         x, w = (levels.x - self._origin) / units.length, levels.w / units.weight
-        self._levels = _Cells(x, w, _without_spikes(levels, variance))
+        self._levels = _Cells(x, w, levels.y[:, 0] - levels.y[x.size // 2, 0])
         self._summands = w * x, w, w * self._levels.y
         by_width = np.searchsorted(x[:-1], np.linspace(0, 1, _CELLS_BY_WIDTH))
         self._always_cut = np.r_[by_width, np.arange(_CELLS_BY_COUNT) * x.size // _CELLS_BY_COUNT]
@@ -87,19 +85,6 @@ class Balance:
         firsts = np.append(firsts[:-1][firsts[:-1] < firsts[1:]], firsts[-1])  # `unique` is slower
         wx, w, wy = (np.add.reduceat(values, firsts) for values in self._summands)
         return _Cells(wx / w, w, wy / w)
-
-
-def _without_spikes(levels: Levels, variance: LocalVariance) -> Floats:
-    """Centred y with outliers drawn in. Unlike a narrow peak, an outlier has no shoulders."""
-    y = levels.y[:, 0] - levels.y[levels.x.size // 2, 0]
-    sigma = np.sqrt(variance.at(levels.x) / levels.w)
-    excess = y[2:-2] - np.clip(y[2:-2], np.minimum(y[1:-3], y[3:-1]), np.maximum(y[1:-3], y[3:-1]))
-    (found,) = np.nonzero(np.abs(excess) > _SPIKE * sigma[2:-2])
-    i, sign = found + 2, np.sign(excess[found])
-    shoulders = sign * (y[i - 1] + y[i + 1] - y[i - 2] - y[i + 2])
-    noise = np.sqrt(sum(sigma[i + k] ** 2 for k in (-2, -1, 1, 2)))
-    y[i] -= np.where(shoulders > _SPIKE * noise, 0, excess[found] - sign * _SPIKE * sigma[i])
-    return y
 
 
 class _Windows:
