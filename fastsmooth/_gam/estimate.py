@@ -214,7 +214,7 @@ def estimate_of(search: Search, stage: Stage) -> Estimate:
     counted = df.sum() + min(added, max(np.sum(ranks - df), 0))
     counted += max(len(family.parameters), family.has_scale)
 
-    unit, flat = family.deviance_unit, int(fitter.layout.flat.sum())
+    unit, flat = family.deviance_unit, int(np.count_nonzero(penalty == 0))
     totals = Totals(
         rows=n,
         scale=float(scale * unit),
@@ -246,7 +246,7 @@ def estimate_of(search: Search, stage: Stage) -> Estimate:
         cov=cov,
         plain=cov.dense,
         own=inverse.own * scale,
-        spread=spread,
+        spread=np.hstack((spread, _hidden_bends(stage) * math.sqrt(scale))),
         gram=stage.gram.times(1 / scale),
         penalty=np.minimum(penalty, 1e290 * min(scale, 1)) / scale,
         df=df,
@@ -285,6 +285,27 @@ def _with_noise(
     return replace(estimate, cov=estimate.cov._replace(dense=dense), penalty=penalty)
 
 
+def _hidden_bends(stage: Stage) -> Floats:
+    """More columns of `spread`, over the scale's root, for smooths whose λ all but made them lines.
+
+    The score is level there, so its curvature shows no doubt; but a slight bend would not have been
+    seen. So the smoothest bend gets the variance that it has at two thirds of a degree of freedom.
+    """
+    layout, inverse, penalty = stage.fitter.layout, stage.inverse, stage.fitter.penalty
+    size, information = inverse.size, stage.gram.dense.diagonal()
+    columns = [np.empty((penalty.size, 0))]
+    for row, b, given in zip(layout.penalties, layout.lam_owner, layout.given, strict=True):
+        (own,) = np.nonzero(row[:size])
+        if own.size and stage.blocks[b].splines and np.isnan(given):
+            j = own[np.argmax(information[own] / penalty[own])]
+            if penalty[j] > (softer := information[j] / 2):
+                variance = inverse.dense[j, j]
+                added = 1 / (max(1 / variance - penalty[j], 0) + softer) - variance
+                direction = np.append(inverse.dense[j], inverse.matrix.cross[:, j]) / variance
+                columns.append(direction[:, None] * math.sqrt(max(added, 0)))
+    return np.hstack(columns)
+
+
 def _null_deviance(search: Search, stage: Stage) -> float:
     has_offset, fitter = search.request.has_offset, stage.fitter
     if has_offset or fitter.family.parameters:
@@ -295,7 +316,7 @@ def _null_deviance(search: Search, stage: Stage) -> float:
 def _reml(stage: Stage, n: int, flat: int) -> float:
     """The negative logarithm of the restricted likelihood, with its constants."""
     fitter = stage.fitter
-    point, penalty = fitter.point, fitter.layout.penalty(fitter.point.lams)
+    point, penalty = fitter.point, fitter.penalty
     determinants = point.solution.inverse.log_determinant - np.log(penalty[penalty > 0]).sum()
     # Only the Gaussian likelihood was taken at another scale than REML's.
     saturated = stage.review.saturated - n / 2 * math.log(point.scale / stage.likelihood_scale)

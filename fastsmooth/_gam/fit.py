@@ -440,13 +440,13 @@ class GAMFit(Stored, kind="gam"):
         return np.array([*centres, 0.0])[self._estimate.layout.owner]
 
     def _find(self, name: Any) -> int:
-        """A term's position. Its `by` may be left out, if no other term is then meant."""
-        wanted = parse_terms(name) if name not in self._names.columns else parse_terms(f"`{name}`")
+        """A term's position. Its period and `by` may be left out, if no other term is then meant."""
+        wanted = parse_terms(f"`{name}`" if name in self._names.columns else name)
         terms = [block.term.identity for block in self._estimate.blocks]
-        for length in (3, 2) if len(wanted) == 1 and wanted[0].by is None else (3,):
-            keys = [term.identity[:length] for term in wanted]
+        for length in 4, 3, 2:
+            keys = [term.identity[:length] for term in wanted if not any(term.identity[length:])]
             found = [b for b, term in enumerate(terms) if [term[:length]] == keys]
-            if len(found) == 1:
+            if len(found) == len(wanted) == 1:
                 return found[0]
         raise KeyError(f"the fit has no term {name!r}; its terms are {quoted(self.terms)}")
 

@@ -72,10 +72,8 @@ class _Picture:
     def curves(self) -> None:
         """A curve with a band for each level, over a mark at each percentile of the data."""
         canvas = self._canvas()
-        grid, cells = (
-            canvas.grid(400 + 4 * self._block.shape[-1] * bool(self._block.splines)),
-            self._cells(),
-        )
+        detail = sum(margin.space.size for margin in self._block.splines)
+        grid, cells = canvas.grid(400 + 4 * detail), self._cells()
         for codes, name in cells[:_MOST_CURVES]:
             matrix = self._rows({self._axes[0]: grid} | codes, grid.size)
             values, margin = self._effect(matrix), self._effect.margin(matrix, _LEVEL)

@@ -5,6 +5,7 @@ variables, with the offset as a last column if there is one.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -130,7 +131,8 @@ def _counts(y: Floats, matrix: Floats, w: Floats | None) -> NDArray[np.bool_]:
     return complete if w is None else complete & (w > 0)
 
 
-class Cleaning(NamedTuple):
+@dataclass(frozen=True)
+class Cleaning:
     """From a block of all rows to those that count. `codes` renumbers some columns' levels."""
 
     complete: bool

@@ -1,6 +1,7 @@
 """The language of `terms`. It is parsed, and never evaluated."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain, combinations
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -45,6 +46,8 @@ class Term(NamedTuple):
     period: tuple[float | str | None, ...] = ()
     lam: tuple[float | None, ...] = ()
     shape: tuple[str, ...] = ()
+    has_twin: bool = False
+    """Whether another term differs from it only in its period, as a trend does from a season."""
 
     @property
     def is_smooth(self) -> bool:
@@ -58,17 +61,21 @@ class Term(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The term without its options, but for `by`."""
+        """The term without its options, but for `by` and for a period that tells it from a twin."""
         columns = list(map(_written, self.columns))
         if not self.kind:
             return ":".join(columns)
         by = [] if self.by is None else [f"by={_written(self.by)}"]
+        if self.has_twin and any(self.period):
+            periods = ", ".join(f'"{p}"' if isinstance(p, str) else repr(p) for p in self.period)
+            by.append(f"period={periods}" if len(columns) == 1 else f"period=({periods})")
         return f"{self.kind}({', '.join(columns + by)})"
 
     @property
-    def identity(self) -> tuple[str, frozenset[str], str | None]:
-        """What two ways to write one term have in common."""
-        return self.kind, frozenset(self.columns), self.by
+    def identity(self) -> tuple[Any, ...]:
+        """What two ways to write one term have in common. Later entries may go unsaid."""
+        periods = frozenset(pair for pair in zip(self.columns, self.period, strict=False) if pair[1])
+        return self.kind, frozenset(self.columns), self.by, periods
 
 
 def smooth_of(column: str) -> Term:
@@ -88,7 +95,8 @@ def parse_terms(text: Any) -> list[Term]:
         if term.kind and term.identity in unique:
             raise ValueError(f"terms holds {term.name} twice; give it once")
         unique.setdefault(term.identity, term)
-    return list(unique.values())
+    stems = Counter(identity[:3] for identity in unique)
+    return [term._replace(has_twin=stems[key[:3]] > 1) for key, term in unique.items()]
 
 
 def seconds_in(duration: str) -> float:

@@ -140,7 +140,7 @@ def read_formula(
         _check_kinds(term, categorical)
         if term.is_smooth and term.by is not None and categorical[term.by]:
             means = {("", frozenset([term.by]), None), ("re", frozenset([term.by]), None)}
-            if not any(other.identity in means for other in terms):
+            if not any(other.identity[:3] in means for other in terms):
                 terms.insert(terms.index(term), Term("", (term.by,)))
     wanted = [
         [(c, categorical[c] or (t.kind == "re" and not j)) for j, c in enumerate(t.all_columns)]

@@ -23,17 +23,21 @@ class Family(Loss):
     """A distribution and a link. Its `working` weights are the observed information.
 
     `parameters` are those of the distribution that are estimated along with the mean, each on a
-    scale on which a step of 1 is large. `typical` is the mean of y.
+    scale on which a step of 1 is large. `typical` is the mean of y, and `typical_weight` that of the
+    weights, which is the unit of a scale among the parameters.
     """
 
     link_name: str
     parameters: tuple[float, ...] = ()
     typical: float = 1.0
+    typical_weight: float = 1.0
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]] = ("log",)
     support: ClassVar[tuple[float, float]] = (0.0, math.inf)
     parameter_limits: ClassVar[tuple[tuple[float, float], ...]] = ()
+    can_separate: ClassVar[bool] = True
+    """Whether y can lie on a limit of the mean, which draws η to infinity."""
     has_scale: ClassVar[bool] = False
     """Whether the variance has an unknown factor."""
     is_scale_pearsons: ClassVar[bool] = False
@@ -69,7 +73,7 @@ class Family(Loss):
         """The parameters other than the scale, by their usual names."""
         return {}
 
-    def for_data(self, low: float, high: float, mean: float) -> Self:
+    def for_data(self, low: float, high: float, mean: float, weight: float = 1.0) -> Self:
         """The family to start with, for y of this range and mean. Refuses y that it cannot fit."""
         least, most = self.support
         if low < least or high > most:
@@ -81,9 +85,9 @@ class Family(Loss):
         if high == least or low == most:
             raise ValueError(
                 f"y is {low:g} in every row, so with family={self.name!r} its linear predictor is "
-                "infinite; there is nothing to fit"
+                "infinite; with only one class of outcome there is nothing to fit"
             )
-        return replace(self, typical=mean)
+        return replace(self, typical=mean, typical_weight=weight)
 
     def with_parameters(self, parameters: Floats) -> Self:
         """The same family with other parameters."""
@@ -93,7 +97,7 @@ class Family(Loss):
         """The same family with a first guess at its scale, if that is among its parameters."""
         if not (self.has_scale and self.parameters):
             return self
-        guess = np.clip(math.log(dispersion + 1e-300), *self.parameter_limits[0])
+        guess = np.clip(math.log(dispersion / self.typical_weight + 1e-300), *self.parameter_limits[0])
         return self.with_parameters(np.array([guess, *self.parameters[1:]]))
 
     def start(self, y: Floats) -> Floats:
@@ -140,6 +144,7 @@ class Gaussian(Family):
     links = "identity", "log"
     support = -math.inf, math.inf
     has_scale = is_scale_pearsons = True
+    can_separate = False
     is_canonical = True
     scale = None
 
@@ -147,10 +152,10 @@ class Gaussian(Family):
     def is_least_squares(self) -> bool:
         return self.link_name == "identity"
 
-    def for_data(self, low: float, high: float, mean: float) -> Self:
+    def for_data(self, low: float, high: float, mean: float, weight: float = 1.0) -> Self:
         if not (self.is_least_squares or mean > 0):
             raise ValueError(f'link="log" needs a positive mean of y; got {mean:g}')
-        return super().for_data(low, high, mean)
+        return super().for_data(low, high, mean, weight)
 
     def start(self, y: Floats) -> Floats:
         return y if self.is_least_squares else np.log(np.maximum(y, 0.1 * self.typical))
@@ -259,19 +264,20 @@ class Gamma(Family):
 
     name = "gamma"
     parameter_limits = ((-18.0, 230.0),)
+    can_separate = False
     has_scale = is_scale_pearsons = True
 
     @property
     def scale(self) -> float:
-        return math.exp(self.parameters[0])
+        return math.exp(self.parameters[0]) * self.typical_weight
 
-    def for_data(self, low: float, high: float, mean: float) -> Self:
+    def for_data(self, low: float, high: float, mean: float, weight: float = 1.0) -> Self:
         if low <= 0:
             raise ValueError(
                 f"y must be positive for family='gamma', but its least value is {low:g}; "
                 "family='tweedie' allows zeros"
             )
-        return super().for_data(low, high, mean)
+        return super().for_data(low, high, mean, weight)
 
     def start(self, y: Floats) -> Floats:
         return np.log(y)
@@ -301,7 +307,7 @@ class Tweedie(Family):
 
     @property
     def scale(self) -> float:
-        return math.exp(self.parameters[0])
+        return math.exp(self.parameters[0]) * self.typical_weight
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -347,4 +353,4 @@ def read_family(family: Any, link: Any = None) -> Family:
 
 def family_from_state(state: State) -> Family:
     """The reverse of `Family.state`."""
-    return FAMILIES[state["name"]](state["link_name"], state["parameters"], state["typical"])
+    return FAMILIES[state["name"]](**{key: value for key, value in state.items() if key != "name"})

@@ -22,7 +22,9 @@ def neighbours(family: Family) -> list[Family]:
     return [family, *(family.with_parameters(family.parameters + move) for move in moves)]
 
 
-def improved(family: Family, values: Floats) -> tuple[Family, float]:
+def improved(
+    family: Family, values: Floats, reach: Floats | float = _LONGEST_STEP
+) -> tuple[Family, float]:
     """Step towards the least criterion, given at the `neighbours`. Also the fall to expect."""
     m = len(family.parameters)
     up, down, pairs = np.split(values[1:] - values[0], [m, 2 * m])
@@ -34,6 +36,6 @@ def improved(family: Family, values: Floats) -> tuple[Family, float]:
     curvatures, axes = np.linalg.eigh(hessian[np.ix_(free, free)] / _SPACING**2)
     step = np.zeros(m)
     step[free] = -axes @ (gradient[free] @ axes / np.maximum(np.abs(curvatures), 1e-9))
-    step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
+    step /= max(np.max(np.abs(step) / np.minimum(reach, _LONGEST_STEP)), 1)
     moved = np.clip(now + step, low, high)
     return family.with_parameters(moved), abs(float(gradient @ (moved - now))) / 2

@@ -8,10 +8,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from fastsmooth._runtime.compile import Floats
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 40
+_FREE_MOVES = 6
 
 
 class Measured(Protocol):
@@ -38,6 +41,26 @@ class Proposal(NamedTuple):
     penalty: Callable[[Floats], float]
     to_beat: float
     final: bool
+
+
+class Reach:
+    """How far each of some quantities that are chosen along the way, such as log λ, may move next.
+
+    One that turns back has its reach halved, so that the loop cannot cycle. One that presses on
+    regains it slowly.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.limits, self._last, self._moves = np.full(count, np.inf), np.zeros(count), 0
+
+    def record(self, move: Floats) -> None:
+        """Take note of a move."""
+        self._moves += 1
+        if self._moves > _FREE_MOVES:
+            self.limits[np.abs(move) > 0.99 * self.limits] *= 1.3
+            turned = move * self._last < 0
+            self.limits[turned] = np.abs(move[turned]) / 2
+        self._last = np.where(move == 0, self._last, move)
 
 
 class NotConverged(ValueError):

@@ -7,6 +7,7 @@ require("dask.array", "dask")
 require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._gam import DaskGAMFit, gam
 from fastsmooth.dask._local import local_polynomial
 from fastsmooth.dask._mars import DaskMARSFit, mars
 from fastsmooth.dask._pca import DaskPCA, pca
@@ -15,8 +16,10 @@ from fastsmooth.dask._splines import penalized_spline, regression_spline
 
 __all__ = [
     "DaskFit",
+    "DaskGAMFit",
     "DaskMARSFit",
     "DaskPCA",
+    "gam",
     "local_polynomial",
     "mars",
     "pca",

@@ -5,6 +5,7 @@ from fastsmooth._runtime.options import require
 
 require("sklearn", "sklearn")
 
+from fastsmooth.sklearn._gam import GAMClassifier, GAMRegressor
 from fastsmooth.sklearn._mars import MARSClassifier
 from fastsmooth.sklearn._regressors import (
     LocalPolynomialRegressor,
@@ -18,6 +19,8 @@ from fastsmooth.sklearn._transformers import PCA, SplineFeatures
 
 __all__ = [
     "PCA",
+    "GAMClassifier",
+    "GAMRegressor",
     "LocalPolynomialRegressor",
     "LoessRegressor",
     "MARSClassifier",

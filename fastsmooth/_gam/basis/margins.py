@@ -42,7 +42,7 @@ def distinct_values(x: Floats, low: float, high: float) -> Floats:
     """The values among which knots are placed, given some of a column's and its range."""
     values = np.unique(np.concatenate((x, [low, high])))
     quarter = values.size // 4
-    close = max(_TIED * (values[~quarter] - values[quarter]), 1e-14 * abs(values[values.size // 2]))
+    close = max(_TIED * (values[~quarter] - values[quarter]), 4e-16 * abs(values[values.size // 2]))
     return values[np.concatenate(([True], values[1:] - values[:-1] > close))]
 
 

@@ -45,7 +45,7 @@ class Terms:
             if term.kind == "s"
         )
         by_columns = {
-            1: max(min(round(3.6 * n**0.2), 60, _FIRST_COLUMNS // max(curves, 1)), 10),
+            1: max(min(round(4 * n**0.2), 50, _FIRST_COLUMNS // max(curves, 1)), 10),
             2: min(max(round(2.2 * n**0.14), 5), 15),
             3: 5 if n < 100_000 else 6,
         }
@@ -85,7 +85,7 @@ class Terms:
     def _has_contrasts(self, term: Term, column: str) -> bool:
         """As in R, a factor loses its first level if the product without it is in the model."""
         rest = frozenset(term.columns) - {column}
-        present = (other.identity == ("", rest, None) for other in self._formula.terms)
+        present = (other.identity[:3] == ("", rest, None) for other in self._formula.terms)
         return not term.kind and (not rest or any(present))
 
     def _margin(self, j: int, k: int, period: float | str | None) -> Margin:

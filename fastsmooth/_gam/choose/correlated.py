@@ -65,12 +65,18 @@ def _curve(blocks: Sequence[Block], fitter: Fitter, j: int, x: Floats) -> Floats
     return Design([blocks[b] for b in own]).predict(np.tile(x[:, None], j + 1), part)
 
 
-def allow_for(along: dict[int, Correlated], blocks: Sequence[Block], fitter: Fitter) -> Allowance:
-    """Refit, with each smooth along such a variable at REML's λ for the long-run variance."""
+def allow_for(
+    along: dict[int, Correlated], blocks: Sequence[Block], fitter: Fitter, dispersion: float
+) -> Allowance:
+    """Refit, with each smooth along such a variable at REML's λ for the long-run variance.
+
+    In a family with no scale, such noise also spreads the rows more, which the other terms meet.
+    """
+    others = dispersion if dispersion > 1 and not fitter.family.has_scale else 0.0
     variances = np.zeros(len(blocks))
     for b, block in enumerate(blocks):
         met = [along[m.variable].variance for m in block.splines if m.variable in along]
-        variances[b] = max(met, default=0)
+        variances[b] = max(met, default=others)
     of_lams, lams = variances[fitter.layout.lam_owner] * fitter.free, fitter.point.lams.copy()
     spreads = [np.empty((fitter.coef.size, 0))]
     for variance in np.unique(of_lams[of_lams > 0]):

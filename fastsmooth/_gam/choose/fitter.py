@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fastsmooth._data.source import Source
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.reml import Criterion, Range, minimise
+from fastsmooth._gam.choose.separation import Ridge
 from fastsmooth._gam.reduce.design import Design
 from fastsmooth._gam.reduce.passes import (
     Predictor,
@@ -28,19 +29,16 @@ from fastsmooth._gam.solve.layout import Layout
 from fastsmooth._gam.solve.system import System, constrain
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.parameters import improved, neighbours
-from fastsmooth._losses.reweighting import Proposal, reweight
+from fastsmooth._losses.reweighting import Proposal, Reach, reweight
 from fastsmooth._runtime.compile import Floats
 
 _AMPLE_INFORMATION = 100
 """From this much Σ weight for each coefficient, the slope of log|H| no longer moves λ."""
-_RIDGE = 1e-6
-"""In rows' worth of information: a prior that keeps coefficients finite where classes separate."""
-_IDLE_RIDGE = 1e-3
-"""The prior goes once it is seen to give less than this share of each coefficient's precision."""
 _TOLERANCE, _PILOT_TOLERANCE = 1e-6, 1e-3
 """With ample rows, the last step lowers the deviance by less than this for each of them."""
-_FREE_STEPS = 5
-"""After so many, a λ that turns back has its reach halved, so that the steps cannot cycle."""
+_SETTLED, _BARELY_MOVING = 1e-6, 1e-2
+"""λ has settled when a step lowers the score by less than the first. Along a nearly level ridge
+that would take hundreds of steps, so from the tenth the limit rises, up to the second."""
 
 
 class Fitter:
@@ -79,9 +77,9 @@ class Fitter:
         ample = self._n if family.has_scale else min(information, self._n)
         self._exact = exact or (ample < _AMPLE_INFORMATION * self.coef.size and not is_pilot)
         self._tolerance = (_PILOT_TOLERANCE if is_pilot else _TOLERANCE) * self._n
-        self._ridge: Floats | float = 0.0
-        if not family.is_least_squares:
-            self._ridge = _ridge(blocks, self.layout, system) * (_RIDGE * information / self._n)
+        self._ridge = Ridge(blocks, self.layout, system, self._n, source.total_weight)
+        if not family.can_separate:
+            self._ridge.relax()
         self._guess_scale = family.has_scale and not pilot
         self._run(self.coef, sums, is_start=True)
 
@@ -93,7 +91,7 @@ class Fitter:
     @property
     def is_separated(self) -> bool:
         """Whether some coefficient is finite only through the weak prior."""
-        return bool(np.any(self._ridge))
+        return self._ridge.is_firm
 
     def hold(self, which: NDArray[np.bool_], lams: Floats) -> None:
         """Fit again, with some of the λ fixed."""
@@ -111,7 +109,7 @@ class Fitter:
     @property
     def penalty(self) -> Floats:
         """The diagonal of S."""
-        return self.layout.penalty(self._lams) + self._ridge
+        return self.layout.penalty(self._lams) + self._ridge.diagonal
 
     def _lay_out(self, blocks: Sequence[Block], sums: Sums, select: bool) -> Layout:
         # Lines that would pass through every row are shrunk too, as with `select`.
@@ -127,9 +125,13 @@ class Fitter:
         return layout
 
     def _run(self, coef: Floats, sums: Sums, is_start: bool) -> None:
-        self._is_start, self._choosing, self._steps, self._polished = is_start, True, 0, 0
-        self._reach, self._last_move = np.full(self.free.size, np.inf), np.zeros(self.free.size)
+        self._is_start = is_start
+        self._begin_choosing()
         self.coef = reweight(self._measure, self._propose, coef, sums)
+
+    def _begin_choosing(self) -> None:
+        self._choosing, self._steps, self._polished = True, 0, 0
+        self._reach, self._family_reach = Reach(self.free.size), Reach(len(self.family.parameters))
 
     def _predictor(self, coef: Floats) -> Predictor:
         return self._level._replace(coef=self.layout.to_raw(coef))
@@ -149,11 +151,16 @@ class Fitter:
             floor += 1e-16 * system.gram.dense[0, 0]
         scale = None if self._guess_scale else self.family.scale
         freedom = self._n - int(self.layout.flat.sum())
-        return Criterion(system, self.layout, scale, freedom, floor, self._ridge)
+        return Criterion(system, self.layout, scale, freedom, floor, self._ridge.diagonal)
 
     def _propose(self, coef: Floats, sums: Sums) -> Proposal:
         self._sums, self.criterion = sums, self._criterion(coef, sums)
         self.point = self.criterion.at(self._lams)
+        if self.family.can_separate and self._ridge.tighten(
+            self.criterion.system, self.point.solution.inverse
+        ):
+            self._begin_choosing()
+            self._take_new_ridge()
         gain = self._choose(coef) if self._choosing else 0.0
         proposed, length = self._step()
         if self.family.is_least_squares:
@@ -182,7 +189,8 @@ class Fitter:
 
     def _is_polished(self, gain: float, length: float) -> bool:
         """First λ settles, then the coefficients, and these again if an idle ridge goes."""
-        self._choosing = self._choosing and not (gain < 1e-6 and length < 1e-3)
+        limit = min(_SETTLED * 1.25 ** max(self._steps - 10, 0), _BARELY_MOVING)
+        self._choosing = self._choosing and not (gain < limit and length < max(limit, 1e-3))
         if self._choosing or (length > 1e-9 and not self._polished):
             return False
         self._polished += 1
@@ -191,13 +199,13 @@ class Fitter:
         return length < 1e-17 * self._n or self._polished > 3
 
     def _drop_ridge(self) -> bool:
-        shares = self._ridge * self.point.solution.inverse.diagonal
-        if not 0 < shares.max() < _IDLE_RIDGE:
-            return False
-        self._ridge = 0.0
-        self.criterion = replace(self.criterion, ridge=0.0)
+        if changed := self._ridge.relax():
+            self._take_new_ridge()
+        return changed
+
+    def _take_new_ridge(self) -> None:
+        self.criterion = replace(self.criterion, ridge=self._ridge.diagonal)
         self.point = self.criterion.at(self._lams)
-        return True
 
     def _choose(self, coef: Floats) -> float:
         """Move the family's parameters and the λ. Returns how much lower that makes the score."""
@@ -210,15 +218,11 @@ class Fitter:
             self.criterion = replace(self.criterion, tilt=tilt)
             self.point = self.criterion.at(self._lams)
         start, logs = self.point, np.log(np.where(self.free, self._lams, 1))
-        low = np.maximum(self.range.low, logs - self._reach)
-        high = np.minimum(self.range.high, logs + self._reach)
+        low = np.maximum(self.range.low, logs - self._reach.limits)
+        high = np.minimum(self.range.high, logs + self._reach.limits)
         self.point = minimise(self.criterion, start, self.free, low, high)
         self._lams = self.point.lams
-        move = np.log(np.where(self.free, self._lams, 1)) - logs
-        if self._steps > _FREE_STEPS:
-            turned = move * self._last_move < 0
-            self._reach[turned] = np.abs(move[turned]) / 2
-        self._last_move = np.where(move == 0, self._last_move, move)
+        self._reach.record(np.log(np.where(self.free, self._lams, 1)) - logs)
         if self._guess_scale:
             self.family, self._guess_scale = self.family.with_dispersion(self.point.scale), False
         return gain + start.score - self.point.score
@@ -239,22 +243,13 @@ class Fitter:
         scales = np.array([family.scale for family in families])
         flat = self._n - self.criterion.freedom
         values += (_penalty(self.penalty, coef) / scales - flat * np.log(scales)) / 2
-        self.family, gain = improved(self.family, values)
+        self.family, gain = improved(self.family, values, self._family_reach.limits)
+        self._family_reach.record(np.subtract(self.family.parameters, families[0].parameters))
         return tilt, 2 * gain
 
 
 def _penalty(diagonal: Floats, coef: Floats) -> float:
     return float(diagonal * coef @ coef)
-
-
-def _ridge(blocks: Sequence[Block], layout: Layout, system: System) -> Floats:
-    """The squared size of each unpenalized column: 1 for a level, else its mean square."""
-    squares = system.gram.dense.diagonal() / system.gram.dense[0, 0]
-    is_level = np.array([*(not (block.splines or block.numbers) for block in blocks), True])
-    sizes = np.concatenate((squares, system.gram.diagonal))
-    sizes[is_level[layout.owner]] = 1
-    sizes[0] = 0
-    return sizes * layout.flat
 
 
 def fit_level(source: Source, family: Family, mean: float, has_offset: bool) -> tuple[float, float]:

@@ -19,6 +19,8 @@ _FLAT_GRADIENT = 1e-4
 """The score is on the scale of a deviance, on which differences below 1 mean little."""
 _BELOW_BALANCE, _ABOVE_BALANCE = 14.0, 16.0
 """How far log λ may go beyond where the penalty equals the data's information on any column."""
+_LOST_IN_ROUNDING = 30.0
+"""This far below the balance, a penalty no longer keeps dependent columns apart."""
 _LEAST_CURVATURE = 0.02
 """Of the log posterior of log λ: its deviation is taken to be at most 7."""
 
@@ -51,8 +53,8 @@ class Criterion:
 
     def at(self, lams: Floats) -> Point:
         """Fit and score."""
-        penalty = self.layout.penalty(lams)
-        solution = self.system.solve(penalty + self.ridge)
+        penalty = self.layout.penalty(lams) + self.ridge
+        solution = self.system.solve(penalty)
         squares = solution.deviance + solution.roughness + self.floor
         scale = self.scale or squares / self.freedom
         score = squares / scale if self.scale else self.freedom * math.log(squares)
@@ -65,7 +67,7 @@ class Criterion:
         """By the free log λ: the score's gradient and Hessian, and the coefficients' slopes."""
         coef, inverse = point.solution.coef, point.solution.inverse
         parts = self.layout.penalties[free] * point.lams[free, None]
-        shares = parts / (self.layout.penalty(point.lams) + 1e-300)
+        shares = parts / (self.layout.penalty(point.lams) + self.ridge + 1e-300)
         pulls = parts * coef
         slopes = -inverse.solve(pulls)
         roughness = pulls @ coef / point.scale
@@ -104,8 +106,12 @@ class Range(NamedTuple):
             seen = (penalty > 0) & (information > 0)
             if seen.any():
                 balance = np.sort(np.log(information[seen] / penalty[seen]))
-                middle = balance[balance.size // 2]
-                found[:, j] = middle, balance[0] - _BELOW_BALANCE, balance[-1] + _ABOVE_BALANCE
+                low = max(balance[0] - _BELOW_BALANCE, balance[-1] - _LOST_IN_ROUNDING)
+                found[:, j] = (
+                    max(balance[balance.size // 2], low),
+                    low,
+                    balance[-1] + _ABOVE_BALANCE,
+                )
         return cls(*found)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.reduce.passes import Bins
 from fastsmooth._gam.rows import SUBSAMPLE, Rows
@@ -109,7 +109,9 @@ class Pooled(NamedTuple):
         """The noise about the partial residuals, if it is given or clearly correlated."""
         values_in_a_bin = max(self.bins.values / self.bins.size, 1)
         lag = None if given is None else np.sign(given) * abs(given) ** values_in_a_bin
-        found = measure_noise(Sample(self.centres, (self.means + curve)[:, None], self.w), lag)
+        # On one scale, so that a single level which holds half of the rows has no more say.
+        partial = self.means * np.sqrt(self.w) + curve * np.sqrt(np.median(self.w))
+        found = measure_noise(Sample(self.centres, partial[:, None], UNIT_WEIGHTS), lag)
         variance, correlation = float(found.variance[0]), float(found.correlation[0])
         inflation = variance / self.dispersion
         if given is None and not (

@@ -23,7 +23,7 @@ from fastsmooth._losses.families import Family
 from fastsmooth._losses.reweighting import NotConverged
 from fastsmooth._runtime.compile import Floats
 
-_CROWDED = 0.7
+_CROWDED = 0.8
 """A basis limits a curve whose df are more than this share of its functions."""
 _CROWDED_TENSOR = 0.55
 _MOST_GROWN = {1: 400, 2: 30, 3: 10}
@@ -71,7 +71,8 @@ class Search:
     def __init__(self, rows: Rows, request: Request) -> None:
         self.rows, self.request = rows, request
         low, high = rows.ranges[-1].tolist()
-        self._family = request.family.for_data(low, high, rows.mean)
+        weight = rows.source.total_weight / rows.source.n_rows
+        self._family = request.family.for_data(low, high, rows.mean, weight)
         self._terms = Terms(request.formula, rows)
         self.border = self._terms.border
         self._level = self._family.link.predictor(np.array([rows.mean]))
@@ -116,7 +117,7 @@ class Search:
         fitter = self._fit(blocks)
         stage = self._reviewed(blocks, fitter)
         if along := find_noise(blocks, fitter, stage.pooled, self.request.correlation):
-            noise = allow_for(along, blocks, fitter)
+            noise = allow_for(along, blocks, fitter, stage.dispersion)
             stage = self._reviewed(blocks, fitter)._replace(noise=noise)
         return stage
 

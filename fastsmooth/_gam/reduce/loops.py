@@ -48,42 +48,57 @@ _TILE = 128
 
 
 @inline
-def _bsplines(table: Floats, at: int, x: float) -> tuple[np.int64, Lanes]:
-    """The first B-spline that is not 0 at x, and the values of it and the next three."""
-    period, low = table[np.uint64(at)], table[np.uint64(at + 1)]
-    indexed = np.int64(table[np.uint64(at + 2)])
-    if x < table[np.uint64(at + 3)] or x > table[np.uint64(at + 4)]:
-        x = min(max(x, table[np.uint64(at + 3)]), table[np.uint64(at + 4)])
+def _locate(table: Floats, at: int, rows: Floats, j: np.uint64, cells: Ints, x: Floats) -> None:
+    """Variable j within its limits and its period, and the place of each value's cell in the table.
+
+    Each stage is a loop of its own, so that no row waits for the last one's result.
+    """
+    period, low, indexed = table[at], table[at + 1], np.int64(table[at + 2])
+    least, most = table[at + 3], table[at + 4]
+    index, edges = at + HEADER, at + HEADER + indexed
+    for i in range(len(rows)):
+        value = rows[np.uint64(i), j]
+        value = least if value < least else value
+        x[i], cells[i] = most if value > most else value, 0
     if period:
-        x -= period * np.floor((x - low) / period)
-    cell = WIDTH * count_less(load(table, at + HEADER), x)
-    k = WIDTH
-    while k < indexed:
-        cell += WIDTH * count_less(load(table, at + HEADER + k), x)
-        k += WIDTH
-    cell += count_less(load(table, at + HEADER + indexed + cell), x)
-    at += HEADER + (WIDTH + 1) * indexed + CELL * cell
-    u = (x - table[np.uint64(at + 16)]) * table[np.uint64(at + 17)]
-    values = load4(table, at + 12) * u + load4(table, at + 8)
-    values = (values * u + load4(table, at + 4)) * u + load4(table, at)
-    return np.int64(table[np.uint64(at + 18)]), values
+        for i in range(len(rows)):
+            x[i] -= period * np.floor((x[i] - low) / period)
+    for k in range(0, indexed, WIDTH):
+        eighths = load(table, index + k)
+        for i in range(len(rows)):
+            cells[i] += WIDTH * count_less(eighths, x[i])
+    for i in range(len(rows)):
+        cell = cells[i] + count_less(load(table, edges + cells[i]), x[i])
+        cells[i] = edges + WIDTH * indexed + CELL * cell
+
+
+@inline
+def _bsplines(table: Floats, cell: int, x: float) -> tuple[np.int64, Lanes]:
+    """The first B-spline that is not 0 at x, and the values of it and the next three."""
+    u = (x - table[np.uint64(cell + 16)]) * table[np.uint64(cell + 17)]
+    values = load4(table, cell + 12) * u + load4(table, cell + 8)
+    values = (values * u + load4(table, cell + 4)) * u + load4(table, cell)
+    return np.int64(table[np.uint64(cell + 18)]), values
 
 
 @loop
 def expand(plan: Plan, rows: In2, starts: IntsOut, values: Out) -> None:
     """Each row's runs, row after row: their first columns, and four values each."""
     steps, table, runs = plan
+    cells, points = np.empty(len(rows), np.int64), np.empty(len(rows))
     for s in range(0, steps.size, STEP):
         kind, j, first, count = steps[s], np.uint64(steps[s + 1]), steps[s + 2], steps[s + 3]
         stride, at = steps[s + 4], steps[s + 5]
+        if kind in (NEW_SPLINE, TIMES_SPLINE):
+            _locate(table, at, rows, j, cells, points)
         if kind == NEW_SPLINE:
             for i in range(len(rows)):
-                start, splines = _bsplines(table, at, rows[i, j])
+                start, splines = _bsplines(table, cells[i], points[i])
                 starts[np.uint64(i * runs + first)] = stride + start
                 store(values, 4 * (i * runs + first), splines)
         elif kind == TIMES_SPLINE:
             for i in range(len(rows)):
-                start, splines = _bsplines(table, at, rows[i, j])
+                start, splines = _bsplines(table, cells[i], points[i])
                 run = i * runs + first
                 while run < i * runs + first + count:
                     old, old_start = load4(values, 4 * run), starts[np.uint64(run)]

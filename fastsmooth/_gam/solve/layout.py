@@ -58,8 +58,11 @@ class Layout:
         (flat,) = np.nonzero(~rows[lams != 0].any(axis=0))
         priority = np.array([*map(_priority, blocks), -1])
         flat = flat[np.argsort(priority[owner[flat]], kind="stable")]
+        moments = raw.gram.dense @ whole
+        least = _ALIASED * (raw.gram.dense.diagonal() @ whole**2)
         kept = np.ones(owner.size, bool)
-        kept[flat] = _independent(whole[:, flat], raw.gram.dense)
+        kept[: least.size] = np.einsum("ij,ij->j", whole, moments) > least  # 0 in every row
+        kept[flat] = _independent(whole[:, flat].T @ moments[:, flat], least[flat])
         whole = whole[:, kept[: whole.shape[1]]]
         return cls(
             functions=whole,
@@ -101,10 +104,8 @@ def _priority(block: Block) -> int:
     return len(block.variables) + 10 * bool(block.splines)
 
 
-def _independent(functions: Floats, raw_gram: Floats) -> NDArray[np.bool_]:
+def _independent(gram: Floats, least: Floats) -> NDArray[np.bool_]:
     """Which columns are not combinations of earlier ones: Cholesky's method, skipping those."""
-    gram = functions.T @ raw_gram @ functions
-    least = _ALIASED * (raw_gram.diagonal() @ functions**2)
     root, kept = np.zeros(gram.shape), np.zeros(len(gram), bool)
     for j in range(len(gram)):
         column = gram[j:, j] - root[j:, :j] @ root[j, :j]

@@ -73,7 +73,7 @@ def tail_probability(statistic: float, weights: Floats, freedom: float) -> float
     saddle = brentq(slope, 1e-12, 0.5 - 1e-15, xtol=1e-16)
     width = (np.sum(2 * (weights / (1 - 2 * saddle * weights)) ** 2) + saddle**-2) ** -0.5
     # The trapezoidal rule, after a substitution that makes both ends fall doubly exponentially.
-    t, spacing = np.linspace(-4, 4, 257, retstep=True)
+    t, spacing = np.linspace(-4, 4, 513, retstep=True)
     along = width * np.exp(1.5 * np.sinh(t) + 1j * _slant(weights.sum(), statistic))
     values = np.exp(log_integrand(saddle + along)) * along * 1.5 * np.cosh(t)
     return float(np.clip(values.imag.sum() * spacing / math.pi, 0, 1))
