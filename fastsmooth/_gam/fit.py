@@ -120,7 +120,7 @@ class GAMTerm:
     @property
     def k(self) -> tuple[int, ...]:
         """The number of basis functions for each variable of a smooth."""
-        return tuple(margin.space.size for margin in self._estimate.blocks[self._b].splines)
+        return tuple(margin.k for margin in self._estimate.blocks[self._b].splines)
 
     @property
     def knots(self) -> tuple[Any, ...]:
@@ -440,7 +440,7 @@ class GAMFit(Stored, kind="gam"):
         return np.array([*centres, 0.0])[self._estimate.layout.owner]
 
     def _find(self, name: Any) -> int:
-        """A term's position. Its period and `by` may be left out, if no other term is then meant."""
+        """A term's position. Its period and `by` may go unsaid, if only one term then fits."""
         wanted = parse_terms(f"`{name}`" if name in self._names.columns else name)
         terms = [block.term.identity for block in self._estimate.blocks]
         for length in 4, 3, 2:

@@ -101,7 +101,7 @@ class _Picture:
         rows = self._rows({first: x.ravel(), second: z.ravel()} | codes, x.size)
         values = self._effect(rows).reshape(x.shape)
         if (occupied := self._estimate.occupied.get(self._b)) is not None:
-            near = binary_dilation(np.kron(occupied, np.ones((4, 4), bool)), iterations=6)
+            near = binary_dilation(np.kron(occupied, np.ones((4, 4), bool)), iterations=4)
             values = np.ma.masked_array(values, ~near)
         name, axis, _ = self._estimate.variables[second]
         shown = canvas.across(across), axis.times(up) if axis.is_dates else up + axis.origin
@@ -130,7 +130,8 @@ class _Picture:
                 s if len(s) <= _MOST_LETTERS else s[: _MOST_LETTERS - 1] + "…" for _, s in cells
             ]
             crowded = len(names) * max(map(len, names)) > 30
-            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            angle = 35 if x.size <= 10 else 70
+            slant = {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
             self.ax.set_xticks(x, names, **slant)
             self.ax.set_xlim(-0.5, x.size - 0.5)
         else:
@@ -151,8 +152,8 @@ class _Picture:
     def _spread(self, k: int) -> Floats:
         """The percentiles of a variable that are in view."""
         x, (low, high) = self._estimate.quantiles[self._axes[k]], self._view(k)
-        if self._block.splines and (period := self._block.splines[k].space.period):
-            x = low + (x - low) % period
+        if self._block.splines and 0 < 2 * self._block.splines[k].space.period < x[-1] - x[0]:
+            return x[:0]  # percentiles over several periods say nothing of the phases
         return x[(low <= x) & (x <= high)]
 
     def _canvas(self) -> Canvas:
@@ -162,6 +163,8 @@ class _Picture:
             dates = require("matplotlib.dates", "plot")
             self.ax.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))
             self.ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
+        elif self.ax.get_xscale() == "linear" and len(self._axes) > 1:
+            self.ax.locator_params(axis="x", nbins=3)  # a colour bar takes part of the width
         return canvas
 
     def _cells(self) -> list[tuple[dict[int, Any], str]]:

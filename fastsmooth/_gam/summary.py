@@ -59,7 +59,7 @@ def _terms(estimate: Estimate) -> Iterator[tuple[str, ...]]:
             levels = estimate.variables[block.levels[0][0]].levels or ()
             curve = estimate.layout.curve[columns]
             parts += [(f"  {level}", columns[curve == k]) for k, level in enumerate(levels)]
-        k = "×".join(str(margin.space.size) for margin in block.splines)
+        k = "×".join(str(margin.k) for margin in block.splines)
         for name, own in parts[: 1 if len(parts) > _MOST_LINES else None]:
             yield name, f"{abs(estimate.df[own].sum()):.2f}", k, _p_text(estimate.p_value(b, own))
 

@@ -61,7 +61,7 @@ class Term(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The term without its options, but for `by` and for a period that tells it from a twin."""
+        """The term without its options, but for `by`, and a period that tells it from a twin."""
         columns = list(map(_written, self.columns))
         if not self.kind:
             return ":".join(columns)
@@ -74,7 +74,9 @@ class Term(NamedTuple):
     @property
     def identity(self) -> tuple[Any, ...]:
         """What two ways to write one term have in common. Later entries may go unsaid."""
-        periods = frozenset(pair for pair in zip(self.columns, self.period, strict=False) if pair[1])
+        periods = frozenset(
+            pair for pair in zip(self.columns, self.period, strict=False) if pair[1]
+        )
         return self.kind, frozenset(self.columns), self.by, periods
 
 

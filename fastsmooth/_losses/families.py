@@ -23,8 +23,8 @@ class Family(Loss):
     """A distribution and a link. Its `working` weights are the observed information.
 
     `parameters` are those of the distribution that are estimated along with the mean, each on a
-    scale on which a step of 1 is large. `typical` is the mean of y, and `typical_weight` that of the
-    weights, which is the unit of a scale among the parameters.
+    scale on which a step of 1 is large. `typical` is the mean of y, and `typical_weight` that of
+    the weights, which is the unit of a scale among the parameters.
     """
 
     link_name: str
@@ -97,7 +97,9 @@ class Family(Loss):
         """The same family with a first guess at its scale, if that is among its parameters."""
         if not (self.has_scale and self.parameters):
             return self
-        guess = np.clip(math.log(dispersion / self.typical_weight + 1e-300), *self.parameter_limits[0])
+        guess = np.clip(
+            math.log(dispersion / self.typical_weight + 1e-300), *self.parameter_limits[0]
+        )
         return self.with_parameters(np.array([guess, *self.parameters[1:]]))
 
     def start(self, y: Floats) -> Floats:

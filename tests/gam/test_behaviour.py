@@ -105,7 +105,9 @@ def test_pictures(mixed):
     assert [label.get_text() for label in panels[2].get_xticklabels()] == ["p", "q", "r"]
     assert "2 of 5" in fit.plot(pyplot.subplots(2)[1])[0].get_title("right")
     assert len(fit.plot_residuals()) == 3
-    others = fs.gam(D, "y", terms="s(a, by=g) + s(b, by=z) + te(a, b, z, k=4) + g:z + a:b + re(g, by=b)")
+    others = fs.gam(
+        D, "y", terms="s(a, by=g) + s(b, by=z) + te(a, b, z, k=4) + g:z + a:b + re(g, by=b)"
+    )
     assert len(others.plot()) == 7
 
 
@@ -186,7 +188,9 @@ def test_shifts_do_not_matter():
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
-@pytest.mark.parametrize("y", [D["a"] > 0.5, abs(D["a"] - 0.5) < 0.2, (D["g"] == "q") | (D["z"] > 0)])
+@pytest.mark.parametrize(
+    "y", [D["a"] > 0.5, abs(D["a"] - 0.5) < 0.2, (D["g"] == "q") | (D["z"] > 0)]
+)
 def test_separation_gives_a_fit_that_says_so(y, link):
     fit = fs.gam(D, y, terms="s(a) + s(b) + g", family="binomial", link=link)
     assert_finite(fit, D)

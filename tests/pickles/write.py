@@ -43,6 +43,9 @@ def results():
     yield fs.mars(X, y, max_degree=2), X[:4]
     yield fs.mars(frame, y + (X[:, 2] < 0.5)), {name: v[:4] for name, v in columns.items()}
     yield fs.mars(X, y > np.median(y), family="binomial"), X[:4]
+    terms = "s(a) + te(a, b, k=4) + re(kind)"
+    yield fs.gam(frame, y, terms=terms), {name: v[:4] for name, v in columns.items()}
+    yield fs.gam(X, np.exp(y), terms="s(x0, period=1) + x1", family="gamma"), X[:4]
     yield fs.pca(X, 2, scale=True), X[:4]
 
 

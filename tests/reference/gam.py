@@ -1,4 +1,4 @@
-"""Additive models from dense matrices, with SciPy's B-splines. Nothing here comes from fastsmooth."""
+"""Additive models from dense matrices, with SciPy's B-splines."""
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -34,7 +34,7 @@ def indicators(labels):
 
 
 def fit(blocks, y, w, family):
-    """Newton's method on (X, S) blocks beside an intercept. Returns η, its covariance, and the df."""
+    """Newton's method on (X, S) blocks beside an intercept. Gives η, its covariance and df."""
     X = np.column_stack([np.ones(y.size), *(X for X, _ in blocks)])
     S = block_diag(0, *(S for _, S in blocks))
     coef = np.zeros(len(S))

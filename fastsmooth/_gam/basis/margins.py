@@ -28,6 +28,11 @@ class Margin(NamedTuple):
     distinct: int
     limits: tuple[float, float]
 
+    @property
+    def k(self) -> int:
+        """The number of functions that the rows can tell apart."""
+        return min(self.space.size, self.distinct)
+
     @classmethod
     def place(cls, variable: int, values: Floats, k: int, period: float) -> "Margin":
         """At most k splines, for the result of `distinct_values`."""
@@ -49,7 +54,9 @@ def distinct_values(x: Floats, low: float, high: float) -> Floats:
 def _spline_space(values: Floats, k: int, period: float) -> Space:
     """At most k functions, with knots at even quantiles of the distinct values.
 
-    Far outliers lie beyond the bounds, where the splines are straight.
+    With no more values than k, each is a knot: that takes two more B-splines, but the penalty then
+    picks the natural spline, which does not swing between them. Far outliers lie beyond the bounds,
+    where the splines are straight.
     """
     if period:
         low = values[0]
@@ -62,7 +69,7 @@ def _spline_space(values: Floats, k: int, period: float) -> Space:
     outer = -(-values.size // 100) if values.size > 10 else 0
     reach = _FENCE * (values[~outer] - values[outer])
     values = values[(values >= values[outer] - reach) & (values <= values[~outer] + reach)]
-    knots = _quantiles(values, max(min(k, values.size), 4) - 3)
+    knots = values[1:-1] if k >= values.size else _quantiles(values, k - 3)
     return Space(knots, float(values[0]), float(values[-1]), 3, "linear")
 
 

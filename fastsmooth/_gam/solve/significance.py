@@ -74,11 +74,13 @@ def tail_probability(statistic: float, weights: Floats, freedom: float) -> float
     width = (np.sum(2 * (weights / (1 - 2 * saddle * weights)) ** 2) + saddle**-2) ** -0.5
     # The trapezoidal rule, after a substitution that makes both ends fall doubly exponentially.
     t, spacing = np.linspace(-4, 4, 513, retstep=True)
-    along = width * np.exp(1.5 * np.sinh(t) + 1j * _slant(weights.sum(), statistic))
+    along = width * np.exp(
+        1.5 * np.sinh(t) + 1j * _slant(weights.sum(), statistic / (1 + per_freedom / 2))
+    )
     values = np.exp(log_integrand(saddle + along)) * along * 1.5 * np.cosh(t)
     return float(np.clip(values.imag.sum() * spacing / math.pi, 0, 1))
 
 
-def _slant(mean: float, statistic: float) -> float:
+def _slant(mean: float, damping: float) -> float:
     """The ray's angle. Leaning right damps the oscillation, but passes nearer to the poles."""
-    return math.pi / 2 - math.pi / 8 * min(statistic / mean, 1)
+    return math.pi / 2 - math.pi / 8 * min(damping / mean, 1)
