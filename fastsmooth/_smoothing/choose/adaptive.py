@@ -34,7 +34,7 @@ _FEWEST_LEVELS = 20
 """With fewer, a local detail cannot be told from the noise."""
 _MOST_LEVELS_IN_DOUBT = 20_000
 """Among more, steps are too sparse to pass for correlation for longer than a round or two."""
-_LEVELS_PER_DF = 8
+_LEVELS_PER_DF = 4
 """With fewer, the curve has detail as narrow as a level, and a lone value may well be a peak."""
 _LAGS = 8
 _DEVIANCE_OF_DF = 5
