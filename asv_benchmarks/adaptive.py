@@ -1,6 +1,6 @@
 """Print the adaptive spline's squared error over that of one λ, and how often its band covers.
 
-These signals and seeds played no part in setting its constants.
+Its constants were set on the first three signals, among others, but not with these seeds.
 """
 
 import argparse
@@ -9,12 +9,23 @@ from functools import partial
 import numpy as np
 
 import fastsmooth as fs
+from tests.reference.signals import blocks, bumps, doppler
+from tests.reference.smoothing import trend_filter
 
 from .automatic import CONDITIONS, ROUGH, SMOOTH, rough_case, smooth_case, standardised
 from .report import PAGE, print_table, write_table
 
 SEEDS = range(8000, 8012)
 SIZES = (500, 0.15), (2048, 0.15), (10_000, 0.3)
+SIGNALS = {"Doppler": doppler, "bumps": bumps, "blocks": blocks}
+SIGNALS |= {
+    "a slower Doppler": ROUGH["Doppler"],
+    "wider bumps": ROUGH["bumps"],
+    "other blocks": ROUGH["blocks"],
+    "25 peaks": ROUGH["peaks"],
+    "ripple": ROUGH["ripple"],
+    **SMOOTH,
+}
 
 
 def measure(make, criterion):
@@ -41,17 +52,31 @@ def at_the_rows(signal, n, noise, rng):
 
 
 def by_signal():
-    for name, signal in (ROUGH | SMOOTH).items():
+    for name, signal in SIGNALS.items():
         cases = [partial(at_the_rows, standardised(signal), *size) for size in SIZES]
         cases.append(partial(rough_case, standardised(signal), *SIZES[-1], False))
         yield name, *(measure(make, "loocv") for make in cases)
 
 
 def by_condition():
-    signals = SMOOTH["sine"], ROUGH["Doppler"], ROUGH["bumps"]
+    signals = SMOOTH["sine"], doppler, bumps
     for condition in CONDITIONS:
         cases = (partial(smooth_case, condition, standardised(signal), 5000) for signal in signals)
         yield condition, *(measure(make, "auto") for make in cases)
+
+
+def over_trend_filtering(n, noise):
+    """On Doppler, against each order at the λ that is best for each sample."""
+    errors = []
+    for seed in SEEDS[:6]:
+        x, y, _, truth = at_the_rows(standardised(doppler), n, noise, np.random.default_rng(seed))
+        curves = [[fs.smoothing_spline(x, y, adaptive=True).fitted]]
+        for order in 1, 2, 3:
+            lams = noise * (n / 250) ** (order * 0.6 + 0.4) * np.geomspace(0.02, 4, 18)
+            curves.append([trend_filter(y, lam, order) for lam in lams])
+        errors.append([np.mean((np.array(own) - truth) ** 2, axis=1).min() for own in curves])
+    own, *others = np.mean(errors, axis=0)
+    return f"n = {n:,}, σ = {noise}", *(f"{own / other:.2f}" for other in others)
 
 
 if __name__ == "__main__":
@@ -62,6 +87,10 @@ if __name__ == "__main__":
     tables = {
         "signals": print_table(("signal", *sizes, "the last on random x, at new x"), by_signal()),
         "conditions": print_table(("condition", "sine", "Doppler", "bumps"), by_condition()),
+        "trend": print_table(
+            ("Doppler", "linear", "quadratic", "cubic"),
+            (over_trend_filtering(*size) for size in SIZES[1:]),
+        ),
     }
     for name, table in tables.items() if options.write else ():
         write_table(name, name, table, page)

@@ -10,23 +10,8 @@ import fastsmooth as fs
 from fastsmooth._smoothing.choose import balance
 from fastsmooth._smoothing.solve.filters import gap_penalties
 from tests.functions import noisy
+from tests.reference.signals import PLACES, blocks, bumps, doppler
 from tests.reference.smoothing import dense_by_gap, trend_filter
-
-PLACES = np.array([10, 13, 15, 23, 25, 40, 44, 65, 76, 78, 81]) / 100
-
-
-def doppler(x):
-    return 3.4 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.05))
-
-
-def bumps(x):
-    widths = np.array([5, 5, 6, 10, 10, 30, 10, 10, 5, 8, 5]) / 1000
-    heights = 1.5 * np.array([4, 5, 3, 4, 5, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2])
-    return (1 + np.abs(x[:, None] - PLACES) / widths) ** -4 @ heights
-
-
-def blocks(x):
-    return (x[:, None] > PLACES) @ np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2]) / 2
 
 
 def sine(x):
@@ -216,6 +201,17 @@ def test_groups_are_fitted_each_alone():
     assert_allclose(fit["a"].lam_at(x), adaptive(x, y).lam_at(x))
     limited = fs.smoothing_spline(np.r_[x, other_x], np.r_[y, other_y], by=by, rss=2)
     assert_allclose(np.add.reduceat(limited.residuals**2, [0, 200]), 2)
+
+
+def test_it_is_read_as_any_fit_is():
+    x = np.random.default_rng(0).random(20_000)
+    fit = adaptive(x, bumps(x) + np.random.default_rng(1).normal(0, 0.2, x.size))
+    points = np.linspace(0.01, 0.99, 500)
+    se = fit.se(points)
+    assert_allclose(fit.peaks()["x"], PLACES, atol=1e-3)
+    assert fit.integrate(0.1, 0.7)[0] == pytest.approx(fit.to_scipy().integrate(0.1, 0.7))
+    assert_allclose(fit.se(points[::100]), se[::100])  # a few points take another path
+    assert_allclose(fit.compact()(points) / se, fit(points) / se, atol=0.02)
 
 
 def test_pictures():
