@@ -52,6 +52,8 @@ def _from_format_1(state: State) -> State:
     if "parts" in state:
         # A smoother took its noise to be independent, and did not say what its path held.
         return {**state, "rule": ("unknown", 0.0)}
+    if "components" in state:
+        return {"whiten": False, **state}
     if "added" in state:
         # MARS had no family or limits on its predictions, and did not count the rows that it used.
         limits = np.outer([-np.inf, np.inf], np.ones(state["coef"].shape[1]))

@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._data.arrays import frozen
+from fastsmooth._data.frames import library_of
 from fastsmooth._data.tables import Schema
 from fastsmooth._pca import plots
 from fastsmooth._pca.passes import Projection
+from fastsmooth._pca.sparse import is_sparse, project
 from fastsmooth._pickle import State, Stored
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_ROUNDING = 1e-13
 
 
 class PCA(Stored, kind="pca"):
@@ -49,6 +53,23 @@ class PCA(Stored, kind="pca"):
         """Each component's share of the variance of all the columns; 0 if they are constant."""
         return frozen(self.explained_variance / (self._values["total_variance"] or 1))
 
+    @cached_property
+    def singular_values(self) -> Floats:
+        """Those of the centred and scaled table: √((n − 1)·`explained_variance`)."""
+        return frozen(np.sqrt(self.explained_variance) * np.sqrt(self._values["n"] - 1))
+
+    @property
+    def noise_variance(self) -> float:
+        """The mean variance of the components that were not kept, of min(n, p); 0 if all were."""
+        others = min(self._values["n"], self._schema.width) - self.n_components
+        rest = self._values["total_variance"] - self.explained_variance.sum()
+        return max(float(rest), 0.0) / others if others else 0.0
+
+    @property
+    def whiten(self) -> bool:
+        """Whether scores are divided by their standard deviations."""
+        return self._values["whiten"]
+
     @property
     def mean(self) -> Floats:
         """Each column's weighted mean; for times in seconds, and for dates since 1970."""
@@ -75,9 +96,11 @@ class PCA(Stored, kind="pca"):
     def transform(self, X: ArrayLike) -> Any:
         """The scores of some rows: ``(X - mean) / scale @ components.T``.
 
+        With `whiten` they are over their standard deviations, and 0 for a component that has none.
+
         Parameters
         ----------
-        X : array_like or frame, shape (n, p)
+        X : array_like, frame or sparse matrix, shape (n, p)
             A frame is matched by column name if the result was made from one.
 
         Returns
@@ -92,8 +115,11 @@ class PCA(Stored, kind="pca"):
         array([[10.]])
         """
         mean = self._values["mean"]  # from each column's origin, as the schema reads X
-        projection = Projection(mean, self.components.T / self.scale[:, None])
-        return projection.of_table(self._schema.read(X))
+        matrix = self.components.T / self.scale[:, None]
+        if self.whiten:
+            matrix /= np.where(self._deviations, self._deviations, np.inf)
+        projection = Projection(mean, matrix)
+        return project(X, projection) if is_sparse(X) else projection.of_table(self._schema.read(X))
 
     def inverse_transform(self, Z: ArrayLike) -> Any:
         """The rows that have these scores, in the data's units.
@@ -114,7 +140,10 @@ class PCA(Stored, kind="pca"):
         array([[ 9., 12.]])
         """
         k = self.n_components
-        projection = Projection(np.zeros(k), self.components * self.scale, self.mean)
+        matrix = self.components * self.scale
+        if self.whiten:
+            matrix *= self._deviations[:, None]
+        projection = Projection(np.zeros(k), matrix, self.mean)
         return projection.of_table(Schema(k).read(Z, "Z"))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -137,7 +166,13 @@ class PCA(Stored, kind="pca"):
         return plots.scree(self.explained_variance_ratio, ax)
 
     def biplot(
-        self, X: Any = None, ax: "Axes | None" = None, *, pair: tuple[int, int] = (0, 1)
+        self,
+        X: Any = None,
+        ax: "Axes | None" = None,
+        *,
+        pair: tuple[int, int] = (0, 1),
+        labels: Any = None,
+        by: Any = None,
     ) -> "Axes":
         """Draw the columns as arrows over the standardised scores of some rows.
 
@@ -151,6 +186,11 @@ class PCA(Stored, kind="pca"):
             Where to draw; by default a new figure.
         pair : (int, int)
             The two components, counted from 0.
+        labels : array_like of shape (n,), or True, optional
+            A name for each row; True takes a pandas frame's index. A name that would cover another
+            is left out, and the outer rows come first.
+        by : array_like of shape (n,), optional
+            Each row's group, which gives its colour. There may be up to 20.
 
         Returns
         -------
@@ -169,14 +209,27 @@ class PCA(Stored, kind="pca"):
             )
         chosen = [int(k) for k in pair]
         two = {name: self._values[name][chosen] for name in ("components", "explained_variance")}
-        plane = type(self)(self._values | two)
+        plane = type(self)(self._values | two | {"whiten": False})
         titles = [f"PC{k + 1} ({self.explained_variance_ratio[k]:.1%})" for k in chosen]
         sd = np.sqrt(plane.explained_variance)
-        scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X) / np.where(sd, sd, 1)
-        return plots.biplot(scores, plane.components.T * sd, self.columns, titles, ax)
+        if labels is True and library_of(X) != "pandas":
+            raise TypeError("labels=True takes the index of a pandas frame; pass the labels")
+        labels = X.index if labels is True else None if labels is False else labels
+        marked = labels is not None or by is not None
+        scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X, every_row=marked)
+        rows = plots.Points.read(scores / np.where(sd, sd, 1), labels, by)
+        return plots.biplot(rows, plane.components.T * sd, self.columns, titles, ax)
 
-    def _scores_to_draw(self, X: Any) -> Floats:
+    def _scores_to_draw(self, X: Any, every_row: bool) -> Floats:
         return self.transform(X)
+
+    @cached_property
+    def _deviations(self) -> Floats:
+        """The scores' standard deviations; 0 for one that rounding alone would explain."""
+        deviations = np.sqrt(self.explained_variance)
+        spreads = np.sqrt(self.explained_variance @ self.components**2)
+        rounding = _ROUNDING * (np.abs(self.components) @ spreads)
+        return np.where(deviations > rounding, deviations, 0)
 
     def __repr__(self) -> str:
         return (

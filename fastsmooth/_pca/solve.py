@@ -26,6 +26,7 @@ class Request(NamedTuple):
     schema: Schema
     n_components: int | float | None
     scale: bool
+    whiten: bool
     nan_policy: str
 
     def wanted(self, variances: Floats, total: float, n: int) -> int:
@@ -67,7 +68,9 @@ class Request(NamedTuple):
         return np.sqrt(variances)
 
 
-def read_request(schema: Schema, n_components: Any, scale: Any, nan_policy: str) -> Request:
+def read_request(
+    schema: Schema, n_components: Any, scale: Any, whiten: Any, nan_policy: str
+) -> Request:
     """Check the options of `pca`."""
     allowed = "n_components must be a count of at least 1, or a share above 0 and at most 1"
     if n_components is not None:
@@ -77,7 +80,8 @@ def read_request(schema: Schema, n_components: Any, scale: Any, nan_policy: str)
         n_components = int(n_components) if is_count else float(n_components)  # type: ignore[call-overload]
         if not 0 < n_components <= (np.inf if is_count else 1):
             raise ValueError(f"{allowed}; got {n_components}")
-    return Request(schema, n_components, flag(scale, "scale"), check_nan_policy(nan_policy))
+    flags = flag(scale, "scale"), flag(whiten, "whiten")
+    return Request(schema, n_components, *flags, check_nan_policy(nan_policy))
 
 
 def from_moments(
@@ -103,7 +107,7 @@ def from_moments(
             variances, turn = _graded(_covariance(rotated))
             axes = turn @ axes
         k = request.wanted(variances, total, n)
-    return _state(request, n, mean, scale, total, variances[:k], axes[:k])
+    return state_of(request, n, mean, scale, total, variances[:k], axes[:k])
 
 
 def from_rows(request: Request, table: Table, w: Floats) -> State:
@@ -130,7 +134,7 @@ def from_rows(request: Request, table: Table, w: Floats) -> State:
     total = float((spreads / scale**2).sum())
     variances, axes = _of_centred(request, centred, total)
     k = request.wanted(variances, total, n)
-    return _state(request, n, shift + offset, scale, total, variances[:k], axes[:k])
+    return state_of(request, n, shift + offset, scale, total, variances[:k], axes[:k])
 
 
 def _of_centred(request: Request, centred: Floats, total: float) -> tuple[Floats, Floats]:
@@ -181,7 +185,7 @@ def _graded(covariance: Floats) -> tuple[Floats, Floats]:
     return singular**2, axes[:, np.argsort(order)]
 
 
-def _state(
+def state_of(
     request: Request,
     n: int,
     mean: Floats,
@@ -190,12 +194,14 @@ def _state(
     variances: Floats,
     axes: Floats,
 ) -> State:
+    """What a `PCA` holds."""
     # Of entries that are equally large but for rounding, as two scaled columns give, the first.
     sizes = np.abs(axes)
     largest = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
     return {
         "schema": request.schema.state(),
         "n": n,
+        "whiten": request.whiten,
         "mean": mean,
         "scale": scale,
         "total_variance": total,

@@ -145,6 +145,20 @@ def store(_typing: Any, array: Any, _offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_typing: Any, array: Any, _offset: Any) -> Any:
+    """``prefetch(array, offset)``: start to bring an element into the cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, array, _LanesType(WIDTH), args), byte)
+        shape = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read; level 2; data
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
 def lane(_typing: Any, lanes: Any, _index: Any) -> Any:
     """``lane(lanes, index)``: one lane, as a number."""
 

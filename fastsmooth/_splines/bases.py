@@ -209,14 +209,36 @@ class TruncatedPowerBasis(Basis, kind="truncated_power_basis"):
 
 
 def design_matrix(
-    bases: Sequence[SplineBasis], columns: Sequence[Any], *, sparse: bool, nan_policy: str = "omit"
+    bases: Sequence[SplineBasis],
+    columns: Sequence[Any],
+    *,
+    sparse: bool,
+    nan_policy: str = "omit",
+    beyond: str = "continue",
 ) -> Any:
-    """The design matrix of each basis at its own column of a table X, written into one output."""
+    """The design matrix of each basis at its own column of a table X, written into one output.
+
+    A point `beyond` the bounds is moved onto them by "constant", and refused by "error".
+    """
     variables = [basis._points(column) for basis, column in zip(bases, columns, strict=True)]
     if nan_policy == "raise" and any(np.isnan(x.sum()) for x in variables):
         Table(variables, Schema(len(variables))).complete_rows(nan_policy)
+    for j, (basis, x) in enumerate(zip(bases, variables, strict=True)):
+        low, high = basis._space.low, basis._space.high
+        if beyond == "constant":
+            variables[j] = np.clip(x, low, high)
+        elif beyond == "error" and (count := np.count_nonzero((x < low) | (x > high))):
+            raise ValueError(
+                f"column {j} of X has {count} value(s) beyond its bounds, {basis.bounds[0]} and "
+                f"{basis.bounds[1]}; widen bounds, or choose another extrapolation"
+            )
     write = sparse_design if sparse else dense_design
     return write([basis._design() for basis in bases], variables)
+
+
+def with_straight_tails(basis: SplineBasis) -> SplineBasis:
+    """The same B-splines, continued beyond the bounds by their tangents."""
+    return SplineBasis(basis._axis, replace(basis._space, ends="linear"), basis._intercept)
 
 
 def _root_of_largest(degree: int) -> float:

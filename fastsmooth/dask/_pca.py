@@ -57,10 +57,12 @@ class DaskPCA(PCA):
         function, schema = PCA(self._values).inverse_transform, Schema(self.n_components)
         return _map_rows(function, Z, "Z", schema, self._schema.width)
 
-    def _scores_to_draw(self, X: Any) -> Floats:
+    def _scores_to_draw(self, X: Any, every_row: bool) -> Floats:
         scores = self.transform(X)
         if not isinstance(scores, da.Array):
             return scores
+        if every_row:
+            raise TypeError("labels and by need X in memory; compute a sample of its rows")
         scores = same_chunks({"X": scores})["X"]  # counts the rows, if that is still to do
         return some_rows(ROWS_TO_DRAW / max(len(scores), 1), scores)[0]
 
@@ -82,8 +84,8 @@ def _map_rows(
 
 
 def _fit_whole(request: Request, X: Any, weights: Any) -> State:
-    options = {"scale": request.scale, "weights": weights, "nan_policy": request.nan_policy}
-    state = pca_in_memory(X, request.n_components, **options)._state()  # type: ignore[arg-type]
+    options = {name: getattr(request, name) for name in ("scale", "whiten", "nan_policy")}
+    state = pca_in_memory(X, request.n_components, weights=weights, **options)._state()
     return state | {"schema": state["schema"] | {"names": request.schema.names}}
 
 
@@ -108,6 +110,7 @@ def pca(
     n_components: float | None = None,
     *,
     scale: bool = False,
+    whiten: bool = False,
     weights: Any = None,
     nan_policy: str = "raise",
 ) -> DaskPCA:
@@ -120,7 +123,7 @@ def pca(
     ----------
     X : dask.array.Array or dask.dataframe.DataFrame, shape (n, p)
         In any chunks.
-    n_components, scale, weights, nan_policy
+    n_components, scale, whiten, weights, nan_policy
         As in `fastsmooth.pca`.
 
     Returns
@@ -136,7 +139,7 @@ def pca(
     array([5., 3.])
     """
     example = _example(X)
-    request = read_request(example.schema, n_components, scale, nan_policy)
+    request = read_request(example.schema, n_components, scale, whiten, nan_policy)
     arrays = read_arrays(X=X, weights=weights)
     if weights is not None:
         check_weights_shape(arrays["weights"].shape, arrays["X"].shape[0], 1)

@@ -40,6 +40,7 @@ class Estimator(BaseEstimator):
 
     nan_policy: str
     _fewest_rows: ClassVar[int] = 1
+    _takes_sparse: ClassVar[bool] = False
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")
@@ -47,6 +48,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
@@ -63,6 +65,7 @@ class Estimator(BaseEstimator):
             X,
             reset=reset,
             skip_check_array=as_it_is,
+            accept_sparse="csr" if self._takes_sparse else False,
             ensure_all_finite=False,
             ensure_min_samples=self._fewest_rows if reset else 0,
         )

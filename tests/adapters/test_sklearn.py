@@ -51,7 +51,8 @@ TRANSFORMERS = [SplineFeatures(), SplineFeatures(natural=True, sparse_output=Tru
 
 def precisions(estimator):
     if isinstance(estimator, PCA | SplineFeatures | MARSRegressor | MARSClassifier):
-        return {"check_sample_weight_equivalence_on_dense_data": "weights are precisions"}
+        names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+        return dict.fromkeys(names, "weights are precisions")
     return {}
 
 
@@ -214,6 +215,39 @@ class TestSplineFeatures:
         assert isinstance(sparse, csr_array)
         assert_array_equal(sparse.toarray(), expected)
 
+    @pytest.mark.parametrize("extrapolation", ["continue", "linear", "constant", "periodic"])
+    @pytest.mark.parametrize("degree", [2, 3])
+    @pytest.mark.parametrize(
+        "knots", [None, [[-1, -4, -5], [0.2, 0, -1], [0.3, 1, 0], [0.5, 2, 1], [1, 4, 5]]]
+    )
+    def test_predicts_as_spline_transformer_far_outside(self, extrapolation, degree, knots):
+        shared = {"degree": degree, "extrapolation": extrapolation}
+        ours = SplineFeatures(knots=knots, placement="uniform", **shared).fit(TABLE)
+        theirs = SplineTransformer(knots=knots or "uniform", **shared).fit(TABLE)
+        rows = np.r_[TABLE, 5 * TABLE - 2]
+        ours, theirs = ours.transform(rows), theirs.transform(rows)
+        assert ours.shape == theirs.shape
+        assert_allclose(ours @ np.linalg.lstsq(ours, theirs)[0], theirs, atol=1e-8)
+
+    def test_extrapolation_can_be_an_error(self):
+        features = SplineFeatures(extrapolation="error").fit(TABLE)
+        assert_array_equal(features.transform(TABLE), SplineFeatures().fit_transform(TABLE))
+        with pytest.raises(ValueError, match=r"column 2 of X has 1 value.s. beyond"):
+            features.transform([[0.5, 0, 99]])
+
+    def test_knots_by_name_or_position(self):
+        a, b, c = SplineFeatures(knots={"a": [0.5], 2: [-1, 1]}).fit(FRAME).bases_
+        assert (a.knots.tolist(), len(b.knots), c.knots.tolist()) == ([0.5], 3, [-1, 1])
+
+    @pytest.mark.parametrize("sparse", [False, True])
+    def test_missing_values_as_zeros(self, sparse):
+        holed = TABLE.copy()
+        holed[::5, 1] = np.nan
+        found = SplineFeatures(handle_missing="zeros", sparse_output=sparse).fit_transform(holed)
+        expected = SplineFeatures(nan_policy="omit").fit_transform(holed)
+        assert np.isnan(expected[::5, 7:14]).all()
+        assert_array_equal(csr_array(found).toarray(), np.nan_to_num(expected))
+
     def test_rows_of_weight_zero_place_no_knots(self):
         weighted = SplineFeatures().fit(FRAME, sample_weight=W * (X1 < 0.5))
         alone = SplineFeatures().fit(FRAME[X1 < 0.5])
@@ -230,6 +264,11 @@ class TestSplineFeatures:
             ({"df": 5, "n_knots": 2}, "give only one"),
             ({"natural": True, "degree": 2}, "cubic"),
             ({"placement": "even"}, "placement must be one of"),
+            ({"extrapolation": "flat"}, "extrapolation must be one of"),
+            ({"extrapolation": "linear", "period": 9}, "drop extrapolation"),
+            ({"handle_missing": "zero"}, "handle_missing must be one of"),
+            ({"knots": {"d": [0.5]}}, "knots names 'd'"),
+            ({"knots": [[0, 1], [1, 2]]}, r"shape \(k, 3\)"),
             ({"knots": [2.0]}, "column 'a' of X"),
         ],
     )
@@ -238,12 +277,16 @@ class TestSplineFeatures:
             SplineFeatures(**options).fit(FRAME)
 
 
-def test_pca_stands_in_for_scikit_learns():
-    ours, theirs = PCA(2).fit(TABLE), decomposition.PCA(2).fit(TABLE)
-    for name in "components_", "explained_variance_", "explained_variance_ratio_", "mean_":
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_pca_stands_in_for_scikit_learns(whiten, form):
+    ours = PCA(2, whiten=whiten).fit(form(TABLE))
+    theirs = decomposition.PCA(2, whiten=whiten).fit(TABLE)
+    variances = "explained_variance_", "explained_variance_ratio_", "noise_variance_"
+    for name in "components_", "singular_values_", "mean_", *variances:
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-12)
     scores = theirs.transform(TABLE)
-    assert_allclose(ours.transform(TABLE), scores, atol=1e-12)
+    assert_allclose(ours.transform(form(TABLE)), scores, atol=1e-12)
     assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-12)
     assert_allclose(PCA().fit(TABLE, sample_weight=W).mean_, np.average(TABLE, 0, W))
 

@@ -47,6 +47,7 @@ def results():
     yield fs.gam(frame, y, terms=terms), {name: v[:4] for name, v in columns.items()}
     yield fs.gam(X, np.exp(y), terms="s(x0, period=1) + x1", family="gamma"), X[:4]
     yield fs.pca(X, 2, scale=True), X[:4]
+    yield fs.pca(X, 2, whiten=True), X[:4]
 
 
 def observed(result, points):
