@@ -20,6 +20,16 @@ def plain(d):
     return fs.smoothing_spline(d.x, d.y).fitted
 
 
+def mgcv(name, discrete):
+    return RPeer(
+        f'mgcv {name}, `bs="ad"`, k = 200',
+        f'bam(y ~ s(x, bs = "ad", k = 200), discrete = {discrete})',
+        result="fitted(fit)",
+        package="mgcv",
+        target=200,
+    )
+
+
 TITLE = "Adaptive smoothing spline, and a limit on the residuals"
 ROWS = [
     Case(
@@ -28,15 +38,7 @@ ROWS = [
         data=lambda: doppler(10**4, even=True),
         call=adaptive,
         error=rms_error,
-        peers=[
-            RPeer(
-                'mgcv discrete `bam`, `bs="ad"`, k = 200',
-                'bam(y ~ s(x, bs = "ad", k = 200), discrete = TRUE)',
-                result="fitted(fit)",
-                package="mgcv",
-                target=200,
-            )
-        ],
+        peers=[mgcv("`bam`", "FALSE"), mgcv("discrete `bam`", "TRUE")],
     ),
     Case(
         "large",

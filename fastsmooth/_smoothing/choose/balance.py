@@ -26,9 +26,10 @@ _ROUGHEST = 1e5
 """Of w·h³/λ. That interpolates the levels, and more would only pull near ties apart."""
 
 _UNPOOLED_LEVELS = 2500
-_CELLS_PER_DF = 10
-_CELLS_BY_COUNT = 256
-_CELLS_BY_WIDTH = 128
+_STEPS_PER_CUT = 2
+_CELLS_PER_DF = 5
+_CELLS_BY_COUNT = 64
+_CELLS_BY_WIDTH = 64
 
 
 class _Cells(NamedTuple):
@@ -43,7 +44,7 @@ class Balance:
     """Steps towards the balance.
 
     They work on cells that each hold a small part of a degree of freedom, where the curve is
-    straight. So a step costs three sums over the levels, and a solve whose size follows df.
+    straight. So a step is a solve whose size follows df, and new cells cost three sums.
     """
 
     def __init__(self, levels: Levels, units: Units) -> None:
@@ -59,7 +60,7 @@ class Balance:
         """The local λ after a round of steps, in windows of so many degrees of freedom."""
         length, weight = self._units
         at, log_q = (local.x - self._origin) / length, np.log(self._units.lam / local.lam)
-        for _ in range(_STEPS):
+        for count in range(_STEPS):
             x, w, y = self._cells
             gaps = np.maximum(x[1:] - x[:-1], 0)
             middles = x[:-1] + gaps / 2
@@ -73,7 +74,7 @@ class Balance:
             step = np.log(np.maximum(windows.per_df(penalty), np.exp(-_LONGEST_STEP)))
             log_q = windows.per_df(df * (log_q + np.minimum(step, _LONGEST_STEP)))
             log_q = np.minimum(log_q, interpolating)
-            if self._levels.x.size >= _UNPOOLED_LEVELS:
+            if self._levels.x.size >= _UNPOOLED_LEVELS and count % _STEPS_PER_CUT == 0:
                 so_far = windows.df_so_far
                 cuts = np.interp(np.arange(0, so_far[-1], 1 / _CELLS_PER_DF), so_far, x)
                 self._cells = self._pooled(np.searchsorted(self._levels.x[:-1], cuts))
