@@ -6,12 +6,14 @@ nav:
   - index.md
   - examples.md
   - plots.md
+  - reading.md
   - How it works:
       - methods/automatic.md
       - methods/smoothing-spline.md
       - methods/splines.md
       - methods/local-fits.md
       - methods/bands.md
+      - methods/reading.md
       - methods/mars.md
       - methods/pca.md
   - accuracy.md

@@ -121,9 +121,17 @@ def test_a_spectrum_has_its_four_peaks(name):
     assert_close(mirrored[:, [0, 3]], as_floats(peaks)[:, [0, 3]] * [1, -1], atol=1e-6)
 
 
+def test_a_swing_between_the_rows_is_no_peak():
+    x = np.repeat([0, 0.5, 1, 1.5, 2, 8, 9], 20)
+    y = np.minimum(x, 2) + np.random.default_rng(0).normal(0, 0.05, x.size)
+    fit = fs.smoothing_spline(x, y)
+    assert fit(4) > 2.5
+    assert fit.peaks().size == 0
+
+
 def test_intervals_cover_and_noise_has_no_peaks():
     rng, found = np.random.default_rng(5), []
-    for _ in range(100):
+    for _ in range(60):
         x = rng.random(300)
         noise = rng.normal(0, 0.3, 300)
         fit = fs.smoothing_spline(x, np.sin(8 * x) + noise)

@@ -62,32 +62,34 @@ class Correlations(NamedTuple):
 
     def errors(self, x: Floats, se: Floats, shocks: Floats) -> Floats:
         """Errors of the size `se` at x, a column for each column of the cells' standard normals."""
-        matrix = self._matrix()
-        return self._from_grid(x, se, matrix) @ (matrix @ shocks)
+        from_grid, weights = self._near(x, se)
+        return from_grid @ (weights @ shocks)
 
     def of_sums(self, x: Floats, se: Floats, sums: "csr_array") -> "csr_array":
         """The cells' weights in each weighted sum, a row of `sums`, of the curve at x."""
-        matrix = self._matrix()
-        return sums @ self._from_grid(x, se, matrix) @ matrix
+        from_grid, weights = self._near(x, se)
+        return sums @ from_grid @ weights
 
-    def _matrix(self) -> "csr_array":
-        columns = (self.first[:, None] + np.arange(_BAND)) % self.cells
-        return _rows_of(self.weights.astype(float), columns, self.cells)
+    def _near(self, x: Floats, se: Floats) -> tuple["csr_array", "csr_array"]:
+        """Cubic interpolation from the part of the grid about x, and the cells' weights there.
 
-    def _from_grid(self, x: Floats, se: Floats, matrix: "csr_array") -> "csr_array":
-        """Cubic interpolation from the grid, scaled so that each point's spread is exactly `se`."""
-        size = self.grid.size
-        place = np.interp(x, self.grid, np.arange(size))
-        start = np.clip(place.astype(np.int64) - 1, 0, size - 4)
+        The first is scaled so that each point's spread is exactly `se`.
+        """
+        place = np.interp(x, self.grid, np.arange(self.grid.size))
+        start = np.clip(place.astype(np.int64) - 1, 0, self.grid.size - 4)
         shares = np.vander(place - start, 4) @ _CUBIC
+        near = slice(start.min(), start.max() + 4)
+        start, size = start - near.start, near.stop - near.start
+        columns = (self.first[near, None] + np.arange(_BAND)) % self.cells
+        weights = _rows_of(self.weights[near].astype(float), columns, self.cells)
         variance = np.zeros(x.size)
         for lag in range(4):
-            covariances = matrix[lag:].multiply(matrix[: size - lag]).sum(axis=1)
+            covariances = weights[lag:].multiply(weights[: size - lag]).sum(axis=1)
             for k in range(4 - lag):
                 products = shares[:, k] * shares[:, k + lag] * covariances[start + k]
                 variance += 2 * products if lag else products
         shares *= (se / np.sqrt(_or_one(variance)))[:, None]
-        return _rows_of(shares, start[:, None] + np.arange(4), size)
+        return _rows_of(shares, start[:, None] + np.arange(4), size), weights
 
 
 def _rows_of(values: Floats, columns: NDArray[Any], width: int) -> "csr_array":

@@ -18,7 +18,11 @@ from fastsmooth._runtime.lazy import cached_property
 _ROUNDING = 1e-13
 """Differences below this share of the curve's size are not features of it."""
 
-_DRAWS_IN_A_TAIL = 50
+_RISK_AFTER_A_SEARCH = 0.4
+"""A search stops at the smoothness where noise looks most like a signal. In simulations that made
+false peaks 2 to 3.5 times as common as at a fixed smoothness."""
+
+_DRAWS_IN_A_TAIL = 25
 _FEWEST_DRAWS, _MOST_DRAWS = 1000, 20_000
 _VALUES_AT_A_TIME = 1 << 22
 _POINTS_ON_A_PEAK = 65
@@ -42,6 +46,11 @@ class Curve(ABC):
     @abstractmethod
     def grid(self) -> Floats:
         """Points over the extent, about one for each degree of freedom."""
+
+    @property
+    @abstractmethod
+    def observed(self) -> Floats:
+        """Values of x that rows have, in order: about eight for each degree of freedom, or all."""
 
     @property
     @abstractmethod
@@ -118,34 +127,47 @@ class Curve(ABC):
             lower, upper = self.bands.band(at, 0, "varying", level, "pointwise").T
             return np.maximum(lower - y, y - upper)
 
-        x = self._three_cycles(x)
+        if period := self.extent.period:
+            x = np.r_[x[:-1] - period, x[:-1], x + period]
         is_out = excluded(x) > 0
         lower = -_first_exit(lambda at: excluded(-at), -x[::-1], is_out[::-1], -roots)
         upper = _first_exit(excluded, x, is_out, roots)
-        half = self.extent.period / 2
+        half = period / 2
         whole = (upper - lower > 2 * half) & (half > 0)
         return np.c_[
             roots, np.where(whole, roots - half, lower), np.where(whole, roots + half, upper)
         ]
 
-    def peaks(self, level: float, sign: int) -> Floats:
-        """A row for each maximum of sign × the curve: x, its lower and upper limits, the height."""
-        x, heights = self._outline
-        values = self.predictor(x)
-        reach = self._noise_width(level) * self._se(x, False) + _rounding(values)
-        if self.extent.period:  # one cycle, which starts and ends where no peak can be
-            start = x.size - 1 + np.argmin((sign * values + reach)[:-1])
-            cycle = np.arange(start, start + x.size)
-            heights, values, reach = (v[cycle % (x.size - 1)] for v in (heights, values, reach))
-            x = self._three_cycles(x)[cycle]
-        draws = _enough_draws((1 - level) / 2)
+    def peaks(self, level: float, sign: int, is_chosen: bool) -> Floats:
+        """A row for each maximum of sign × the curve: x, its lower and upper limits, the height.
+
+        `is_chosen` says that the smoothness was chosen from the same rows.
+        """
+        outline, heights = self._outline
+        period, slopes = self.extent.period, np.diff(sign * heights)
+        if not period and not ((slopes[:-1] > 0) & (slopes[1:] <= 0)).any():
+            return np.empty((0, 4))
+        # Only where there are rows: between them, a swing of the curve shows nothing.
+        x = self.observed
+        values = sign * self.predictor(x)
+        risk = (1 - level) * (_RISK_AFTER_A_SEARCH if is_chosen else 1)
+        reach = self._noise_width(risk) * self._se(x, False) + _rounding(values)
+        if period:  # one cycle, which starts and ends where no peak can be
+            turns, cycle = np.divmod(np.argmin(values + reach) + np.arange(x.size + 1), x.size)
+            x, values, reach = x[cycle] + turns * period, values[cycle], reach[cycle]
+            outline, heights = np.r_[outline[:-1], outline + period], np.r_[heights[:-1], heights]
+        feet = x[forced_peaks(values, reach)]
+        draws = _enough_draws((1 - level) / 2) if feet.size else 0
         shocks = self._shocks(draws, np.random.default_rng(0), rougher=True)
         rows = []
-        for left, right in forced_peaks(sign * values, reach):
-            top = left + np.argmax(sign * values[left:right])
-            lower, upper = self._place_of_top(x[left], x[right], sign, level, shocks)
-            places = np.array([x[top], min(lower, x[top]), max(upper, x[top])])
-            rows.append([*(places + (self.extent.fold(places[:1]) - x[top])), heights[top]])
+        for (left, right), (first, last) in zip(feet, np.searchsorted(outline, feet), strict=True):
+            top = first + np.argmax(sign * heights[first : last + 1])
+            lower, upper = self._place_of_top(left, right, sign, level, shocks)
+            place = outline[top]
+            shift = period if period and place >= self.extent.high else 0
+            rows.append(
+                [*np.subtract([place, min(lower, place), max(upper, place)], shift), heights[top]]
+            )
         return np.array(sorted(rows)).reshape(-1, 4)
 
     @cached_property
@@ -171,10 +193,6 @@ class Curve(ABC):
         x = x[x >= self.extent.low]
         return x, self.evaluate(x)
 
-    def _three_cycles(self, x: Floats) -> Floats:
-        period = self.extent.period
-        return np.r_[x[:-1] - period, x[:-1], x + period] if period else x
-
     def _se(self, x: Floats, rougher: bool) -> Floats:
         """On the scale of any link, where errors are symmetric; and so are `_draws`."""
         return np.sqrt(self.bands.linear.variance(x, 0, "varying", rougher))
@@ -189,21 +207,21 @@ class Curve(ABC):
         errors = self.correlations(True).errors(self.extent.fold(x), self._se(x, True), shocks)
         return self.bands.linear.curve(x, 0, rougher=True) + errors
 
-    def _noise_width(self, level: float) -> float:
-        """The tube, in standard errors, that hides every peak of noise alone with that chance.
+    def _noise_width(self, risk: float) -> float:
+        """The tube, in standard errors, in which noise alone has a peak with that chance.
 
         A flat curve is the worst case, since any slope makes one side of a peak harder to get.
         """
-        x = subdivided(self.grid, 6)
+        x = self.observed
         se, rng = self._se(x, False), np.random.default_rng(0)
         widths = []
-        for batch in _batches(_enough_draws(1 - level), x.size):
+        for batch in _batches(_enough_draws(risk), x.size):
             paths = self.correlations(False).errors(x, se, self._shocks(batch.size, rng, False)).T
             if self.extent.period:
                 widths.append(flattening_widths(np.tile(paths, 2), np.tile(se, 2)))
             else:
                 widths.append(flattening_widths(paths, se))
-        return float(np.quantile(np.concatenate(widths), level))
+        return float(np.quantile(np.concatenate(widths), 1 - risk))
 
     def _place_of_top(
         self, left: float, right: float, sign: int, level: float, shocks: Floats
@@ -244,9 +262,19 @@ class CurveOfRows(Curve):
         """How the curve follows from its twin, if it is not linear in y."""
         return self._model.linearised
 
-    @cached_property
+    @property
     def grid(self) -> Floats:
-        return Ruler(self._twin, self.extent).grid(per_df=1, fewest=8)
+        return self._landmarks[0]
+
+    @property
+    def observed(self) -> Floats:
+        return self._landmarks[1]
+
+    @cached_property
+    def _landmarks(self) -> tuple[Floats, Floats]:
+        ruler = Ruler(self._twin, self.extent)
+        grid = ruler.grid(per_df=1, fewest=8)
+        return grid, ruler.nearest_rows(subdivided(grid, 8))
 
     def breaks(self) -> Floats:
         """Where the curve, or the rougher one, may have a kink; empty if that is not known."""

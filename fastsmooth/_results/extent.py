@@ -63,6 +63,11 @@ class Ruler:
         steps = np.linspace(along[0], along[-1], max(int(per_df * self.df), fewest) + 1)
         return np.unique(np.r_[extent.low, np.interp(steps[1:-1], along, x), extent.high])
 
+    def nearest_rows(self, x: Floats) -> Floats:
+        """The distinct x of the rows that are nearest to some points."""
+        places = np.interp(x, self._levels, np.arange(self._levels.size))
+        return self._levels[np.unique(np.rint(places).astype(np.int64))]
+
     def cells_of_rows(self, count: int) -> Ints:
         """Each row's cell, among `count` cells of equal leverage."""
         return _cells(self._shares, count)[self._level_of_row]

@@ -20,6 +20,11 @@ from fastsmooth._runtime.options import confidence_level, whole_number
 class Readable(Parts):
     """What a fit answers about its curves, beyond their values."""
 
+    @property
+    def criterion(self) -> str | None:
+        """The rule that chose the smoothness; None if it was given."""
+        raise NotImplementedError
+
     def _reading(self, column: int) -> Curve:
         """The curve in a column that has rows."""
         raise NotImplementedError
@@ -176,8 +181,9 @@ class Readable(Parts):
         return draws.reshape(size, *shape, *([m] if self._data.many else []))
 
     def _extremes(self, level: float, sign: int) -> NDArray[Any]:
-        level = confidence_level(level)
-        return self._table(dict(self._needing_bands(lambda c: c.peaks(level, sign))), "height")
+        level, is_chosen = confidence_level(level), self.criterion is not None
+        found = self._needing_bands(lambda curve: curve.peaks(level, sign, is_chosen))
+        return self._table(dict(found), "height")
 
     def _readings(self) -> Iterator[tuple[int, Curve]]:
         self._first_part()

@@ -55,7 +55,7 @@ def record(curve: CurveOfRows) -> State:
     tables: dict[tuple[Any, ...], Quartics] = {}
     state: State = {"extent": tuple(extent), "grid": grid, "why_no_bands": curve.why_no_bands}
 
-    how = curve.linearised
+    state["observed"], how = curve.observed, curve.linearised
     state["nonlinear"] = how and {"ranges": how.ranges, "link": how.link, "predicts": how.predicts}
 
     def table(function: OfX, tolerance: Any, per_df: int) -> Quartics:
@@ -155,6 +155,10 @@ class RecordedCurve(Curve):
     @property
     def grid(self) -> Floats:
         return self.state["grid"]
+
+    @property
+    def observed(self) -> Floats:
+        return self.state["observed"]
 
     @cached_property
     def bands(self) -> Bands:

@@ -35,6 +35,8 @@ def results():
     yield fs.regression_spline(x, y, n_knots=2, natural=True), x[:4] + 1
     yield fs.local_polynomial(x, y, degree=2, bandwidth=0.2, kernel="gaussian"), x[:4]
     yield fs.lowess(x, y, delta=0.1), x[:4]
+    yield fs.smoothing_spline(dates, Y, nan_policy="omit").compact(), dates[:4]
+    yield fs.penalized_spline(x, y > 0, family="binomial", period=1).compact(), x[:4] + 1
     for name in BASES:
         yield call(name, x, df=6), x[:4]
     X, y = table(60)
@@ -54,6 +56,8 @@ def observed(result, points):
     """What a user sees of a result, as plain arrays."""
     points = pd.DataFrame(points) if isinstance(points, dict) else points
     values = result.transform(points) if isinstance(result, fs.PCA) else result(points)
+    if isinstance(result, fs.CompactFit):
+        return {"values": values, "df": np.asarray(result.df), "band": result.band(points)}
     seen = {name: getattr(result, name, None) for name in MEMBERS}
     seen["values"] = values.toarray() if sparse.issparse(values) else values
     if isinstance(result, fs.Fit):
