@@ -91,4 +91,7 @@ def _join(knots: In, values: In, x: In) -> Floats:
             for i in range(points.size if slope else 0):
                 sums[i] += slope * min(max(points[i] - left, 0.0), width)
     # Where the values differ by many digits, rounding must not take a sum below them all.
-    return np.maximum(joined, values.min())
+    least = values.min()
+    for i in range(x.size):
+        joined[i] = max(joined[i], least)
+    return joined

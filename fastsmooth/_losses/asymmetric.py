@@ -70,7 +70,8 @@ class Quantile(CurveLoss):
         return self.density(x) / self.width(x)
 
     def reach(self, x: Floats) -> Floats:
-        return self.width(x)
+        """The width, or the distance over which the tail's share of the rows doubles."""
+        return self.width(x) * np.maximum(min(self.tau, 1 - self.tau) / self.density(x), 1)
 
     def pseudo_variance(self, x: Floats, weight: Floats) -> Floats:
         """The score has the same variance everywhere."""

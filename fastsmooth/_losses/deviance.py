@@ -7,11 +7,12 @@ import numpy as np
 
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.families import Family, family_from_state
-from fastsmooth._losses.links import Link
+from fastsmooth._losses.links import LARGEST_EXPONENT, Link
 from fastsmooth._losses.loss import Working
 from fastsmooth._losses.parameters import improved, neighbours
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 
 _LEAST_WEIGHT = 1e-12
 """Of that at the mean of y. Where classes separate, the weights would underflow."""
@@ -69,9 +70,20 @@ class Deviance(CurveLoss):
         return working if unit == 1 else working.times(np.array([unit]))
 
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
-        family = self.family
-        (typical,) = family.expected_weight(self.link.predictor(np.array([family.typical])))
-        return family.deviance_unit * (family.expected_weight(eta) + _LEAST_WEIGHT * typical)
+        return self.family.deviance_unit * (self.family.expected_weight(eta) + self._least_weight)
+
+    def score_and_expected_weight(
+        self, x: Floats, y: Floats, w: Floats, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        if not self.family.is_canonical:
+            return super().score_and_expected_weight(x, y, w, eta)
+        eta = np.minimum(eta, LARGEST_EXPONENT / 2)
+        return y - self.link.mean(eta), self.link.slope(eta) + self._least_weight
+
+    @cached_property
+    def _least_weight(self) -> float:
+        typical = self.link.predictor(np.array([self.family.typical]))
+        return _LEAST_WEIGHT * float(self.family.expected_weight(typical)[0])
 
     def reach(self, x: Floats) -> float:
         return 1.0

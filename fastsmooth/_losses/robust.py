@@ -8,7 +8,7 @@ import numpy as np
 from fastsmooth._losses.along import UNTUNED, Along, Bins, median
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.loss import Working
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, In, loop
 
 _CUTOFF = 7
 """Median absolute residuals of the rows within it: 4.7 σ, where the efficiency is 95%."""
@@ -49,22 +49,32 @@ class Robust(CurveLoss):
 
     def weights(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Floats:
         """The robustness weights, from 0 to 1."""
-        sizes = np.abs(y - eta - self.centre)
-        if w.size:
-            sizes *= np.sqrt(w / self.typical_weight)
-        return bisquare(sizes, self.cutoff(x))
+        return self.working(x, y, w, eta).weight
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         """Weighted least squares, whose parabola lies above the bisquare."""
-        weight, residuals = self.weights(x, y, w, eta), y - eta
-        score = weight * residuals
-        return Working(score * residuals, score, weight)
+        relative = w / self.typical_weight if w.size else w
+        return Working(*_weighted_squares(y, eta, self.centre, relative, self.cutoff(x)))
 
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
         return self.curvature(x)
 
     def reach(self, x: Floats) -> Floats:
         return self.cutoff(x) / _CUTOFF
+
+
+@loop
+def _weighted_squares(
+    y: In, eta: In, centre: float, w: In, cutoff: In
+) -> tuple[Floats, Floats, Floats]:
+    deviance, score, weight = np.empty(y.size), np.empty(y.size), np.empty(y.size)
+    for i in range(y.size):
+        residual = y[i] - eta[i]
+        u = (residual - centre) / cutoff[i]
+        weight[i] = max(1 - u * u * (w[i] if w.size else 1.0), 0.0) ** 2
+        score[i] = weight[i] * residual
+        deviance[i] = score[i] * residual
+    return deviance, score, weight
 
 
 def bisquare(sizes: Floats, cutoff: Floats | float) -> Floats:

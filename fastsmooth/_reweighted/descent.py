@@ -17,8 +17,9 @@ from fastsmooth._reweighted.pseudo import drawn, newton_rows
 from fastsmooth._reweighted.smoother import Curve, Smoother
 from fastsmooth._runtime.compile import Floats
 
-_WITNESSES = 1 << 15
-"""The most rows by which a loss is tuned."""
+_WITNESSES = 1 << 14, 1 << 21
+_ROWS_TO_A_WITNESS = 48
+"""A loss is tuned by one row in so many, within those limits."""
 _LEAST_FLOOR = 1e-10
 """Of the expected weight. Rows with no weight hold the curve where it is, if nothing else does."""
 _RELEASE = 0.3
@@ -32,7 +33,8 @@ class Rows:
     def __init__(self, source: Source, smoother: Smoother) -> None:
         self.source, self.smoother = source, smoother
         period = smoother.period
-        self.witnesses: Sample = drawn(source, _WITNESSES, period)
+        wanted = int(np.clip(source.n_rows // _ROWS_TO_A_WITNESS, *_WITNESSES))
+        self.witnesses: Sample = drawn(source, wanted, period)
         x = self.witnesses.x
         self.bins = Bins(x % period if period else x, self.witnesses.w, period)
 
@@ -43,9 +45,18 @@ class Rows:
         return Evidence(self.bins, self.witnesses.y[:, 0], eta, leverage)
 
 
+class Step(NamedTuple):
+    """The loop's last step: from `start`, where the loss was `measured`, to `curve`."""
+
+    loss: CurveLoss
+    start: Curve
+    measured: Any
+    curve: Curve
+
+
 def minimise(
     rows: Rows, loss: CurveLoss, curve: Curve, lam: float, tolerance: float, most_steps: float
-) -> Curve:
+) -> Step:
     """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise."""
     smoother, source = rows.smoother, rows.source
     bins, y, eta, _ = rows.evidence(curve, 0)
@@ -55,10 +66,10 @@ def minimise(
     squares = max(squares, loss.known_variance * min(source.n_rows, information))
     rounding = information * (_ROUNDING * np.abs(eta).max()) ** 2
     steps, least_weight = count(1), weight.min()
-    damping = [loss.damping]
+    damping, last = loss.damping, None
 
     def measure(coef: Floats) -> Any:
-        floor = least_weight * max(damping[0], _LEAST_FLOOR)
+        floor = least_weight * max(damping, _LEAST_FLOOR)
         return smoother.measure(source, curve.with_coef(coef), partial(newton_rows, loss, floor))
 
     def penalty(coef: Floats) -> float:
@@ -66,39 +77,38 @@ def minimise(
         return lam * curve.with_coef(coef).roughness() if 0 < lam < math.inf else 0.0
 
     def propose(coef: Floats, at: Any) -> Proposal:
+        nonlocal damping, last
         proposed, moved = smoother.step(at, curve.with_coef(coef), lam)
-        damping[0] *= _RELEASE
+        last = Step(loss, curve.with_coef(coef), at, curve.with_coef(proposed))
+        damping *= _RELEASE
         is_final = moved <= tolerance * squares + 1e4 * rounding or next(steps) >= most_steps
         here = penalty(coef)
         unseen = 1e-13 * abs(at.deviance) + 1e-9 * here + math.sqrt(rounding * squares)
         return Proposal(proposed, penalty, at.deviance + here + unseen, is_final)
 
-    return curve.with_coef(reweight(measure, propose, curve.coef, measure(curve.coef)))
+    reweight(measure, propose, curve.coef, measure(curve.coef))
+    assert last is not None
+    return last
 
 
-class Weighting(NamedTuple):
-    """A robust loss, and the curve whose residuals gave it the last weights."""
-
-    loss: Robust
-    about: Curve
-
-
-def reweight_robustly(
-    rows: Rows, loss: Robust, curve: Curve, lam: float
-) -> tuple[Curve, Weighting]:
+def reweight_robustly(rows: Rows, loss: Robust, curve: Curve, lam: float) -> Step:
     """So many weighted fits from a curve, each with the weights that the one before leaves."""
-    smoother, steps, latest = rows.smoother, count(1), [Weighting(loss, curve)]
+    smoother, steps = rows.smoother, count(1)
+    tuned, last = loss, None
 
     def measure(coef: Floats) -> Any:
+        nonlocal tuned
         about = curve.with_coef(coef)
-        latest[0] = Weighting(loss.tuned(rows.evidence(about, 0)), about)
-        work = partial(newton_rows, latest[0].loss, _LEAST_FLOOR)
-        return smoother.measure(rows.source, about, work)
+        tuned = loss.tuned(rows.evidence(about, 0))
+        return smoother.measure(rows.source, about, partial(newton_rows, tuned, _LEAST_FLOOR))
 
     def propose(coef: Floats, at: Any) -> Proposal:
+        nonlocal last
         proposed, _ = smoother.step(at, curve.with_coef(coef), lam)
+        last = Step(tuned, curve.with_coef(coef), at, curve.with_coef(proposed))
         # The cutoff changes at each step, so their losses cannot be compared.
         return Proposal(proposed, lambda _: 0.0, math.inf, next(steps) >= loss.iterations)
 
-    coef = reweight(measure, propose, curve.coef, measure(curve.coef))
-    return curve.with_coef(coef), latest[0]
+    reweight(measure, propose, curve.coef, measure(curve.coef))
+    assert last is not None
+    return last

@@ -16,7 +16,9 @@ from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._reweighted.smoother import Curve
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import run_ranges
 
+_IN_CACHE = 1 << 15
 _GOLDEN = 0.6180339887498949
 
 
@@ -33,11 +35,19 @@ def newton_rows(loss: CurveLoss, floor: float, rows: Sample, eta: Floats) -> tup
 
 
 def _expected_rows(loss: CurveLoss, curve: Curve, longest: float, rows: Sample) -> Sample:
-    eta = curve.evaluate(rows.x, 0)[:, 0]
-    score, weight = loss.score_and_expected_weight(rows.x, rows.y[:, 0], rows.w, eta)
-    if longest < math.inf:
-        weight = np.maximum(weight, np.abs(score) / longest)
-    return _moved(rows, eta, score, weight)
+    z, w = np.empty(rows.y.shape), np.empty(rows.n_rows)
+
+    def fill(start: int, stop: int) -> None:
+        block = rows.rows(slice(start, stop))
+        eta = curve.evaluate(block.x, 0)[:, 0]
+        score, weight = loss.score_and_expected_weight(block.x, block.y[:, 0], block.w, eta)
+        if longest < math.inf:
+            weight = np.maximum(weight, np.abs(score) * (1 / longest))
+        moved = _moved(block, eta, score, weight)
+        z[start:stop], w[start:stop] = moved.y, moved.w
+
+    run_ranges(fill, rows.n_rows, _IN_CACHE)
+    return Sample(rows.x, z, w)
 
 
 def _moved(rows: Sample, eta: Floats, score: Floats, weight: Floats) -> Sample:

@@ -21,17 +21,20 @@ from fastsmooth._reweighted.descent import Rows, minimise, reweight_robustly
 from fastsmooth._reweighted.pseudo import drawn, pseudo_data
 from fastsmooth._reweighted.smoother import Curve, Smoother
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.choice import choose
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import noise_for
 
 _PILOT_ROWS = 1 << 13
-"""Of over four times as many, so many are fitted first."""
+_MANY_ROWS = 1 << 15
+"""Of more than these, `_PILOT_ROWS` are fitted first."""
 _MOST_ROUNDS = 10
 _SETTLED = 0.15
 """Of the loss's reach: a round that moves the curve less than this is the last."""
 _LOOSE, _LOOSE_STEPS = 1e-3, 8
-_TIGHT = 1e-9
+_TIGHT, _TIGHT_FOR_MANY = 1e-9, 1e-6
+"""The error that the last step leaves is a far smaller share of the noise than the step itself."""
 _MOST_CORRECTIONS = 30
 
 
@@ -52,6 +55,7 @@ class Found(NamedTuple):
         return float(np.ravel(self.settings["lam"])[0])
 
 
+@reusing_threads()
 def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
     """The fit at the amount that is given, at the best of several, or at the best of all."""
     rows = Rows(smoother.arranged(source), smoother)
@@ -61,18 +65,18 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
     found = settle(rows, loss, given)
     if isinstance(found.loss, Robust):
         return _robust_fit(rows, found._replace(curve=_unweighted(rows, found)), found.loss)
-    found = _minimised(rows, found, _TIGHT, math.inf)
+    found = _converged(rows, found)
     return _with_df(rows, found, given) if is_given and smoother.by_df else found
 
 
-def settle(rows: Rows, loss: CurveLoss, given: Floats | None) -> Found:
+def settle(rows: Rows, loss: CurveLoss, given: Floats | None, rounds: int = _MOST_ROUNDS) -> Found:
     """The loss and λ, with a curve that is near their fit."""
     smoother, source = rows.smoother, rows.source
-    if source.n_rows > 4 * _PILOT_ROWS:
-        found = settle(Rows(drawn(source, _PILOT_ROWS, 0.0), smoother), loss, None)
+    if source.n_rows > _MANY_ROWS:
+        found = settle(Rows(drawn(source, _PILOT_ROWS, 0.0), smoother.for_pilot()), loss, None, 1)
     else:
         found = _least_squares(source.changed(partial(_started, loss)), smoother, loss, None)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         before = rows.evidence(found.curve, found.df)
         loss = found.loss.tuned(before)
         pseudo = pseudo_data(loss, found.curve, source, loss.longest_step)
@@ -84,10 +88,10 @@ def settle(rows: Rows, loss: CurveLoss, given: Floats | None) -> Found:
         ):
             break
         if isinstance(loss, Robust):
-            once = replace(loss, iterations=1)
-            found = found._replace(curve=reweight_robustly(rows, once, found.curve, found.lam)[0])
+            step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
         else:
-            found = _minimised(rows, found, _LOOSE, _LOOSE_STEPS)
+            step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS)
+        found = found._replace(curve=step.curve)
     return found
 
 
@@ -102,7 +106,7 @@ def _least_squares(
 ) -> Found:
     model, path = _chosen_model(rows, smoother, loss, given)
     df = path["df"][np.nanargmin(path["score"]), 0] if path is not None else model.df[0]
-    return Found(loss, smoother.curve_of(model), model.settings(), float(df), path)
+    return Found(loss, smoother.curve_of(model, df), model.settings(), float(df), path)
 
 
 def _chosen_model(
@@ -120,9 +124,12 @@ def _started(loss: CurveLoss, rows: Sample) -> Sample:
     return rows.with_y(loss.start(rows.y))
 
 
-def _minimised(rows: Rows, found: Found, tolerance: float, most_steps: float) -> Found:
-    curve = minimise(rows, found.loss, found.curve, found.lam, tolerance, most_steps)
-    return found._replace(curve=curve)
+def _converged(rows: Rows, found: Found) -> Found:
+    tolerance = _TIGHT if rows.source.n_rows <= _MANY_ROWS else _TIGHT_FOR_MANY
+    step = minimise(rows, found.loss, found.curve, found.lam, tolerance, math.inf)
+    if exact := rows.smoother.sharpened(step.measured, step.start, found.lam):
+        step = minimise(rows, found.loss, exact, found.lam, tolerance, math.inf)
+    return found._replace(curve=step.curve)
 
 
 def _with_df(rows: Rows, found: Found, df: Floats | None) -> Found:
@@ -132,24 +139,22 @@ def _with_df(rows: Rows, found: Found, df: Floats | None) -> Found:
         before, found = found, _least_squares(pseudo, rows.smoother, found.loss, df)
         if math.isclose(found.lam, before.lam, rel_tol=1e-6):
             return found._replace(curve=before.curve)
-        found = _minimised(rows, found, _TIGHT, math.inf)
+        found = _converged(rows, found)
     return found
 
 
 def _unweighted(rows: Rows, found: Found) -> Curve:
     """The least-squares fit on the same knots, with the same λ."""
-    measured = rows.smoother.measure(rows.source, found.curve, _as_they_are)
+    measured = rows.smoother.measure(rows.source, found.curve, None)
     return found.curve.with_coef(rows.smoother.step(measured, found.curve, found.lam)[0])
-
-
-def _as_they_are(rows: Sample, _: Floats) -> tuple[float, Sample]:
-    return 0.0, rows
 
 
 def _robust_fit(rows: Rows, start: Found, settled: Robust | None = None) -> Found:
     """From least squares, so that a λ gives one fit, whether it was given or chosen."""
     assert isinstance(start.loss, Robust)
-    curve, (loss, about) = reweight_robustly(rows, start.loss, start.curve, start.lam)
+    loss, about, measured, curve = reweight_robustly(rows, start.loss, start.curve, start.lam)
+    assert isinstance(loss, Robust)
+    curve = rows.smoother.sharpened(measured, about, start.lam) or curve
     if settled and rows.smoother.by_df:
         loss = replace(loss, curvature=settled.curvature)  # by which df was turned into λ
     return start._replace(loss=loss, curve=curve, about=about)

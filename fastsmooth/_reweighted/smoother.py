@@ -53,17 +53,25 @@ class Smoother(ABC):
         """The rows in the order that suits many passes."""
         return rows
 
+    def for_pilot(self) -> "Smoother":
+        """The same, or a cheaper one that is good enough for a start."""
+        return self
+
+    def sharpened(self, measured: Any, curve: Any, lam: float) -> Curve | None:
+        """The exact `step` from a curve that is a coarse stand-in; None if it is none."""
+        return None
+
     @abstractmethod
     def problems(self, rows: Source, noise: Noise | None) -> Problems:
         """The least-squares problem of some rows, with their noise if that is known."""
 
     @abstractmethod
-    def curve_of(self, model: SourceModel) -> Curve:
-        """The spline of a model from one of those problems."""
+    def curve_of(self, model: SourceModel, df: float) -> Curve:
+        """The spline of a model from one of those problems, or a coarse stand-in for it."""
 
     @abstractmethod
-    def measure(self, rows: Source, curve: Any, work: Work) -> Measured:
-        """One pass, at a curve."""
+    def measure(self, rows: Source, curve: Any, work: Work | None) -> Measured:
+        """One pass, at a curve. With no `work`, the step is to the least-squares fit."""
 
     @abstractmethod
     def step(self, measured: Any, curve: Any, lam: float) -> tuple[Floats, float]:

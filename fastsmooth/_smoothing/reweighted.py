@@ -11,7 +11,7 @@ from fastsmooth._pickle import State
 from fastsmooth._results.model import SourceModel
 from fastsmooth._reweighted.model import ReweightedModel
 from fastsmooth._reweighted.smoother import Smoother, Work
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out2, reduction
 from fastsmooth._select.criteria import Rule
 from fastsmooth._select.noise import Noise
 from fastsmooth._smoothing.choose.problem import SampleProblem
@@ -19,13 +19,21 @@ from fastsmooth._smoothing.reduce.knots import Knots
 from fastsmooth._smoothing.solve.cubic import Cubic
 from fastsmooth._smoothing.solve.model import SmoothingModel
 
+_FEWEST_RUNS = 1 << 12
+_RUNS_PER_DF = 64
+_SHORTEST_RUN = 8
+
 
 @dataclass(frozen=True)
 class KnotsCurve:
-    """A `Curve` whose coefficients are f, f′ and f″ at the knots `x`, each as a column."""
+    """A `Curve` whose coefficients are f, f′ and f″ at the knots `x`, each as a column.
+
+    A stand-in has a knot for each run of the sorted rows, and says where each of those `starts`.
+    """
 
     x: Floats
     coef: Floats
+    starts: Ints | None = None
     period: float = 0.0
 
     def with_coef(self, coef: Floats) -> Self:
@@ -73,7 +81,6 @@ class ReweightedSmoothingModel(ReweightedModel):
 class _Measured(NamedTuple):
     deviance: float
     rows: Sample
-    eta: Floats
 
 
 @dataclass(frozen=True)
@@ -90,25 +97,71 @@ class Smoothing(Smoother):
     def problems(self, rows: Source, noise: Noise | None) -> SampleProblem:
         return SampleProblem(cast(Sample, rows), self.rule, self.solver, self.by_df, noise)
 
-    def curve_of(self, model: SourceModel) -> KnotsCurve:
-        cubic = cast(SmoothingModel, model).cubic
-        return KnotsCurve(cubic.x, np.array([cubic.value, cubic.slope, cubic.curvature]))
+    def curve_of(self, model: SourceModel, df: float) -> KnotsCurve:
+        """Of many knots, the spline of runs of neighbouring rows, which takes no time to solve."""
+        model = cast(SmoothingModel, model)
+        x, runs = model.sample.x, max(int(_RUNS_PER_DF * df), _FEWEST_RUNS)
+        if x.size < _SHORTEST_RUN * runs or model.knots.x.size < _SHORTEST_RUN * runs:
+            return _curve(model)
+        # Even steps keep the runs narrow where x is sparse.
+        firsts = np.concatenate((x[:: x.size // runs], np.linspace(x[0], x[-1], runs // 4)))
+        starts = np.unique(np.searchsorted(x, firsts))
+        means = _run_means(model.sample, starts)
+        return replace(self._solved(Knots(means), model.lam[0]), starts=starts)
 
-    def measure(self, rows: Source, curve: KnotsCurve, work: Work) -> _Measured:
+    def measure(self, rows: Source, curve: KnotsCurve, work: Work | None) -> _Measured:
         rows = cast(Sample, rows)
-        has_ties = curve.x.size < rows.n_rows
-        eta = (curve.evaluate(rows.x, 0) if has_ties else curve.coef[0])[:, 0]
-        z, w = np.empty(rows.y.shape), np.empty(eta.size)
+        if work is None:
+            return _Measured(0.0, rows)
+        z, w = np.empty(rows.y.shape), np.empty(rows.n_rows)
+        known = [curve.coef[0]] if curve.x.size == rows.n_rows else []
 
-        def task(chunk: Sample, own_eta: Floats, own_z: Floats, own_w: Floats) -> float:
-            deviance, found = work(chunk, own_eta)
+        def task(chunk: Sample, own_z: Floats, own_w: Floats, *eta: Floats) -> float:
+            deviance, found = work(chunk, (eta[0] if eta else curve.evaluate(chunk.x, 0))[:, 0])
             own_z[:], own_w[:] = found.y, found.w if found.w.size else 1
             return deviance
 
-        return _Measured(rows.reduce(task, eta, z, w, in_cache=True), Sample(rows.x, z, w), eta)
+        return _Measured(rows.reduce(task, z, w, *known, in_cache=True), Sample(rows.x, z, w))
 
     def step(self, measured: _Measured, curve: KnotsCurve, lam: float) -> tuple[Floats, float]:
-        knots = Knots(measured.rows)
-        coef = self.curve_of(SmoothingModel(knots, np.array([lam]), self.solver)).coef
+        rows = measured.rows
+        if curve.starts is not None:
+            # New weights move each run's mean x, from which the slope leads back to its knot.
+            means = _run_means(rows, curve.starts)
+            rows = Sample(curve.x, means.y + curve.coef[1] * (curve.x - means.x)[:, None], means.w)
+        knots = Knots(rows)
+        coef = self._solved(knots, lam).coef
         move = coef[0, :, 0] - curve.coef[0, :, 0]
         return coef, float(knots.weights * move @ move) * knots.units.weight
+
+    def sharpened(self, measured: _Measured, curve: KnotsCurve, lam: float) -> KnotsCurve | None:
+        return None if curve.starts is None else self._solved(Knots(measured.rows), lam)
+
+    def _solved(self, knots: Knots, lam: float) -> KnotsCurve:
+        return _curve(SmoothingModel(knots, np.array([lam]), self.solver))
+
+
+def _curve(model: SmoothingModel) -> KnotsCurve:
+    cubic = model.cubic
+    return KnotsCurve(cubic.x, np.array([cubic.value, cubic.slope, cubic.curvature]))
+
+
+def _run_means(rows: Sample, starts: Ints) -> Sample:
+    means = np.empty((3, starts.size))
+    _average_runs(rows.x, rows.y[:, 0], rows.w, np.append(starts, rows.n_rows), means)
+    return Sample(means[0], means[1][:, None], means[2])
+
+
+@reduction
+def _average_runs(x: In, y: In, w: In, starts: IntsIn, means: Out2) -> None:
+    """Each run's mean x, mean y and total weight."""
+    for k in range(starts.size - 1):
+        first, stop = starts[k], starts[k + 1]
+        total = across = up = 0.0
+        for i in range(np.uint64(first), np.uint64(stop)):
+            weight = w[i] if w.size else 1.0
+            total += weight
+            across += weight * (x[i] - x[first])
+            up += weight * y[i]
+        means[0, k] = min(x[first] + across / total, x[stop - 1])
+        means[1, k], means[2, k] = up / total, total

@@ -91,7 +91,9 @@ def penalized_pieces(
             "Leave it out to let each curve have its own"
         )
 
-    def prepare(rows: Source, noise: Noise | None = None) -> Problems:
+    def prepare(
+        rows: Source, noise: Noise | None = None, options: PenaltyOptions = options
+    ) -> Problems:
         if knots is not None:
             return PenalizedProblem(rows, placing.given_space(rows), options, noise)
         if counts is None:

@@ -27,6 +27,7 @@ from fastsmooth._splines.solve.model import KnotModel, SolvedModel, model_of, so
 from fastsmooth._splines.solve.shapes import Constraints
 from fastsmooth._splines.solve.system import System
 
+_PILOT_INTERVALS = 32
 _ONLY_CURVE = np.zeros(1, np.int64)
 
 
@@ -88,25 +89,30 @@ class Penalized(Smoother):
     """`prepare` makes the least-squares problems, on the user's knots or on their own."""
 
     def __init__(
-        self, options: PenaltyOptions, prepare: Callable[[Source, Noise | None], Problems]
+        self,
+        options: PenaltyOptions,
+        prepare: Callable[[Source, Noise | None, PenaltyOptions], Problems],
     ) -> None:
         self.rule, self.by_df, self.period = options.rule, options.by_df, options.knots.period
-        self._constraints, self._prepare = options.constraints, prepare
+        self._options, self._prepare = options, prepare
+
+    def for_pilot(self) -> "Penalized":
+        return Penalized(replace(self._options, most_intervals=_PILOT_INTERVALS), self._prepare)
 
     def problems(self, rows: Source, noise: Noise | None) -> Problems:
-        return self._prepare(rows, noise)
+        return self._prepare(rows, noise, self._options)
 
-    def curve_of(self, model: SourceModel) -> PiecesCurve:
+    def curve_of(self, model: SourceModel, df: float) -> PiecesCurve:
         solved = cast(SolvedModel, model).solved
         assert solved.system.order is not None
         return PiecesCurve(solved.curves.space, solved.system.order, solved.curves.derivative(0))
 
-    def measure(self, rows: Source, curve: PiecesCurve, work: Work) -> _Measured:
+    def measure(self, rows: Source, curve: PiecesCurve, work: Work | None) -> _Measured:
         return rows.reduce(partial(_measure, curve, work), in_cache=True)
 
     def step(self, measured: _Measured, curve: PiecesCurve, lam: float) -> tuple[Floats, float]:
         system = System(curve.space, curve.order, measured.summary)
-        ((_, solved),) = solve(system, np.array([lam]), self._constraints, _ONLY_CURVE)
+        ((_, solved),) = solve(system, np.array([lam]), self._options.constraints, _ONLY_CURVE)
         coef = solved.curves.derivative(0)
         return coef, float(np.square(measured.summary.r @ (coef - curve.coef)).sum())
 
@@ -128,6 +134,6 @@ def on_the_link(constraints: Constraints, loss: CurveLoss) -> Constraints:
     return Constraints(shapes, None if np.isinf(ends).all() else (float(ends[0]), float(ends[1])))
 
 
-def _measure(curve: PiecesCurve, work: Work, chunk: Sample) -> _Measured:
-    deviance, rows = work(chunk, curve.evaluate(chunk.x, 0)[:, 0])
+def _measure(curve: PiecesCurve, work: Work | None, chunk: Sample) -> _Measured:
+    deviance, rows = work(chunk, curve.evaluate(chunk.x, 0)[:, 0]) if work else (0.0, chunk)
     return _Measured(deviance, summarise(curve.space.mesh, curve.space.degree + 1, rows))

@@ -23,7 +23,6 @@ from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.system import System
 
 _FEWEST_INTERVALS = 16
-_MOST_INTERVALS = 32768
 _MOST_WITH_A_SHAPE = 256
 _FIRST_LOOK = 1024
 """The most intervals in the first pass. Each further pass has `_NEXT_LOOK` times as many."""
@@ -102,7 +101,8 @@ class GrowingKnots(OpenKnots):
 
     def _spaces(self, given: Floats | None) -> Iterator[tuple[Space, Ints]]:
         n, m = self.rows.n_rows, self.rows.n_curves
-        most = _MOST_WITH_A_SHAPE if self.options.constraints else _MOST_INTERVALS
+        most = self.options.most_intervals
+        most = min(most, _MOST_WITH_A_SHAPE) if self.options.constraints else most
         most = min(most, max(1 << n.bit_length(), _FEWEST_INTERVALS))
         intervals = min(max(1 << (n // 8).bit_length(), 64), _FIRST_LOOK, most)
         waiting = np.arange(m)

@@ -34,6 +34,8 @@ class PenaltyOptions:
     rule: Rule
     by_df: bool
     constraints: Constraints
+    most_intervals: int = 32768
+    """To which knots that are left open may grow."""
 
 
 class PenalizedProblem(Problem):
