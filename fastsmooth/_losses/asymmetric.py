@@ -11,57 +11,100 @@ from fastsmooth._losses.loss import Working
 from fastsmooth._runtime.compile import Floats, In, loop
 
 _WIDTH = 3.0
-"""In units of the distance between the quantiles that are half the tail to either side."""
-_POW = 0.2
-_MAXW = 3.0
+"""The widest rounding, over the distance between the quantiles half the tail to either side of τ.
+It shrinks as the fifth root of the rows in the tail for each degree of freedom."""
 _NARROWEST = 1e-3
+"""Of the median absolute residual, for noise that has an atom at the quantile."""
+_MOST_LEVERAGE = 8
+_FEWEST_IN_A_TAIL = 4
+_FAR_OUT = 5
+"""Times the range of the middle 80% of y. The first fit does not follow y beyond."""
 
 
 @dataclass(frozen=True)
-class Quantile(CurveLoss):
+class Asymmetric(CurveLoss):
+    """A loss of level τ. In a far tail its scores are rare events, which a fit makes too small.
+
+    So their size is measured on residuals as they would be if each row were left out: `variance` is
+    `known_variance`, and `spread` is the factor of `pseudo_variance`.
+    """
+
+    tau: float
+    variance: float = 0.0
+    spread: float = 0.0
+
+    has_noise_law = True
+
+    @property
+    def known_variance(self) -> float:
+        return self.variance
+
+    @property
+    def known_factor(self) -> float:
+        return self.spread
+
+
+@dataclass(frozen=True)
+class Quantile(Asymmetric):
     """Twice the check loss, with its corner rounded over ±`width`.
 
     Rounding would move the curve towards the thinner side of the noise. So the loss's own `level`
     is set apart from τ, until a share τ of the rows lies below the curve.
     """
 
-    tau: float
     level: float = 0.5
     width: Along = UNTUNED
     density: Along = UNTUNED
     """Of the noise at the quantile, as the rounded corner sees it, times `width`."""
 
     keyword = "quantile"
-    has_noise_law = True
     damping = 0.03
 
-    def tuned(self, evidence: Evidence) -> Self:
-        bins, residuals = evidence.bins, self._left_out(evidence)
-        scale = bins.local_size(np.abs(residuals), evidence.negligible)
-        scaled = residuals / scale(bins.x)
-        tail = min(self.tau, 1 - self.tau)
-        low, centre, high = _quantiles(scaled, bins.w, self.tau + tail * np.array([-0.5, 0, 0.5]))
-        rows_in_tail = tail / evidence.leverage
-        factor = max((high - low) * min(_WIDTH * rows_in_tail**-_POW, _MAXW), _NARROWEST)
-        # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
-        least = max(_resolution(evidence.y), evidence.negligible)
-        width = scale._replace(values=np.maximum(factor * scale.values, least))
-        widths = width(bins.x)
-        u = (residuals - centre * scale(bins.x)) / widths
-        _, score, weight = check_loss(0.0, u, np.ones(u.size))
-        density = bins.local_mean(weight)
-        floor = bins.mean(weight) / 4 + 1e-3 * tail
-        density = density._replace(values=np.maximum(density.values, floor))
-        level = float(np.clip(-bins.mean(score), self.tau / 4, 1 - (1 - self.tau) / 4))
-        return replace(self, level=level, width=width, density=density)
+    def start(self, y: Floats, some: Floats) -> Floats:
+        low, high = np.quantile(some, [0.1, 0.9], method="nearest")
+        reach = _FAR_OUT * (high - low) or np.inf
+        return np.clip(y, low - reach, high + reach)
 
-    def _left_out(self, evidence: Evidence) -> Floats:
-        """About the residuals that the rows would have, had each been left out of the fit."""
+    def tuned(self, evidence: Evidence) -> Self:
+        bins, y, eta, leverage = evidence
+        residuals, tail = y - eta + self._left_out(evidence), min(self.tau, 1 - self.tau)
+        scale = bins.local_size(np.abs(residuals), evidence.negligible)
+        scales = scale(bins.x)
+        seen = min(max(tail, _FEWEST_IN_A_TAIL / y.size), 0.5)
+        near = np.clip(self.tau, seen, 1 - seen)
+        shares = np.array([near - seen / 2, near + seen / 2, self.tau])
+        low, high, centre = _quantiles(residuals / scales, bins.w, shares)
+        widening = _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
+        # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
+        least = max(_resolution(y), evidence.negligible)
+        factor = max(widening * (high - low), _NARROWEST)
+        width = scale._replace(values=np.maximum(factor * scale.values, least))
+
+        widths = width(bins.x)
+        u = (residuals - centre * scales) / widths
+        _, score, weight = check_loss(0.0, u, np.ones(u.size))
+        level = float(np.clip(-bins.mean(score), self.tau / 4, 1 - (1 - self.tau) / 4))
+        mean_density = max(bins.mean(weight), tail)
+        density = bins.local_mean(weight)
+        density = density._replace(values=np.maximum(density.values, mean_density / 4))
+
+        squares = (score + level) ** 2
+        variance = bins.mean(bins.w * squares) / mean_density / bins.mean(1 / widths)
+        # The level is found from the plain share of rows below the curve, whose error all x share.
+        plain = tail * (1 - tail) * (mean_density / (seen * widening)) ** 2
+        spread = bins.mean(squares)
+        spread += max(plain - spread, 0) / max(leverage * y.size, 1)
+        return replace(
+            self, level=level, width=width, density=density, variance=variance, spread=spread
+        )
+
+    def _left_out(self, evidence: Evidence) -> Floats | float:
+        """About how much each residual would grow, had its row been left out of the fit."""
         bins, y, eta, leverage = evidence
         if self.width is UNTUNED:  # the fit is the first one, by least squares
-            return y - eta
-        pull = self.working(bins.x, y, bins.w, eta).score / self.expected_weight(bins.x, eta)
-        return y - eta + leverage * pull
+            return 0.0
+        pull = self.working(bins.x, y, bins.w, eta).score / self.density(bins.x)
+        return np.clip(leverage * pull, -0.5, 0.5) * self.width(bins.x)
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         return Working(*check_loss(self.level, y - eta, self.width(x)))
@@ -108,20 +151,33 @@ def _resolution(y: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Expectile(CurveLoss):
+class Expectile(Asymmetric):
     """Squared residuals, times τ above the curve and 1 − τ below it."""
 
-    tau: float
     curvature: Along = UNTUNED
-    scale: float = 1.0
+    scale: Along = UNTUNED
+    """The median absolute residual, at weight 1."""
+    typical_weight: float = 1.0
 
     keyword = "expectile"
 
     def tuned(self, evidence: Evidence) -> Self:
-        bins, y, eta, _ = evidence
-        curvature = bins.local_mean(self.working(bins.x, y, bins.w, eta).weight)
-        scale = max(median(np.abs(y - eta)), evidence.negligible)
-        return replace(self, curvature=curvature, scale=scale)
+        bins, y, eta, leverage = evidence
+        _, _, weight = self.working(bins.x, y, bins.w, eta)
+        residuals, root_w = y - eta, np.sqrt(bins.w)
+        # Rows on the heavy side draw the curve to themselves, and would lie further if left out.
+        residuals /= 1 - np.minimum(leverage * weight / bins.mean(weight), 0.5)
+        scale = bins.local_size(np.abs(residuals) * root_w, evidence.negligible * root_w.max())
+        _, score, weight = self.working(bins.x, residuals, bins.w, np.zeros(y.size))
+        squares = bins.w * score**2
+        return replace(
+            self,
+            curvature=bins.local_mean(weight),
+            scale=scale,
+            typical_weight=float(bins.w.mean()),
+            variance=bins.mean(squares) / bins.mean(weight),
+            spread=bins.mean(squares) / bins.mean(scale(bins.x) ** 2),
+        )
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         residuals = y - eta
@@ -132,5 +188,8 @@ class Expectile(CurveLoss):
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
         return self.curvature(x)
 
-    def reach(self, x: Floats) -> float:
-        return self.scale / 2
+    def reach(self, x: Floats) -> Floats:
+        return self.scale(x) / (3 * self.typical_weight**0.5)
+
+    def pseudo_variance(self, x: Floats, weight: Floats) -> Floats:
+        return self.scale(x) ** 2 / self.curvature(x)

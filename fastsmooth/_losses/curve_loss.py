@@ -60,11 +60,16 @@ class CurveLoss(ABC):
 
     @property
     def known_variance(self) -> float:
-        """The variance of pseudo-data of weight 1 under a model of y, if there is one; or 0."""
+        """The variance of independent pseudo-data of weight 1, as far as the loss knows; or 0."""
         return 0.0
 
-    def start(self, y: Floats) -> Floats:
-        """Values whose least-squares fit is a first η."""
+    @property
+    def known_factor(self) -> float:
+        """Likewise, what `pseudo_variance` is to be multiplied by."""
+        return self.known_variance
+
+    def start(self, y: Floats, some: Floats) -> Floats:
+        """Values whose least-squares fit is a first η, given `some` y from all over the data."""
         return y
 
     @abstractmethod

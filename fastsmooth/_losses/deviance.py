@@ -43,7 +43,7 @@ class Deviance(CurveLoss):
         scale = {"scale": self.known_variance} if self.family.has_scale else {}
         return scale | self.family.estimates
 
-    def start(self, y: Floats) -> Floats:
+    def start(self, y: Floats, some: Floats) -> Floats:
         return self.family.start(y)
 
     def tuned(self, evidence: Evidence) -> Self:

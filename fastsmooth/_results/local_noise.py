@@ -40,8 +40,8 @@ class LocalNoise:
     @cached_property
     def overall(self) -> float:
         """The one σ² of the classical formulas."""
-        if self._law and self._law.least:
-            return self._law.least
+        if self._law:
+            return self._law.overall
         squares_within = self._within.squares.sum() if self._within else 0.0
         return float(self._model.rss()[0] + squares_within) / self.residual_df
 

@@ -16,10 +16,14 @@ from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
 
 
 class NoiseLaw(NamedTuple):
-    """How σ² varies, given x and the weight, up to a factor; and the least that this may be."""
+    """How σ² varies, given x and the weight, up to a factor; and the `least` of that factor.
+
+    `overall` is the one σ² of the classical formulas.
+    """
 
     shape: Callable[[Floats, Floats], Floats]
     least: float
+    overall: float
 
 
 class Linearised(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastsmooth._losses.options import Losses
 from fastsmooth._reweighted.descent import Rows
 from fastsmooth._reweighted.model import Place, ReweightedModel
 from fastsmooth._reweighted.pseudo import pseudo_data
-from fastsmooth._reweighted.rounds import fit_curve, pseudo_noise, settle
+from fastsmooth._reweighted.rounds import Found, fit_curve, pseudo_noise, settle
 from fastsmooth._reweighted.smoother import Smoother
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.machine import refuse_oversize
@@ -107,12 +107,12 @@ def _choose_shared(
 ) -> Choice:
     """By the mean score over the pseudo-data that each curve has at its own best amount."""
 
-    def problems(rows: Source, found: Any) -> Problems:
-        pseudo = pseudo_data(found.loss, found.curve, rows, found.loss.longest_step)
-        return smoother.problems(pseudo, pseudo_noise(pseudo, smoother, found.loss))
+    def problems(rows: Rows, found: Found) -> Problems:
+        pseudo = pseudo_data(found.loss, found.curve, rows.source, found.loss.longest_step)
+        return smoother.problems(pseudo, pseudo_noise(pseudo, smoother, found))
 
     makers: list[Callable[[], Problems]] = []
     for _, source, loss in curves:
-        rows = smoother.arranged(source)
-        makers.append(partial(problems, rows, settle(Rows(rows, smoother), loss, given)))
+        rows = Rows(smoother.arranged(source), smoother)
+        makers.append(partial(problems, rows, settle(rows, loss, given)))
     return choose_for_all(makers, given, has_own_rows)

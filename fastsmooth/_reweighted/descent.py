@@ -11,19 +11,23 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
 from fastsmooth._losses.along import Bins
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.reweighting import Proposal, reweight
 from fastsmooth._losses.robust import Robust
 from fastsmooth._reweighted.pseudo import drawn, newton_rows
 from fastsmooth._reweighted.smoother import Curve, Smoother
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lazy import cached_property
 
 _WITNESSES = 1 << 14, 1 << 21
 _ROWS_TO_A_WITNESS = 48
 """A loss is tuned by one row in so many, within those limits."""
 _LEAST_FLOOR = 1e-10
 """Of the expected weight. Rows with no weight hold the curve where it is, if nothing else does."""
-_RELEASE = 0.3
-"""What each step leaves of the damping."""
+_RELEASE, _RESTRAINT = 0.25, 3.0
+"""What the damping is multiplied by after each step, and after each halving of one."""
+_LEAST_DAMPING = 1e-4
+"""Of the damping at the start."""
 _ROUNDING = 1e-14
 
 
@@ -37,6 +41,13 @@ class Rows:
         self.witnesses: Sample = drawn(source, wanted, period)
         x = self.witnesses.x
         self.bins = Bins(x % period if period else x, self.witnesses.w, period)
+
+    @cached_property
+    def copies(self) -> float:
+        """How often each row is there on average, if tied rows are nothing but copies; or 1."""
+        x, y = self.bins.x, self.witnesses.y[:, 0]
+        tied = x[1:] == x[:-1]
+        return 1.0 if (tied & (y[1:] != y[:-1])).any() else x.size / float(x.size - tied.sum())
 
     def evidence(self, curve: Curve, df: float) -> Evidence:
         """What the witnesses show of a fit."""
@@ -57,19 +68,27 @@ class Step(NamedTuple):
 def minimise(
     rows: Rows, loss: CurveLoss, curve: Curve, lam: float, tolerance: float, most_steps: float
 ) -> Step:
-    """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise."""
+    """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise.
+
+    Where that noise is beyond the loss's reach, as in a far tail, the reach is the measure.
+    """
     smoother, source = rows.smoother, rows.source
     bins, y, eta, _ = rows.evidence(curve, 0)
     score, weight = loss.score_and_expected_weight(bins.x, y, bins.w, eta)
     information = bins.mean(weight) * source.total_weight
     squares = bins.mean(score**2) / bins.mean(weight) * source.total_weight
-    squares = max(squares, loss.known_variance * min(source.n_rows, information))
+    squares = min(squares, bins.mean(weight * loss.reach(bins.x) ** 2) * source.total_weight)
+    if isinstance(loss, Deviance):  # where classes separate, the scores vanish as the steps do
+        squares = max(squares, loss.known_variance * min(source.n_rows, information))
     rounding = information * (_ROUNDING * np.abs(eta).max()) ** 2
     steps, least_weight = count(1), weight.min()
-    damping, last = loss.damping, None
+    damping, trials, last = loss.damping, 0, None
 
     def measure(coef: Floats) -> Any:
-        floor = least_weight * max(damping, _LEAST_FLOOR)
+        nonlocal damping, trials
+        # As in Levenberg's method: more damping after a step that was too long, else less.
+        damping = min(damping * _RESTRAINT, 1.0) if trials else damping
+        floor, trials = least_weight * max(damping, _LEAST_FLOOR), trials + 1
         return smoother.measure(source, curve.with_coef(coef), partial(newton_rows, loss, floor))
 
     def penalty(coef: Floats) -> float:
@@ -77,10 +96,10 @@ def minimise(
         return lam * curve.with_coef(coef).roughness() if 0 < lam < math.inf else 0.0
 
     def propose(coef: Floats, at: Any) -> Proposal:
-        nonlocal damping, last
+        nonlocal damping, trials, last
         proposed, moved = smoother.step(at, curve.with_coef(coef), lam)
         last = Step(loss, curve.with_coef(coef), at, curve.with_coef(proposed))
-        damping *= _RELEASE
+        damping, trials = max(damping * _RELEASE, _LEAST_DAMPING * loss.damping), 0
         is_final = moved <= tolerance * squares + 1e4 * rounding or next(steps) >= most_steps
         here = penalty(coef)
         unseen = 1e-13 * abs(at.deviance) + 1e-9 * here + math.sqrt(rounding * squares)

@@ -4,9 +4,11 @@ from typing import Any, cast
 
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._results.fit import Fit
+from fastsmooth._results.model import SourceModel
 from fastsmooth._reweighted.model import ReweightedModel
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._select.noise import Noise
 
 
 class ReweightedFit(Fit):
@@ -32,6 +34,9 @@ class ReweightedFit(Fit):
 
         names = of(self._first_model())
         return {name: self._per_curve(lambda m, name=name: of(m)[name]) for name in names}  # type: ignore[misc]
+
+    def _noise(self, model: SourceModel) -> Noise:
+        return cast(ReweightedModel, model).found.memory.added_to(super()._noise(model))
 
     def to_scipy(self) -> Any:
         """As for the least-squares spline, but not with a family or several quantiles."""

@@ -16,7 +16,7 @@ from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Linearised, Model, NoiseLaw, SourceModel, within_limits
 from fastsmooth._reweighted.pseudo import pseudo_data
-from fastsmooth._reweighted.rounds import Found
+from fastsmooth._reweighted.rounds import Found, Memory
 from fastsmooth._reweighted.smoother import Curve
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
@@ -54,6 +54,7 @@ class ReweightedModel(SourceModel):
         return {
             **found.settings,
             "loss": (found.loss.keyword, found.loss.state()),
+            "memory": tuple(found.memory),
             "curve": found.curve.state(),
             "about": found.about and found.about.state(),
             "place": ([curve.state() for curve in place.among], place.rank) if place else None,
@@ -64,10 +65,12 @@ class ReweightedModel(SourceModel):
         """The model with these settings on its rows."""
         own = dict(settings)
         (keyword, loss), curve, about, place = map(own.pop, ("loss", "curve", "about", "place"))
+        memory = own.pop("memory")
         found = Found(
             LOSSES[keyword].from_state(loss),
             cls._curve_from(curve),
             own,
+            memory=Memory(*memory),
             about=about and cls._curve_from(about),
         )
         return cls(sample, found, place and Place(list(map(cls._curve_from, place[0])), place[1]))
@@ -105,7 +108,10 @@ class ReweightedModel(SourceModel):
             ranges = {order: ends for order, ends in ranges.items() if order < 2}
             if 0 in ranges:
                 ranges[0] = tuple(loss.link.mean(np.array(ranges[0])))
-        law = NoiseLaw(loss.pseudo_variance, loss.known_variance) if loss.has_noise_law else None
+        law = None
+        if loss.has_noise_law:
+            least = loss.known_factor * self.found.memory.copies
+            law = NoiseLaw(loss.pseudo_variance, least, loss.known_variance)
         twin = constrained.model if constrained else self.linear
         return Linearised(twin, ranges, self.link, law, isinstance(loss, Robust), self.linear_type)
 

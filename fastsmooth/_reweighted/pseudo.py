@@ -27,6 +27,7 @@ def pseudo_data(loss: CurveLoss, curve: Curve, rows: Source, longest: float = ma
     return rows.changed(partial(_expected_rows, loss, curve, longest))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild step shows as an infinite deviance
 def newton_rows(loss: CurveLoss, floor: float, rows: Sample, eta: Floats) -> tuple[float, Sample]:
     """As `Work`, with the observed weights, to which a positive `floor` is added."""
     deviance, score, weight = loss.working(rows.x, rows.y[:, 0], rows.w, eta)

@@ -16,7 +16,6 @@ from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
-from fastsmooth._results.model import SourceModel
 from fastsmooth._reweighted.descent import Rows, minimise, reweight_robustly
 from fastsmooth._reweighted.pseudo import drawn, pseudo_data
 from fastsmooth._reweighted.smoother import Curve, Smoother
@@ -29,13 +28,39 @@ from fastsmooth._select.problem import noise_for
 _PILOT_ROWS = 1 << 13
 _MANY_ROWS = 1 << 15
 """Of more than these, `_PILOT_ROWS` are fitted first."""
+_ROWS_PER_DF = 500
+"""A fit with fewer starts again from all the rows."""
 _MOST_ROUNDS = 10
 _SETTLED = 0.15
 """Of the loss's reach: a round that moves the curve less than this is the last."""
-_LOOSE, _LOOSE_STEPS = 1e-3, 8
+_LOOSE, _LOOSE_STEPS = 1e-3, 30
 _TIGHT, _TIGHT_FOR_MANY = 1e-9, 1e-6
 """The error that the last step leaves is a far smaller share of the noise than the step itself."""
 _MOST_CORRECTIONS = 30
+
+
+class Memory(NamedTuple):
+    """What rows share: the lag-one correlation of the noise in y and its decay, which bound those
+    of the scores; and how many `copies` there are of each row.
+    """
+
+    correlation: float = 0.0
+    decay: float = 0.0
+    copies: float = 1.0
+
+    @property
+    def gain(self) -> float:
+        """The long-run variance over that of one row, but at least 1."""
+        return self.copies * max(1 + 2 * self.correlation / (1 - self.decay), 1)
+
+    def added_to(self, noise: Noise) -> Noise:
+        """The noise of pseudo-data, with this correlation if it shows none itself."""
+        if noise.correlation[0] or not self.correlation:
+            return noise
+        return noise._replace(correlation=np.array(self[:1]), decay=np.array(self[1:2]))
+
+
+NO_MEMORY = Memory()
 
 
 class Found(NamedTuple):
@@ -48,6 +73,7 @@ class Found(NamedTuple):
     path: NDArray[Any] | None = None
     about: Curve | None = None
     """For a robust fit, the curve that gave the last weights."""
+    memory: Memory = NO_MEMORY
 
     @property
     def lam(self) -> float:
@@ -69,59 +95,80 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
     return _with_df(rows, found, given) if is_given and smoother.by_df else found
 
 
-def settle(rows: Rows, loss: CurveLoss, given: Floats | None, rounds: int = _MOST_ROUNDS) -> Found:
+def settle(rows: Rows, loss: CurveLoss, given: Floats | None) -> Found:
     """The loss and λ, with a curve that is near their fit."""
-    smoother, source = rows.smoother, rows.source
-    if source.n_rows > _MANY_ROWS:
-        found = settle(Rows(drawn(source, _PILOT_ROWS, 0.0), smoother.for_pilot()), loss, None, 1)
-    else:
-        found = _least_squares(source.changed(partial(_started, loss)), smoother, loss, None)
-    for _ in range(rounds):
-        before = rows.evidence(found.curve, found.df)
-        loss = found.loss.tuned(before)
-        pseudo = pseudo_data(loss, found.curve, source, loss.longest_step)
-        found = _least_squares(pseudo, smoother, loss, given)
-        bins, moves = rows.bins, rows.evidence(found.curve, found.df).eta - before.eta
-        weights = loss.expected_weight(bins.x, before.eta)
-        if bins.mean(weights * (moves / loss.reach(bins.x)) ** 2) < _SETTLED**2 * bins.mean(
-            weights
-        ):
+    found, is_last = None, False
+    if rows.source.n_rows > _MANY_ROWS:
+        some = Rows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
+        pilot = _towards_least_loss(some, _round(some, _start(some, loss), None)[0])
+        found, is_last = _round(rows, pilot._replace(memory=NO_MEMORY), given)
+    # A pilot sees neither fine detail nor the correlation of neighbours.
+    if found is None or found.df * _ROWS_PER_DF > rows.source.n_rows:
+        found, is_last = _round(rows, _start(rows, loss), given)
+    for _ in range(_MOST_ROUNDS):
+        if is_last:
             break
-        if isinstance(loss, Robust):
-            step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
-        else:
-            step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS)
-        found = found._replace(curve=step.curve)
+        found, is_last = _round(rows, _towards_least_loss(rows, found), given)
     return found
 
 
-def pseudo_noise(pseudo: Source, smoother: Smoother, loss: CurveLoss) -> Noise:
-    """The noise of pseudo-data. The stretches in which it is measured may miss rare events."""
-    noise = noise_for(pseudo, smoother.rule, smoother.period)
-    return noise._replace(variance=np.maximum(noise.variance, loss.known_variance))
+def _start(rows: Rows, loss: CurveLoss) -> Found:
+    """The automatic least-squares fit, and what its data show of the noise's correlation."""
+    smoother = rows.smoother
+    started = rows.source.changed(partial(_started, loss, rows.witnesses.y))
+    noise = noise_for(started, smoother.rule, smoother.period)
+    memory = Memory(float(noise.correlation[0]), float(noise.decay[0]), rows.copies)
+    return _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
+
+
+def _round(rows: Rows, found: Found, given: Floats | None) -> tuple[Found, bool]:
+    """Tune the loss and fit its pseudo-data. Also whether that has hardly moved the curve."""
+    bins, memory = rows.bins, found.memory
+    before = rows.evidence(found.curve, found.df * memory.gain)
+    found = found._replace(loss=(loss := found.loss.tuned(before)))
+    pseudo = pseudo_data(loss, found.curve, rows.source, loss.longest_step)
+    noise = pseudo_noise(pseudo, rows.smoother, found) if given is None or len(given) > 1 else None
+    found = _least_squares(pseudo, rows.smoother, loss, given, noise)._replace(memory=memory)
+    moves = (rows.evidence(found.curve, found.df).eta - before.eta) / loss.reach(bins.x)
+    weights = loss.expected_weight(bins.x, before.eta)
+    return found, bins.mean(weights * moves**2) < _SETTLED**2 * bins.mean(weights)
+
+
+def _towards_least_loss(rows: Rows, found: Found) -> Found:
+    loss = found.loss
+    if isinstance(loss, Robust):
+        step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
+    else:
+        step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS)
+    return found._replace(curve=step.curve)
+
+
+def pseudo_noise(pseudo: Source, smoother: Smoother, found: Found) -> Noise:
+    """The noise of pseudo-data, but at least what the loss knows of it.
+
+    The stretches in which noise is measured may miss rare events, or take their runs for peaks.
+    """
+    noise = found.memory.added_to(noise_for(pseudo, smoother.rule, smoother.period))
+    least = found.loss.known_variance * found.memory.gain
+    return noise._replace(variance=np.maximum(noise.variance, least))
 
 
 def _least_squares(
-    rows: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None
+    rows: Source,
+    smoother: Smoother,
+    loss: CurveLoss,
+    given: Floats | None,
+    noise: Noise | None = None,
 ) -> Found:
-    model, path = _chosen_model(rows, smoother, loss, given)
-    df = path["df"][np.nanargmin(path["score"]), 0] if path is not None else model.df[0]
-    return Found(loss, smoother.curve_of(model, df), model.settings(), float(df), path)
-
-
-def _chosen_model(
-    rows: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None
-) -> tuple[SourceModel, NDArray[Any] | None]:
-    searches = given is None or len(given) > 1
-    noise = pseudo_noise(rows, smoother, loss) if searches and loss.known_variance else None
     ((columns, problem),) = smoother.problems(rows, noise).split(given, False)
     values, path = choose(problem, given)
     ((_, model),) = problem.solve(values, columns)
-    return model, path
+    df = float(model.df[0] if path is None else path["df"][path["value"] == values[0]][0])
+    return Found(loss, smoother.curve_of(model, df), model.settings(), df, path)
 
 
-def _started(loss: CurveLoss, rows: Sample) -> Sample:
-    return rows.with_y(loss.start(rows.y))
+def _started(loss: CurveLoss, some: Floats, rows: Sample) -> Sample:
+    return rows.with_y(loss.start(rows.y, some))
 
 
 def _converged(rows: Rows, found: Found) -> Found:
@@ -137,6 +184,7 @@ def _with_df(rows: Rows, found: Found, df: Floats | None) -> Found:
     for _ in range(_MOST_CORRECTIONS):
         pseudo = pseudo_data(found.loss, found.curve, rows.source)
         before, found = found, _least_squares(pseudo, rows.smoother, found.loss, df)
+        found = found._replace(memory=before.memory)
         if math.isclose(found.lam, before.lam, rel_tol=1e-6):
             return found._replace(curve=before.curve)
         found = _converged(rows, found)
