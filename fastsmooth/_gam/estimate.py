@@ -308,7 +308,7 @@ def _hidden_bends(stage: Stage) -> Floats:
 
 def _null_deviance(search: Search, stage: Stage) -> float:
     has_offset, fitter = search.request.has_offset, stage.fitter
-    if has_offset or fitter.family.parameters:
+    if has_offset or fitter.family.parameters or search.request.quantile:
         return fit_level(search.rows.source, fitter.family, search.rows.mean, has_offset)[1]
     return fitter.level_deviance
 

@@ -15,6 +15,7 @@ from fastsmooth._gam.fit import GAMFit, Names, PerRow, fitted_predictor
 from fastsmooth._gam.rows import gather, settle, survey
 from fastsmooth._gam.variables import Formula, Variable, named_columns, read_formula, stack
 from fastsmooth._losses.families import read_family
+from fastsmooth._losses.options import read_level
 from fastsmooth._runtime.options import flag
 from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.noise import read_correlation
@@ -29,6 +30,7 @@ def gam(
     family: str = "gaussian",
     link: str | None = None,
     offset: Any = None,
+    quantile: float | None = None,
     select: bool = False,
     correlation: float | str = "auto",
     weights: Any = None,
@@ -57,6 +59,8 @@ def gam(
         default), "probit" or "cloglog". The others have "log".
     offset : array_like of shape (n,), or the name of a column, optional
         Added to the linear predictor as it is, such as the logarithm of an exposure.
+    quantile : float, optional
+        Model the quantile with this share of y below it, and not the mean. It takes no `family`.
     select : bool, default False
         Whether each smooth's straight part has a penalty too, so that the whole term can vanish.
     correlation : "auto" or float, default "auto"
@@ -106,7 +110,7 @@ def gam(
     columns = named_columns(X)
     roles = {"y": y, "weights": weights, "offset": offset}
     formula = read_formula(terms, columns, lambda name: is_categorical(columns[name]), roles)
-    request = read_request(formula, family, link, select, correlation, offset)
+    request = read_request(formula, family, link, select, correlation, offset, quantile)
     learnt = [Variable.learn(name, columns[name], own) for name, own in request.formula.variables]
     variables, arrays = [variable for variable, _ in learnt], [array for _, array in learnt]
     n = len(next(iter(columns.values()))) if columns else len(y)
@@ -135,11 +139,23 @@ def gam(
 
 
 def read_request(
-    formula: Formula, family: Any, link: Any, select: Any, correlation: Any, offset: Any
+    formula: Formula,
+    family: Any,
+    link: Any,
+    select: Any,
+    correlation: Any,
+    offset: Any,
+    quantile: Any,
 ) -> Request:
     """Check the options."""
     options = read_family(family, link), flag(select, "select"), read_correlation(correlation)
-    return Request(formula, *options, has_offset=offset is not None)
+    if quantile is not None and not options[0].is_least_squares:
+        raise ValueError(
+            "quantile cannot be combined with a family or a link, since each sets the loss; for a "
+            "quantile on a log scale, fit the logarithm of y"
+        )
+    tau = None if quantile is None else read_level(quantile, "quantile")
+    return Request(formula, *options, has_offset=offset is not None, quantile=tau)
 
 
 def names_of(columns: Collection[str], roles: dict[str, Any]) -> Names:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsmooth._losses.along import UNTUNED, Along, median
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.families import Family
 from fastsmooth._losses.loss import Working
 from fastsmooth._runtime.compile import Floats, In, loop
 
@@ -65,7 +66,7 @@ class Quantile(Asymmetric):
         reach = _FAR_OUT * (high - low) or np.inf
         return np.clip(y, low - reach, high + reach)
 
-    def tuned(self, evidence: Evidence) -> Self:
+    def tuned(self, evidence: Evidence, narrower: float = 1.0) -> Self:
         bins, y, eta, leverage = evidence
         residuals, tail = y - eta + self._left_out(evidence), min(self.tau, 1 - self.tau)
         scale = bins.local_size(np.abs(residuals), evidence.negligible)
@@ -74,7 +75,7 @@ class Quantile(Asymmetric):
         near = np.clip(self.tau, seen, 1 - seen)
         shares = np.array([near - seen / 2, near + seen / 2, self.tau])
         low, high, centre = _quantiles(residuals / scales, bins.w, shares)
-        widening = _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
+        widening = narrower * _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
         least = max(_resolution(y), evidence.negligible)
         factor = max(widening * (high - low), _NARROWEST)
@@ -119,6 +120,54 @@ class Quantile(Asymmetric):
     def pseudo_variance(self, x: Floats, weight: Floats) -> Floats:
         """The score has the same variance everywhere."""
         return weight * (self.width(x) / self.density(x)) ** 2
+
+
+@dataclass(frozen=True)
+class RoundedCheck(Family):
+    """A `Quantile` of one width as a family, whose scale gives its posterior the right spread."""
+
+    tau: float = 0.5
+    level: float = 0.5
+    width: float = 1.0
+    density: float = 1.0
+    variance: float = 1.0
+
+    name = "quantile"
+    support = -np.inf, np.inf
+    can_separate = False
+
+    @classmethod
+    def of(cls, tuned: Quantile) -> "RoundedCheck":
+        """From a loss that was tuned in a single bin."""
+        width, density = float(tuned.width.values[0]), float(tuned.density.values[0])
+        own = tuned.tau, tuned.level, width, density / width, tuned.variance + 1e-200 * width
+        return cls("identity", (), 1.0, 1.0, *own)
+
+    @property
+    def scale(self) -> float:
+        return self.variance
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        return {"quantile": self.tau}
+
+    def start(self, y: Floats) -> Floats:
+        return y
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        deviance, score, weight = check_loss(self.level, y - eta, np.full(y.size, self.width))
+        return Working(deviance, score, weight + Quantile.damping * self.density)
+
+    def expected_weight(self, eta: Floats) -> Floats:
+        return np.full(eta.size, self.density)
+
+    def weight_slope(self, y: Floats, eta: Floats) -> Floats:
+        """That of the expected weights."""
+        return np.zeros(y.size)
+
+    def saturated(self, y: Floats, w: Floats | float, scale: float) -> float:
+        """Of the asymmetric Laplace density, which is the check loss's."""
+        return y.size * float(np.mean(np.log(self.tau * (1 - self.tau) * w / scale)))
 
 
 @loop

@@ -43,6 +43,11 @@ class Deviance(CurveLoss):
         scale = {"scale": self.known_variance} if self.family.has_scale else {}
         return scale | self.family.estimates
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether y is a count, or a share of one."""
+        return not self.family.has_scale
+
     def start(self, y: Floats, some: Floats) -> Floats:
         return self.family.start(y)
 

@@ -355,4 +355,5 @@ def read_family(family: Any, link: Any = None) -> Family:
 
 def family_from_state(state: State) -> Family:
     """The reverse of `Family.state`."""
-    return FAMILIES[state["name"]](**{key: value for key, value in state.items() if key != "name"})
+    kind = next(kind for kind in Family.__subclasses__() if kind.name == state["name"])
+    return kind(**{key: value for key, value in state.items() if key != "name"})

@@ -15,8 +15,9 @@ from fastsmooth._losses.options import LOSSES
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Linearised, Model, NoiseLaw, SourceModel, within_limits
+from fastsmooth._reweighted.memory import Memory
 from fastsmooth._reweighted.pseudo import pseudo_data
-from fastsmooth._reweighted.rounds import Found, Memory
+from fastsmooth._reweighted.rounds import Found
 from fastsmooth._reweighted.smoother import Curve
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
+from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._reweighted.descent import Rows, minimise, reweight_robustly
+from fastsmooth._reweighted.memory import NO_MEMORY, Memory, dithered_noise
 from fastsmooth._reweighted.pseudo import drawn, pseudo_data
 from fastsmooth._reweighted.smoother import Curve, Smoother
 from fastsmooth._runtime.compile import Floats
@@ -37,30 +39,6 @@ _LOOSE, _LOOSE_STEPS = 1e-3, 30
 _TIGHT, _TIGHT_FOR_MANY = 1e-9, 1e-6
 """The error that the last step leaves is a far smaller share of the noise than the step itself."""
 _MOST_CORRECTIONS = 30
-
-
-class Memory(NamedTuple):
-    """What rows share: the lag-one correlation of the noise in y and its decay, which bound those
-    of the scores; and how many `copies` there are of each row.
-    """
-
-    correlation: float = 0.0
-    decay: float = 0.0
-    copies: float = 1.0
-
-    @property
-    def gain(self) -> float:
-        """The long-run variance over that of one row, but at least 1."""
-        return self.copies * max(1 + 2 * self.correlation / (1 - self.decay), 1)
-
-    def added_to(self, noise: Noise) -> Noise:
-        """The noise of pseudo-data, with this correlation if it shows none itself."""
-        if noise.correlation[0] or not self.correlation:
-            return noise
-        return noise._replace(correlation=np.array(self[:1]), decay=np.array(self[1:2]))
-
-
-NO_MEMORY = Memory()
 
 
 class Found(NamedTuple):
@@ -117,7 +95,12 @@ def _start(rows: Rows, loss: CurveLoss) -> Found:
     smoother = rows.smoother
     started = rows.source.changed(partial(_started, loss, rows.witnesses.y))
     noise = noise_for(started, smoother.rule, smoother.period)
-    memory = Memory(float(noise.correlation[0]), float(noise.decay[0]), rows.copies)
+    seen, is_open = noise, smoother.rule.is_automatic and smoother.rule.correlation is None
+    if is_open and isinstance(loss, Deviance) and loss.is_discrete and not noise.correlation[0]:
+        seen = dithered_noise(started, smoother.period)
+    memory = Memory(float(seen.correlation[0]), float(seen.decay[0]), rows.copies)
+    if seen is not noise and memory.correlation:
+        noise = noise._replace(variance=np.maximum(noise.variance, seen.variance))
     return _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
 
 

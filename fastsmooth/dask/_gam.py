@@ -89,6 +89,7 @@ def gam(
     family: str = "gaussian",
     link: str | None = None,
     offset: Any = None,
+    quantile: float | None = None,
     select: bool = False,
     correlation: float | str = "auto",
     weights: Any = None,
@@ -105,7 +106,7 @@ def gam(
         In any chunks.
     y, offset, weights : Dask arrays or Dask DataFrame columns, or the names of columns of X
         As in `fastsmooth.gam`.
-    terms, family, link, select, correlation, nan_policy
+    terms, family, link, quantile, select, correlation, nan_policy
         As in `fastsmooth.gam`.
 
     Returns
@@ -123,7 +124,7 @@ def gam(
     check_nan_policy(nan_policy)
     columns, roles = _named_columns(X), {"y": y, "weights": weights, "offset": offset}
     formula = read_formula(terms, columns, lambda name: _has_levels(columns[name]), roles)
-    request = read_request(formula, family, link, select, correlation, offset)
+    request = read_request(formula, family, link, select, correlation, offset, quantile)
     variables = _learn(columns, formula.variables)
 
     given = {role: columns[v] if isinstance(v, str) else v for role, v in roles.items()}

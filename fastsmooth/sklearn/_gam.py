@@ -65,6 +65,7 @@ class GAMRegressor(RegressorMixin, _GAM):
     """
 
     family: str = "gaussian"
+    quantile: float | None = None
 
     df_ = from_fit("df", "The degrees of freedom.")
 

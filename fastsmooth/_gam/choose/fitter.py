@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.source import Source
 from fastsmooth._gam.basis.blocks import Block
+from fastsmooth._gam.choose.quantile import Start
 from fastsmooth._gam.choose.reml import Criterion, Range, minimise
 from fastsmooth._gam.choose.separation import Ridge
 from fastsmooth._gam.reduce.design import Design
@@ -58,7 +59,7 @@ class Fitter:
         select: bool,
         exact: bool,
         is_pilot: bool = False,
-        pilot: "Fitter | None" = None,
+        pilot: "Fitter | Start | None" = None,
     ) -> None:
         self._source, self._level, self._n = source, level, source.n_rows
         self.family: Family = pilot.family if pilot else family

@@ -13,12 +13,14 @@ from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.basis.model import Sizes, Terms
 from fastsmooth._gam.choose.correlated import Allowance, allow_for, find_noise
 from fastsmooth._gam.choose.fitter import Fitter, fit_level
+from fastsmooth._gam.choose.quantile import Start, tuned_start
 from fastsmooth._gam.choose.residuals import Pooled, bins_for
 from fastsmooth._gam.reduce.design import Bordered, Design
 from fastsmooth._gam.reduce.passes import Predictor, Review, review
 from fastsmooth._gam.rows import Rows
 from fastsmooth._gam.solve.system import Inverse
 from fastsmooth._gam.variables import Formula
+from fastsmooth._losses.asymmetric import Quantile
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.reweighting import NotConverged
 from fastsmooth._runtime.compile import Floats
@@ -30,6 +32,7 @@ _MOST_GROWN = {1: 400, 2: 30, 3: 10}
 """The largest k that growth reaches, by the number of a term's variables."""
 _MOST_GROWN_COLUMNS = 1500
 _ROWS_PER_FUNCTION = 3
+_TUNINGS = 3
 _EXACT_FIT = 1e-10
 """The share of the deviance that is left when no larger basis is worth its time."""
 
@@ -42,6 +45,7 @@ class Request(NamedTuple):
     select: bool
     correlation: float | None
     has_offset: bool
+    quantile: float | None = None
 
 
 class Stage(NamedTuple):
@@ -74,15 +78,28 @@ class Search:
         weight = rows.source.total_weight / rows.source.n_rows
         self._family = request.family.for_data(low, high, rows.mean, weight)
         self._terms = Terms(request.formula, rows)
+        self._start: Start | None = None
         self.border = self._terms.border
         self._level = self._family.link.predictor(np.array([rows.mean]))
         if request.has_offset:
             self._level[0] = fit_level(rows.subsample, self._family, rows.mean, True)[0]
 
     def best(self) -> Stage:
-        """The last fit that its larger bases improved."""
+        """The fit of the mean; or that of a quantile, which starts from it."""
         sizes = self._terms.first_sizes()
-        stage = self._stage(self._terms.blocks(sizes))
+        sizes, stage = self._enlarged(sizes, self._stage(self._terms.blocks(sizes)))
+        if self.request.quantile is None:
+            return stage
+        tuning = Quantile(self.request.quantile)
+        for _ in range(_TUNINGS):
+            leverage = min(max(stage.df.sum(), 1) / self.rows.source.n_rows, 1)
+            self._start = tuned_start(tuning, self.rows.subsample, stage.fitter.predictor, leverage)
+            tuning, self._family = self._start.tuning, self._start.family
+            stage = self._stage(stage.blocks)
+        return self._enlarged(sizes, stage)[1]
+
+    def _enlarged(self, sizes: Sizes, stage: Stage) -> tuple[Sizes, Stage]:
+        """The last fit that its larger bases improved."""
         while (grown := self._grown(sizes, stage)) != sizes:
             try:
                 larger = self._stage(self._terms.blocks(grown))
@@ -91,13 +108,15 @@ class Search:
             if not self._is_better(larger, stage):
                 break
             sizes, stage = grown, larger
-        return stage
+        return sizes, stage
 
     def _fit(self, blocks: Sequence[Block]) -> Fitter:
         rows, family = self.rows, self._family
         design = Design(blocks, self.border)
         level = Predictor(design, self._level, self.request.has_offset)
         fit = partial(Fitter, blocks=blocks, level=level, family=family, select=self.request.select)
+        if self._start:
+            return fit(rows.source, exact=False, pilot=self._start)
         pilot = None
         if not (rows.are_few or family.is_least_squares):
             with suppress(NotConverged):
