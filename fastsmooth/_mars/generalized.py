@@ -118,7 +118,9 @@ def _maximize_likelihood(family: Family, source: Source, found: Selection, start
 
     def propose(coef: Floats, at: _Sums) -> Proposal:
         score, information = at.score - ridge @ coef, at.information + ridge
-        step = np.linalg.solve(information, score)
+        # Means of very unequal size can leave a direction with no information but rounding.
+        sizes = np.sqrt(information.diagonal())
+        step = np.linalg.lstsq(information / sizes / sizes[:, None], score / sizes)[0] / sizes
         final = score @ step <= _SETTLED * null.deviance + 1e-13 * null.information[0, 0]
         return Proposal(coef + step, penalty, at.deviance + penalty(coef), final)
 

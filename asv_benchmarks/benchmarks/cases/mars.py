@@ -49,12 +49,13 @@ def against_earth(name, n, degree, target, p=10, weighted=False):
     )
 
 
-def against_boosting(name, n):
+def against_boosting(name, n, target=None):
     boosting = Peer(
         "scikit-learn `HistGradientBoostingRegressor`",
         "sklearn.ensemble",
         lambda module, d: module.HistGradientBoostingRegressor(random_state=0).fit(d.X, d.y),
         result=lambda model, d: model.predict(d.X_new),
+        target=target,
     )
     return Case(
         name,
@@ -94,7 +95,7 @@ EARTH_PREDICTS = RPeer(
 
 ROWS = [
     against_earth("large", 100_000, 1, 40),
-    against_earth("large", 100_000, 2, 100),
+    against_earth("large", 100_000, 2, 120),
     *(against_earth("small", 500, degree, 2) for degree in (1, 2)),
     *(against_earth("medium", 5000, degree, 2) for degree in (1, 2)),
     *(against_earth("wide", 10_000, degree, None, p=100) for degree in (1, 2)),
@@ -108,7 +109,7 @@ ROWS = [
         peers=[EARTH_PREDICTS],
     ),
     against_boosting("defaults-1e5", 10**5),
-    against_boosting("defaults-1e6", 10**6),
+    against_boosting("defaults-1e6", 10**6, 1.5),
     Case(
         "scaling",
         "n = 1e7, p = 10, degree 2, earth's limits",
