@@ -18,7 +18,7 @@ LONGEST = 1024
 
 
 class Runs(NamedTuple):
-    """Points for each curve: curve k has ``x[starts[k]:starts[k + 1]]``."""
+    """Increasing points for each curve: curve k has ``x[starts[k]:starts[k + 1]]``."""
 
     x: Floats
     starts: Ints
@@ -80,6 +80,17 @@ class Ragged:
         np.subtract(self.x[1:], self.x[:-1], out=gaps[1:])
         gaps[self.starts[:-1]] = 0
         return np.maximum.reduceat(gaps, self.starts[:-1])
+
+    @cached_property
+    def levels(self) -> tuple[Ints | None, Ints]:
+        """The `tie_starts` within the curves, and where each curve begins among the distinct x."""
+        begins = np.empty(self.x.size + 1, bool)
+        np.not_equal(self.x[1:], self.x[:-1], out=begins[1:-1])
+        begins[self.starts] = True
+        if begins.all():
+            return None, self.starts
+        starts = np.flatnonzero(begins)
+        return starts, starts.searchsorted(self.starts)
 
     def sums(self, values: Floats) -> Floats:
         """Values of the rows, added up for each curve."""

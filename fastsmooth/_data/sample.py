@@ -68,6 +68,8 @@ class Sample(Source):
     ) -> T:
         """As `Source.reduce`, on all threads. The chunks do not depend on their number."""
         n = self.x.size
+        if n <= _ROWS_IN_CACHE:
+            return task(self, *[a[0] if isinstance(a, list) else a for a in arguments])
         size = _ROWS_IN_CACHE if in_cache else max(_ROWS_FOR_A_THREAD, -(-n // _MOST_RESULTS))
         count = -(-n // size)
 

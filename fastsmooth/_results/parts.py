@@ -21,7 +21,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run
-from fastsmooth._select.choice import Piece
+from fastsmooth._select.choice import BLOCKS_AT_A_TIME, Piece
 from fastsmooth._select.criteria import Rule
 
 T = TypeVar("T")
@@ -66,15 +66,31 @@ class Parts(Stored):
         self._parts: list[Part] = []
         self._kept_curves: dict[int, Self] = {}
         self._fitted_by_dropped: Floats | None = None
-        for columns, model, path in pieces:
-            part = Part(columns, model.settings(), path, isinstance(model, RaggedModel))
+        waiting: list[Piece] = []
+        for piece in pieces:
+            ragged = isinstance(piece.model, RaggedModel)
+            part = Part(piece.columns, piece.model.settings(), piece.path, ragged)
             self._parts.append(part)
             if self._keeps(part):
-                part.model = model
+                part.model = piece.model
                 continue
-            if self._fitted_by_dropped is None:
-                self._fitted_by_dropped = np.full(data.y.shape, np.nan)
-            self._put_rows(self._fitted_by_dropped, columns, model, _fitted, _curve_at)
+            waiting.append(piece)
+            if not ragged or len(waiting) == BLOCKS_AT_A_TIME:
+                self._take_fitted(waiting)
+        if waiting:
+            self._take_fitted(waiting)
+
+    def _take_fitted(self, pieces: list[Piece]) -> None:
+        """Empty a list of pieces, but keep their fitted values."""
+        if self._fitted_by_dropped is None:
+            self._fitted_by_dropped = self._blank_rows()
+        out = self._fitted_by_dropped
+        run(lambda piece: self._put_rows(out, *piece[:2], _fitted, _curve_at), pieces)
+        pieces.clear()
+
+    def _blank_rows(self) -> Floats:
+        shape = self._data.y.shape
+        return np.empty(shape) if self._data.complete else np.full(shape, np.nan)
 
     @property
     def _has_few_groups(self) -> bool:
@@ -221,7 +237,7 @@ class Parts(Stored):
             values = result(self._model_of(self._parts[0]))
             if values.shape == self._data.y.shape:
                 return self._as_y(values)
-        out = np.full(self._data.y.shape, np.nan)
+        out = self._blank_rows()
         for _ in self._of_parts(lambda p, m: self._put_rows(out, p.columns, m, result, elsewhere)):
             pass
         return self._as_y(out)
@@ -236,9 +252,9 @@ class Parts(Stored):
     ) -> None:
         if isinstance(model, RaggedModel):
             rows, flat = cast(Collected, model.sample), out.reshape(-1)
-            flat[rows.places] = result(model)
-            if rows.spare_places.size:
+            if rows.spare_places.size:  # first, since it finds the values at the rows on its way
                 flat[rows.spare_places] = elsewhere(model, rows.spare)
+            flat[rows.places] = result(model)
             return
         values, (x, usable) = result(model), self._data.rows_for(columns)
         if usable is not None:
@@ -266,6 +282,7 @@ class Parts(Stored):
                 places, own_starts = ranges(starts[part.columns], counts[part.columns])
                 rows, model = order[places], self._model_of(part)
                 if part.ragged:
+                    rows = rows[np.lexsort((x[rows], part.columns.repeat(counts[part.columns])))]
                     values[rows, 0] = model.evaluate_runs(Runs(x[rows], own_starts), deriv)
                 else:
                     values[rows] = model.evaluate(x[rows], deriv)

@@ -9,6 +9,7 @@ from fastsmooth._data.ragged import Ragged, Runs
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
 
 
@@ -45,8 +46,9 @@ class RaggedModel(ABC):
 
     def evaluate(self, x: Floats, deriv: int) -> Floats:
         """All curves at the same points, of shape (x.size, m)."""
-        m = self.sample.n_curves
-        return self.evaluate_runs(Runs.repeated(x, m), deriv).reshape(m, x.size).T
+        m, order = self.sample.n_curves, argsort(x)
+        values = self.evaluate_runs(Runs.repeated(take_rows(x, order), m), deriv)
+        return put_rows(values.reshape(m, x.size).T, order)
 
     def fitted(self) -> Floats:
         """The curves at their rows."""

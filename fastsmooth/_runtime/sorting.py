@@ -92,6 +92,24 @@ def _sort_in_place(keys: Ints) -> None:
 
 
 @inline
+def select(values: Floats, first: int, stop: int, rank: int) -> float:
+    """``sorted(values[first:stop])[rank]``, by Hoare's method. No later value is left smaller."""
+    low, high, wanted = first, stop - 1, first + rank
+    while low < high:
+        pivot, i, j = values[wanted], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < wanted else low, j if wanted < i else high
+    return values[wanted]
+
+
+@inline
 def _ordered_bits(value: float) -> int:
     """An integer that sorts as the float does. Adding 0 makes -0.0 tie with 0.0."""
     bits = np.float64(value + 0.0).view(np.int64)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.cells import FEW_ROWS
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import take_columns
@@ -31,7 +30,7 @@ _ROWS_IN_A_BLOCK = 1 << 16
 _ROWS_A_CURVE = 16
 """What a curve's own results weigh, so that a block of tiny curves stays in the cache too."""
 
-_BLOCKS_AT_A_TIME = 32
+BLOCKS_AT_A_TIME = 32
 
 
 class Choice(NamedTuple):
@@ -96,8 +95,8 @@ def fit_curves(
     for group in sets:
         with naming(data, group):
             yield from pieces_of(group, False)
-    for start in range(0, len(blocks), _BLOCKS_AT_A_TIME):
-        some = blocks[start : start + _BLOCKS_AT_A_TIME]
+    for start in range(0, len(blocks), BLOCKS_AT_A_TIME):
+        some = blocks[start : start + BLOCKS_AT_A_TIME]
         yield from chain(*run(lambda block: list(pieces_of(block, True)), some))
 
 
@@ -132,7 +131,7 @@ def choose(problem: Problem, given: Floats | None) -> Choice:
 
 def search(problem: Problem, given: Floats | None) -> Path:
     """The scores of the given amounts, or of as many as it takes to find the best of all."""
-    if given is None and problem.rule.is_automatic and problem.rows.n_rows > FEW_ROWS:
+    if given is None and problem.rule.is_automatic and problem.is_long:
         for pooled in ever_finer(problem):
             path = search(pooled, None)
             if pooled.resolves(path.df[path.best()]):

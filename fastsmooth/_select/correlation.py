@@ -6,14 +6,17 @@ below the first that shows detail are fitted with AR(1) plus white noise.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._runtime.compile import Floats, In, In2, In3, Out2, inline, loop
+from fastsmooth._runtime.compile import Floats, In, In2, In3, Ints, IntsIn, Out2, inline, loop
+from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._select.profile import SCALES, Profile
 
+FEWEST_LEVELS = 30
+"""With fewer, what neighbouring levels have in common cannot be told from the curve."""
 _LEAST_RISE = 1.3
 """Correlated noise shows at once: blocks of 8 have at least this many times the first variance."""
 _FEWEST_MEMORIES = 30
@@ -33,18 +36,15 @@ class _Models(NamedTuple):
     profile: Floats
 
 
-def fit_correlation(scales: Profile) -> Floats:
-    """The long-run variance, lag-one correlation and decay of each curve, as three rows."""
-    models, levels = _models(), scales.levels
-    allowed = np.searchsorted(models.decay, max(1 - _FEWEST_MEMORIES / levels, 0.25))
-    usable = max(int(levels // _FEWEST_BLOCKS).bit_length(), 2)
-    found = np.empty((3, len(scales.variance)))
-    evidence = scales.freedom, scales.variance, scales.skew, scales.quiet
-    correlation, decay, long_run, profile = (field[:allowed] for field in models)
-    _fit(*evidence, usable, correlation, decay, long_run, profile, found)
-    return found
+def fit_correlation(found: Profile, levels: Ints, noise: Floats) -> None:
+    """Write the long-run variance, lag-one correlation and decay of each curve, as three rows.
+
+    `levels` counts those of each design. One with too few is left as it is.
+    """
+    _fit(levels, *found[:5], *_models(), noise)  # type: ignore[call-arg]
 
 
+@lru_cache(maxsize=16)
 def long_run_gain(correlation: float) -> float:
     """The long-run variance of AR(1) noise over that at the finest scale, but at least 1."""
     rho = min(correlation, 0.9999)
@@ -96,11 +96,12 @@ def _shows_detail(j: int, freedom: float, plain: In, skew: In, quiet: In2) -> bo
 
 @loop
 def _fit(
-    freedom: In,
+    levels: IntsIn,
+    n_scales: IntsIn,
+    freedoms: In2,
     variance: In2,
     skew: In2,
     quiet: In3,
-    usable: int,
     correlation: In,
     decay: In,
     long_run: In,
@@ -108,9 +109,18 @@ def _fit(
     found: Out2,
 ) -> None:
     """Average the correlated models by their likelihoods, unless white noise is about as likely."""
-    scales, count = freedom.size, decay.size
+    keep_small()
     for curve in range(len(variance)):
-        plain, fitted = variance[curve], 1
+        design = curve // (len(variance) // levels.size)
+        n, scales = levels[design], n_scales[design]
+        if n < FEWEST_LEVELS or not scales:
+            continue
+        count, usable = 1, 2
+        while count < decay.size and decay[count] < max(1 - _FEWEST_MEMORIES / n, 0.25):
+            count += 1
+        while n >= _FEWEST_BLOCKS << usable:
+            usable += 1
+        plain, freedom, fitted = variance[curve, :scales], freedoms[curve], 1
         while fitted < min(usable, scales) and not (
             fitted + 1 < scales
             and _shows_detail(fitted + 1, freedom[fitted + 1], plain, skew[curve], quiet[curve])

@@ -23,17 +23,28 @@ def invert_df(df_at: Callable[[Floats], Floats], scan: Floats, targets: Floats) 
     return invert(lambda lam, which: np.log(df_at(lam) / targets[which]), scan, misses)
 
 
+def invert_each(df_at: Callable[[Floats], Floats], scan: Floats, targets: Floats) -> Floats:
+    """`invert_df` for curves that each have a target (or NaN) and a column of `scan`."""
+
+    def miss_at(lam: Floats, which: Ints) -> Floats:
+        asked = np.full((1, targets.size), np.nan)
+        asked[0, which] = lam
+        return np.log(df_at(asked)[0, which] / targets[which])
+
+    return invert(miss_at, scan, np.log(df_at(scan) / targets))
+
+
 def invert(miss_at: Callable[[Floats, Ints], Floats], scan: Floats, misses: Floats) -> Floats:
     """The λ at which each of some falling functions is 0, given their `misses` along a scan.
 
     ``miss_at(lam, which)`` takes a λ for each of those functions. They should be nearly straight in
     log λ, as log df is: this is regula falsi there, with Anderson and Björck's damping. A root
-    beyond the scan gets its nearer end.
+    beyond the scan gets its nearer end. Each may have its own column of `scan`, ending in NaN.
     """
-    logs, each = np.log(scan), np.arange(misses.shape[1])
-    upper = np.clip((misses > 0).sum(axis=0), 1, logs.size - 1)
+    logs, each = np.log(scan).reshape(len(scan), -1), np.arange(misses.shape[1])
+    upper = np.clip((misses > 0).sum(axis=0), 1, np.isfinite(logs).sum(axis=0) - 1)
     # The two ends of each bracket, and the misses there.
-    older, newer = logs[upper - 1], logs[upper]
+    older, newer = logs[upper - 1, each % logs.shape[1]], logs[upper, each % logs.shape[1]]
     older_miss, newer_miss = misses[upper - 1, each], misses[upper, each]
     for rounds in range(_MAX_ROUNDS):
         unsettled = (np.abs(newer_miss) > _MISS_TOLERANCE) & (

@@ -5,14 +5,16 @@ stretches are taken at even quantiles of x, whatever the rows' order or the chun
 """
 
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample, sort_sample
 from fastsmooth._data.source import Source
-from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out2, loop
+from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, IntsOut, Out, Out2, loop
+from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._runtime.sorting import tie_starts
 
 _STRETCHES = 8
@@ -39,9 +41,13 @@ class Levels(NamedTuple):
     def of(cls, sample: Sample) -> "Levels":
         """The levels of some rows."""
         rows = sort_sample(sample).sample
-        ones = np.ones(rows.x.size)
-        w = rows.w if rows.w.size else ones
-        return cls(rows.x, ones, w, rows.y, np.zeros(rows.y.shape)).pooled(tie_starts(rows.x))
+        return cls.unpooled(rows.x, rows.y, rows.w).pooled(tie_starts(rows.x))
+
+    @classmethod
+    def unpooled(cls, x: Floats, y: Floats, w: Floats) -> "Levels":
+        """Each of some sorted rows as a level."""
+        ones = np.ones(x.size)
+        return cls(x, ones, w if w.size else ones, y, np.zeros(y.shape))
 
     @classmethod
     def joined(cls, parts: "list[Levels]") -> "Levels":
@@ -65,6 +71,36 @@ class Levels(NamedTuple):
     def take(self, which: slice | Ints) -> "Levels":
         """Some of the levels."""
         return Levels(*(field[which] for field in self))
+
+
+class Designs(NamedTuple):
+    """The stretches of some designs, end to end. A *design* is the x and weights of some curves.
+
+    Stretch s has the levels from ``starts[s]``, and design d the stretches from ``firsts[d]``. The
+    curves are numbered by design, and then by column of y.
+    """
+
+    levels: Levels
+    starts: Ints
+    firsts: Ints
+
+    @classmethod
+    def of(cls, rows: Source | Ragged) -> "Designs":
+        """One design for the curves of a source, and one for each ragged curve."""
+        if not isinstance(rows, Ragged):
+            found = stretches(rows)
+            starts = [0, *accumulate(stretch.x.size for stretch in found)]
+            return cls(Levels.joined(found), np.array(starts), np.array([0, len(found)]))
+        ties, runs = rows.levels
+        levels = Levels.unpooled(rows.x, rows.y[:, None], rows.w).pooled(ties)
+        if (near := _near_ties(levels.x, runs)) is not None:
+            levels, runs = levels.pooled(near), near.searchsorted(runs)
+        return cls(levels, runs, np.arange(runs.size))
+
+    @property
+    def n_curves(self) -> int:
+        """The number of curves."""
+        return (self.firsts.size - 1) * self.levels.y.shape[1]
 
 
 def stretches(rows: Source) -> list[Levels]:
@@ -123,19 +159,39 @@ def _end_to_end(found: list[Levels]) -> list[Levels]:
     return joined
 
 
-def _near_ties(x: Floats) -> Ints | None:
-    """Runs of x that tie but for rounding, or that cluster far more often than random x do."""
-    gaps, quarter, reach = x[1:] - x[:-1], x.size // 4, _CLUSTER_REACH
-    narrow = gaps <= _ROUNDING * (x[~quarter] - x[quarter])
-    if x.size > 2 * reach:
-        spans = x[reach:] - x[:-reach]
-        # The shorter of the spans on a gap's two sides, so that one wide gap makes no cluster.
-        usual = np.concatenate((spans[: reach - 1], spans))
-        np.minimum(usual[: spans.size], spans, out=usual[: spans.size])
-        clustered = narrow | (gaps < _CLUSTER_GAP / reach * usual)
-        if 4 * np.count_nonzero(clustered) > x.size:
-            narrow = clustered
-    return np.flatnonzero(np.concatenate(([True], ~narrow, [True]))) if narrow.any() else None
+def _near_ties(x: Floats, runs: Ints | None = None) -> Ints | None:
+    """Runs of x that tie but for rounding, or that cluster far more often than random x do.
+
+    Several stretches may lie end to end in x, and begin at `runs`.
+    """
+    starts = np.empty(x.size + 1, np.int64)
+    count = _find_near_ties(x, np.array([0, x.size]) if runs is None else runs, starts)
+    return starts[: count + 1] if count < x.size else None
+
+
+@loop
+def _find_near_ties(x: In, runs: IntsIn, starts: IntsOut) -> int:
+    keep_small()
+    count, reach = 0, _CLUSTER_REACH
+    for run in range(runs.size - 1):
+        first, n, before = runs[run], runs[run + 1] - runs[run], count
+        rounding = _ROUNDING * (x[first + n - 1 - n // 4] - x[first + n // 4])
+        # With the clusters; and again without, unless they are many.
+        for clusters in range(n > 2 * reach, -1, -1):
+            starts[before], count = first, before + 1
+            for i in range(first, first + n - 1):
+                gap, usual = x[i + 1] - x[i], 0.0
+                if clusters:
+                    # The shorter span on its two sides, so that one wide gap makes no cluster.
+                    left = i + 1 - reach if i + 1 - reach >= first else i
+                    right = i if i + reach < first + n else left
+                    usual = min(x[left + reach] - x[left], x[right + reach] - x[right])
+                starts[count] = i + 1
+                count += (gap > rounding) & (gap >= _CLUSTER_GAP / reach * usual)
+            if 4 * (n - (count - before)) > n:
+                break
+    starts[count] = x.size
+    return count
 
 
 @loop

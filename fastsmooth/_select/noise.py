@@ -4,21 +4,22 @@ The mean of a level with weight W has a variance of τ² + σ²/W: its rows may 
 copies of one row do. Along the levels, the noise is AR(1) plus white.
 """
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import wrap
 from fastsmooth._data.source import Source
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out2, loop
+from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._runtime.options import one_of, real_number
-from fastsmooth._select.correlation import fit_correlation, long_run_gain
-from fastsmooth._select.levels import Levels, stretches
-from fastsmooth._select.profile import profile, third_difference
+from fastsmooth._select.correlation import FEWEST_LEVELS, fit_correlation, long_run_gain
+from fastsmooth._select.levels import Designs
+from fastsmooth._select.profile import compiled_third_difference, profile
 
-_FEWEST_LEVELS = 30
-"""With fewer, what neighbouring levels have in common cannot be told from the curve."""
 _NOISELESS = 50
 """From one scale to the next, a smooth curve's variance grows 128-fold, and noise's at most 4."""
 _MOST_DIFFERENCES = 2048
@@ -58,65 +59,115 @@ def read_correlation(correlation: Any) -> float | None:
     return value
 
 
-def measure_noise(rows: Source, correlation: float | None, period: float = 0.0) -> Noise:
+def measure_noise(rows: Source | Ragged, correlation: float | None, period: float = 0.0) -> Noise:
     """The noise of some curves, given its lag-one correlation or None to estimate that.
 
     With a `period`, neighbours are those in phase, since those are what a smoother averages.
     """
-    if period:
+    if period and not isinstance(rows, Ragged):
         rows = rows.changed(partial(wrap, rows.bounds[0], period))
-    found = stretches(rows)
-    levels, m = Levels.joined(found), rows.n_curves
-    spare_rows = levels.rows.sum() - levels.x.size
-    within = levels.scatter.sum(axis=0) / spare_rows if spare_rows else np.zeros(m)
-    lag_one = np.full(m, correlation or 0.0)
-    if max(stretch.x.size for stretch in found) < 4:
-        freedom = np.full(m, max(spare_rows, 1))
-        return Noise(within, freedom, lag_one, lag_one, np.zeros(m, bool), np.ones(m))
+    designs = Designs.of(rows)
+    levels, m, ends = designs.levels, designs.n_curves, designs.starts[designs.firsts]
+    counts = ends[1:] - ends[:-1]
+    spare_rows = np.add.reduceat(levels.rows, ends[:-1]) - counts
+    shares, within, variances = np.zeros(m), np.zeros(m), levels.rows[:, None]
+    if levels.w is not levels.rows:  # there are weights or ties
+        within = (np.add.reduceat(levels.scatter, ends[:-1]).T / np.maximum(spare_rows, 1)).ravel()
+        variances = np.empty(levels.y.shape)
+        _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
+    found = profile(designs, variances)
 
-    shares, variances = _level_variances(levels, within, spare_rows)
-    each = np.split(variances, np.cumsum([stretch.x.size for stretch in found[:-1]], dtype=int))
-    scales = profile([(s.x, s.y, own) for s, own in zip(found, each, strict=True)])
-    few = levels.x.size < _FEWEST_LEVELS
-    if correlation is None and not few:
-        variance, lag_one, decay = fit_correlation(scales)
-    else:
-        variance, decay = scales.variance[:, 0] * long_run_gain(correlation or 0.0), lag_one
-    if scales.variance.shape[1] > 1:
-        variance[scales.variance[:, 1] > _NOISELESS * scales.variance[:, 0]] = 0
-    freedom = np.full(m, scales.freedom[0])
-    shared = ((shares > 0) | (lag_one != 0)) & (spare_rows > 0)
-    excess = np.maximum(scales.by_spacing / scales.variance[:, 0], 1)
-    if few and spare_rows > levels.x.size:
-        by_rows = (within > 0) & (lag_one == 0)  # copies of a row show none of its noise
-        variance[by_rows], freedom[by_rows] = within[by_rows], spare_rows
-        shared[by_rows], excess[by_rows] = False, 1
-    return Noise(variance, freedom, lag_one, decay, shared, excess)
+    noise = np.empty((5, m))
+    noise[0] = found.variance[:, 0] * long_run_gain(correlation or 0.0)
+    noise[1:3] = correlation or 0.0
+    if correlation is None:
+        fit_correlation(found, counts, noise)
+    evidence = found.scales, found.freedom, found.variance, found.by_spacing
+    _settle(counts, spare_rows, within, *evidence, shares, noise)
+    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4])
 
 
-def _level_variances(levels: Levels, within: Floats, spare_rows: float) -> tuple[Floats, Floats]:
+@loop
+def _settle(
+    levels: IntsIn,
+    spare_rows: In,
+    within: In,
+    scales: IntsIn,
+    freedoms: In2,
+    variances: In2,
+    by_spacing: In,
+    shared: Out,
+    noise: Out2,
+) -> None:
+    """Weigh what the profile says against the scatter within levels.
+
+    The rows of `noise` are the variance, the correlation, the decay, and to be written, the
+    freedom and the sparse excess. `shared` comes as the share of τ², and is left positive or 0.
+    """
+    keep_small()
+    for curve in range(within.size):
+        design = curve // (within.size // levels.size)
+        spare, finest, lag_one = spare_rows[design], variances[curve, 0], noise[1, curve]
+        few = levels[design] < FEWEST_LEVELS and spare > levels[design]
+        # Copies of a row show none of its noise.
+        if not scales[design] or (few and within[curve] > 0 and lag_one == 0):
+            noise[0, curve], noise[3, curve] = within[curve], max(spare, 1.0)
+            noise[4, curve], shared[curve] = 1.0, 0.0
+            continue
+        if scales[design] > 1 and variances[curve, 1] > _NOISELESS * finest:
+            noise[0, curve] = 0.0
+        noise[3, curve], noise[4, curve] = freedoms[curve, 0], max(by_spacing[curve] / finest, 1.0)
+        shared[curve] = (shared[curve] > 0 or lag_one != 0) and spare > 0
+
+
+@loop
+def _level_variances(
+    x: In, w: In, y: In2, ends: IntsIn, spare_rows: In, within: In, shares: Out, variances: Out2
+) -> None:
     """Each curve's likeliest share of τ², and its levels' variances over the long-run variance.
 
     The evidence is the finest differences, and the variance within levels. Weights that are not
     true precisions show as τ² too.
     """
-    mean_weight = levels.w.mean()
-    w, n = levels.w / mean_weight, levels.x.size - 3
-    if 50 * spare_rows < n and w.std() < 0.2:  # then the share makes no difference
-        return np.zeros(within.size), 1 / levels.w[:, None]
-    step, shares = n // _MOST_DIFFERENCES + 1, _SHARES[:, None]
-    fours = [slice(k, k + n, step) for k in range(4)]
-    terms = list(zip(third_difference(*(levels.x[at] for at in fours)), fours, strict=True))
-    squares = sum(c[:, None] * (levels.y[at] - levels.y[fours[0]]) for c, at in terms) ** 2
-    if_equal, if_precise = sum(c * c for c, _ in terms), sum(c * c / w[at] for c, at in terms)
-    expected = shares * if_equal + (1 - shares) * if_precise + 1e-290
-    # The rows count for no more than the levels, whose noise is what matters.
-    say = min(spare_rows / (n / 2), 1)
-    scale = (1 / expected) @ squares / expected.shape[1] + say * within / mean_weight / (1 - shares)
-    deviance = (1 + say) * np.log(scale + 1e-290) + say * np.log(1 - shares)
-    deviance += np.log(expected).mean(axis=1, keepdims=True)
-    deviance[1:] += 2 / (expected.shape[1] / 2)  # Akaike's charge for τ²
-    share = _SHARES[deviance.argmin(axis=0)]
-    # A level's leverage goes with its weight, so a smoother meets the heavy levels' noise most.
-    long_run = mean_weight * (share * np.mean(w * w) + 1 - share)
-    return share, (share + (1 - share) / w[:, None]) / long_run
+    keep_small()
+    columns = y.shape[1]
+    # For each share: the mean logarithm of what it expects, then each curve's mean misfit.
+    sums = np.empty((_SHARES.size, 1 + columns))
+    for design in range(spare_rows.size):
+        first, stop = ends[design], ends[design + 1]
+        n, spare, mean_w, mean_square = stop - first - 3, spare_rows[design], 0.0, 0.0
+        for i in range(first, stop):
+            mean_w += w[i] / (stop - first)
+        for i in range(first, stop):
+            mean_square += w[i] / mean_w * (w[i] / mean_w) / (stop - first)
+        matters = n > 0 and (50 * spare >= n or mean_square - 1 >= 0.2**2)
+        step = n // _MOST_DIFFERENCES + 1 if matters else 1
+        count = (n + step - 1) // step
+        sums.fill(0.0)
+        for i in range(first, first + n * matters, step):
+            c0, c1, c2, c3 = compiled_third_difference(x[i], x[i + 1], x[i + 2], x[i + 3])
+            if_equal = c0 * c0 + c1 * c1 + c2 * c2 + c3 * c3
+            if_precise = c0 * c0 / w[i] + c1 * c1 / w[i + 1] + c2 * c2 / w[i + 2]
+            if_precise = mean_w * (if_precise + c3 * c3 / w[i + 3])
+            for k in range(_SHARES.size):
+                expected = _SHARES[k] * if_equal + (1 - _SHARES[k]) * if_precise + 1e-290
+                sums[k, 0] += math.log(expected) / count
+                precision = 1 / (expected * count)
+                for j in range(columns):
+                    third = c1 * (y[i + 1, j] - y[i, j]) + c2 * (y[i + 2, j] - y[i, j])
+                    third += c3 * (y[i + 3, j] - y[i, j])
+                    sums[k, 1 + j] += third * third * precision
+        # The rows count for no more than the levels, whose noise is what matters.
+        say = min(spare / (n / 2), 1.0)
+        for j in range(columns):
+            curve, lowest, share = design * columns + j, np.inf, 0.0
+            for k in range(_SHARES.size * matters):
+                scale = sums[k, 1 + j] + say * within[curve] / mean_w / (1 - _SHARES[k])
+                deviance = (1 + say) * math.log(scale + 1e-290) + say * math.log(1 - _SHARES[k])
+                deviance += sums[k, 0] + (k > 0) * 4 / count  # the last is Akaike's charge for τ²
+                if deviance < lowest:
+                    lowest, share = deviance, _SHARES[k]
+            # Leverage goes with weight, so a smoother meets the heavy levels' noise most.
+            shares[curve], long_run = share, share * mean_square + 1 - share
+            for i in range(first, stop):
+                variances[i, j] = (share / mean_w + (1 - share) / w[i]) / long_run

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastsmooth._data.cells import FEW_ROWS
+from fastsmooth._data.ragged import Ragged, Runs
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
@@ -82,6 +84,11 @@ class Problem(ABC):
         return [(np.arange(self.rows.n_curves), self)]
 
     @property
+    def is_long(self) -> bool:
+        """Whether there are so many rows that a search could pool them."""
+        return self.rows.n_rows > FEW_ROWS
+
+    @property
     def on_rows(self) -> "Callable[[Sample], Problem] | None":
         """The same problem for other rows, if a search gains by pooling these ones."""
         return None
@@ -114,6 +121,32 @@ class Problem(ABC):
     def y_range(self) -> Floats:
         """The smallest and the largest y of each curve, as two rows."""
         return self.rows.reduce(_y_range, join=_wider)
+
+
+class RaggedProblem(Problem):
+    """A problem whose curves each have their own rows. Its models are `RaggedModel`s."""
+
+    rows: Ragged  # type: ignore[assignment]
+    is_long = False
+
+    def __init__(self, rows: Ragged, rule: Rule) -> None:
+        super().__init__(rows, rule)  # type: ignore[arg-type]
+
+    @property
+    def widest_gap(self) -> Any:
+        """That of each curve."""
+        return self.rows.widest_gap
+
+    @cached_property
+    def y_range(self) -> Floats:
+        """The smallest and the largest y of each curve, as two rows."""
+        return self.rows.y_range
+
+    def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
+        """Here x has a column of increasing points for each of `columns`."""
+        ((_, model),) = self.solve(values, columns)
+        points = Runs(x.T.ravel(), np.arange(columns.size + 1) * len(x))
+        return model.evaluate_runs(points, 0).reshape(columns.size, -1).T
 
 
 def noise_for(rows: Source, rule: Rule, period: float) -> Noise:

@@ -4,12 +4,29 @@ At scale k, the means of four adjoining blocks of k levels give a third divided 
 removes any parabola, and it is scaled so that independent noise has one variance at every scale.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._runtime.compile import Floats, In, In2, Out2, Out3, inline, reduction
+from fastsmooth._runtime.compile import (
+    Floats,
+    In,
+    In2,
+    Ints,
+    IntsIn,
+    IntsOut,
+    Out,
+    Out2,
+    Out3,
+    inline,
+    loop,
+    reduction,
+)
+from fastsmooth._runtime.lanes import keep_small
+from fastsmooth._runtime.sorting import select
 from fastsmooth._runtime.threads import run_ranges
+from fastsmooth._select.levels import Designs
 
 SCALES = 10
 _FEWEST_BLOCKS = 6
@@ -25,7 +42,7 @@ _COUNT, _SQUARES, _BY_SPACING, _SIGNED_BENDS, _BENDS, _WINDOWS, _INVERSES = rang
 
 
 class Profile(NamedTuple):
-    """By curve and then scale, for so many `levels`.
+    """By curve and then scale. A design has so many `scales`: none without four neighbours.
 
     `variance` is the differences' mean square, on the degrees of `freedom` of its scale. `skew` is
     the mean of b·|b| over that of b², for the second differences b. `quiet` is the variance in the
@@ -33,7 +50,7 @@ class Profile(NamedTuple):
     3k + 1 levels. `by_spacing` is the finest variance again, with more weight where x is sparse.
     """
 
-    levels: int
+    scales: Ints
     freedom: Floats
     variance: Floats
     skew: Floats
@@ -48,61 +65,93 @@ def third_difference(x0: Any, x1: Any, x2: Any, x3: Any) -> tuple[Any, Any, Any,
     return -b * c * (b + c), c * (a + b), -a * (b + c), a * b * (a + b)
 
 
-_third_difference = inline(third_difference)
+compiled_third_difference = inline(third_difference)
 
 
-def profile(stretches: list[tuple[Floats, Floats, Floats]]) -> Profile:
-    """From each stretch's x, and its y and their variances, with a column per curve or for all."""
-    longest, m = max(y.shape for _, y, _ in stretches)
-    scales = min(max((longest // _FEWEST_BLOCKS).bit_length(), 1 + (longest >= 8)), SCALES)
-    sums = np.zeros((_INVERSES + 3, m, scales))
-
-    shares = _leverage_shares([x for x, _, _ in stretches])
+def profile(designs: Designs, variances: Floats) -> Profile:
+    """From the variances of the levels' y, with a column for each of y's or one for all."""
+    (x, _, _, y, _), starts, firsts = designs
+    shares, scales = np.empty((2, x.size)), np.empty(firsts.size - 1, np.int64)
+    longest, most = _survey(x, starts, firsts, shares[0], shares[1], scales)
+    sums = np.zeros((_INVERSES + 3, designs.n_curves, max(most, 1)))
 
     def task(first: int, stop: int) -> None:
-        work = np.empty((9, longest))
-        for (x, y, variances), own in zip(stretches, shares, strict=True):
-            _add_stretch(x, y, variances, own, first, stop, work, sums)
+        work = np.empty((7, longest))
+        _add_stretches(x, y, variances, shares[0], starts, firsts, scales, first, stop, work, sums)
 
-    run_ranges(task, m, 1 + (1 << 16) // longest)
+    run_ranges(task, designs.n_curves, 1 + (1 << 17) // longest)
     sums += _TINY
     return Profile(
-        sum(x.size for x, _, _ in stretches),
-        sums[_COUNT, 0] / _OVERLAP[:scales] + 1,
+        scales,
+        sums[_COUNT] / _OVERLAP[: sums.shape[2]] + 1,
         sums[_SQUARES] / sums[_COUNT],
         sums[_SIGNED_BENDS] / sums[_BENDS],
         np.ascontiguousarray((sums[_WINDOWS] / sums[_INVERSES:]).transpose(1, 2, 0)),
-        sums[_BY_SPACING, :, 0],
+        sums[_BY_SPACING, :, 0].copy(),
     )
 
 
-def _leverage_shares(stretches: list[Floats]) -> list[Floats]:
-    """About each finest difference's share of a spline's leverage, which goes as spacing^(3/4).
+@loop
+def _survey(
+    x: In, starts: IntsIn, firsts: IntsIn, shares: Out, work: Out, scales: IntsOut
+) -> tuple[int, int]:
+    """Write each design's scales, and return the longest stretch and the most scales of any.
 
-    No row's leverage exceeds 1, so the few widest spacings count as the next does.
+    `shares` gets about each finest difference's share of a spline's leverage, which goes as
+    spacing^(3/4). No row's leverage exceeds 1, so the few widest spacings count as the next does.
     """
-    each = []
-    for x in stretches:
-        padded = np.concatenate((x[:1].repeat(2), x, x[-1:].repeat(2)))
-        each.append((padded[7:] - padded[:-7]) ** 0.75)
-    joined = np.sort(np.concatenate(each))
-    most = joined[max(joined.size - _WIDEST, joined.size // 2)]
-    total = np.minimum(joined, most).sum()
-    return [np.minimum(own, most) / total for own in each]
+    keep_small()
+    longest_of_all = most_scales = 0
+    for design in range(scales.size):
+        count = longest = 0
+        for stretch in range(firsts[design], firsts[design + 1]):
+            first, last = starts[stretch], starts[stretch + 1] - 1
+            longest = max(longest, last + 1 - first)
+            for i in range(first, last + 1):
+                root = math.sqrt(x[min(i + 5, last)] - x[max(i - 2, first)])
+                shares[i] = work[count] = root * math.sqrt(root) if i + 3 <= last else 0.0
+                count += i + 3 <= last
+        found = (longest >= 4) + (longest >= 8)
+        while found < SCALES and longest >= _FEWEST_BLOCKS << found:
+            found += 1
+        scales[design] = found
+        longest_of_all, most_scales = max(longest_of_all, longest), max(most_scales, found)
+        if count:
+            most, total = select(work, 0, count, max(count - _WIDEST, count // 2)), 0.0
+            for i in range(count):
+                total += min(work[i], most)
+            for i in range(starts[firsts[design]], starts[firsts[design + 1]]):
+                shares[i] = min(shares[i], most) / total
+    return longest_of_all, most_scales
 
 
 @reduction
-def _add_stretch(
-    x: In, y: In2, variances: In2, shares: In, first: int, stop: int, work: Out2, sums: Out3
+def _add_stretches(
+    x: In,
+    y: In2,
+    variances: In2,
+    shares: In,
+    starts: IntsIn,
+    firsts: IntsIn,
+    scales: IntsIn,
+    first: int,
+    stop: int,
+    work: Out2,
+    sums: Out3,
 ) -> None:
     """Add to the sums of some curves. Entry i of a row of `work` is for the block from level i."""
-    n, middle = x.size, x.size >> 1
     at, mean, variance, squares = work[0], work[1], work[2], work[3]
-    for curve in range(first, stop):
+    stretches = firsts[1] - firsts[0]  # as many in each design
+    for job in range(first * stretches, stop * stretches):
+        curve = job // stretches
+        design, column = divmod(curve, y.shape[1])
+        stretch = firsts[design] + job % stretches
+        begin, n = starts[stretch], starts[stretch + 1] - starts[stretch]
+        middle = begin + (n >> 1)
         for i in range(n):
-            at[i], mean[i] = x[i] - x[middle], y[i, curve] - y[middle, curve]
-            variance[i] = variances[i, min(curve, variances.shape[1] - 1)]
-        for scale in range(sums.shape[2]):
+            at[i], mean[i] = x[begin + i] - x[middle], y[begin + i, column] - y[middle, column]
+            variance[i] = variances[begin + i, min(column, variances.shape[1] - 1)]
+        for scale in range(scales[design]):
             k = 1 << scale
             count = n - 4 * k + 1
             if count < 1:
@@ -113,7 +162,7 @@ def _add_stretch(
                 x0, x1, x2, x3 = at[i], at[i + one], at[i + two], at[i + three]
                 y0, y1, y2, y3 = mean[i], mean[i + one], mean[i + two], mean[i + three]
                 v0, v1, v2 = variance[i], variance[i + one], variance[i + two]
-                c0, c1, c2, c3 = _third_difference(x0, x1, x2, x3)
+                c0, c1, c2, c3 = compiled_third_difference(x0, x1, x2, x3)
                 third = c0 * y0 + c1 * y1 + c2 * y2 + c3 * y3
                 noise = c0 * c0 * v0 + c1 * c1 * v1 + c2 * c2 * v2 + c3 * c3 * variance[i + three]
                 squares[i] = third * third / (noise + _TINY)
@@ -127,7 +176,7 @@ def _add_stretch(
                 total += squares[i]
                 running[i + 1] = total
             for i in range(count if scale == 0 else 0):
-                sums[_BY_SPACING, curve, 0] += shares[i] * squares[i]
+                sums[_BY_SPACING, curve, 0] += shares[begin + i] * squares[i]
             sums[_COUNT, curve, scale] += count
             sums[_SQUARES, curve, scale] += total
             sums[_SIGNED_BENDS, curve, scale] += signed

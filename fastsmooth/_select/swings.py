@@ -31,14 +31,21 @@ def swings(
     low, high = problem.rows.bounds
     found = np.zeros(columns.size, bool)
     # A curve cannot get far in a gap that is much shorter than its bends.
-    (doubtful,) = np.nonzero(4 * problem.widest_gap * df > high - low)
+    (doubtful,) = (4 * _of(problem.widest_gap, columns) * df > _of(high - low, columns)).nonzero()
     for start in range(0, doubtful.size, _CURVES_AT_A_TIME):
         some = doubtful[start : start + _CURVES_AT_A_TIME]
-        curves = curves_at(low + (high - low) * _GRID, values[some], columns[some])
-        least, most = problem.y_range[:, columns[some]]
+        own = columns[some]
+        grid = np.multiply.outer(_of(high - low, own), _GRID).T + _of(low, own)
+        curves = curves_at(grid, values[some], own)
+        least, most = problem.y_range[:, own]
         beyond = np.maximum(least - curves.min(axis=0), curves.max(axis=0) - most)
         found[some] = (beyond > _MARGIN * (most - least)) & (most > least)
     return found
+
+
+def _of(values: Any, columns: Ints) -> Any:
+    """What some curves have of one value for all, or of one for each."""
+    return values[columns] if isinstance(values, np.ndarray) else values
 
 
 def decisive(df: Any) -> Any:

@@ -1,5 +1,6 @@
 """`smoothing_spline` and its fit."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -22,11 +23,13 @@ from fastsmooth._select.criteria import Rule
 from fastsmooth._select.noise import Noise
 from fastsmooth._smoothing.choose.adaptive import AdaptiveProblem, noise_about
 from fastsmooth._smoothing.choose.problem import SampleProblem
+from fastsmooth._smoothing.choose.ragged import RaggedLamProblem
 from fastsmooth._smoothing.choose.rss import SampleRssProblem
 from fastsmooth._smoothing.reweighted import ReweightedSmoothingModel, Smoothing
 from fastsmooth._smoothing.solve.adaptive import AdaptiveModel
 from fastsmooth._smoothing.solve.cubic import to_ppoly
 from fastsmooth._smoothing.solve.model import SOLVERS, SmoothingModel
+from fastsmooth._smoothing.solve.ragged import RaggedSmoothingModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +46,7 @@ class SmoothingSplineFit(Fit, kind="smoothing_spline"):
     """
 
     _model_type: ClassVar[type[SmoothingModel]] = SmoothingModel
+    _ragged_type = RaggedSmoothingModel
     _amount_name = "lam"
 
     @property
@@ -273,7 +277,9 @@ def smoothing_spline(
     def prepare(sample: Sample) -> SampleProblem:
         return problem(sample, rule, solver, by_df=df is not None)
 
-    return fit(data, fit_curves(data, prepare, given, shared), rule)
+    is_plain = problem is SampleProblem and criterion != "reml" and solver != "reinsch"
+    ragged = partial(RaggedLamProblem, rule=rule, by_df=df is not None) if is_plain else None
+    return fit(data, fit_curves(data, prepare, given, shared, ragged), rule)
 
 
 def _refuse_with_adaptive(used: dict[str, bool]) -> None:

@@ -63,9 +63,20 @@ def smoothing_spline_solve(x: In, y: In, w: In, lam: float) -> tuple[Floats, Flo
     points, stretch = (x, weights, centred, scale, np.empty(0)), (0, n, 1, x[0], x[n - 1])
     value, variance, nothing = np.empty((n, 1)), np.empty((n, 1)), np.empty((0, 0))
     no_ties = np.empty(0, np.int64), weights, weights, nothing  # tied rows are gaps of length 0
+    one_stretch = no_ties[0], np.empty(0)
     fields = value, nothing, nothing, variance
     advance(points, stretch, qs, checkpoints, np.empty((0, 0, 0)))
-    finish(points, no_ties, stretch, qs, checkpoints, flat, fields, np.empty((1, 4, WIDTH)))
+    finish(
+        points,
+        no_ties,
+        stretch,
+        one_stretch,
+        qs,
+        checkpoints,
+        flat,
+        fields,
+        np.empty((1, 4, WIDTH)),
+    )
     fitted, leverage = np.empty(n), weights
     for i in range(n):
         fitted[i], leverage[i] = value[i, 0] + centre, variance[i, 0] * weights[i]

@@ -12,7 +12,7 @@ import fastsmooth as fs
 import fastsmooth.dask as fsd
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._select.correlation import _autoregressive_profile
-from fastsmooth._select.levels import stretches
+from fastsmooth._select.levels import Designs, stretches
 from fastsmooth._select.noise import measure_noise
 from fastsmooth._select.profile import profile
 from tests.select.test_real_data import ALL, GRID, autoregressive, each, sine
@@ -41,7 +41,7 @@ def differences(x, y, variances, k, order):
 def test_the_profile_equals_its_definition():
     rng = np.random.default_rng(0)
     x, y, variances = np.sort(rng.random(70)), rng.exponential(size=70), rng.lognormal(size=70)
-    found = profile([(x, y[:, None], variances[:, None])])
+    found = profile(Designs.of(Sample(x, y[:, None], UNIT_WEIGHTS)), variances[:, None])
     squares = [differences(x, y, variances, k, 3) ** 2 for k in (1, 2, 4, 8)]
     bends = [differences(x, y, variances, k, 2) for k in (1, 2, 4, 8)]
     assert_allclose(found.variance[0], [s.mean() for s in squares], rtol=1e-9)

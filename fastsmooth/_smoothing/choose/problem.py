@@ -1,6 +1,5 @@
 """Choosing λ: where to look, and what each value scores."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,6 +17,7 @@ from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.invert import invert_df
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem
+from fastsmooth._smoothing.choose.scan import brackets, scans
 from fastsmooth._smoothing.reduce.chunks import ChunkedKnots
 from fastsmooth._smoothing.reduce.knots import (
     FEW_KNOTS,
@@ -31,19 +31,10 @@ from fastsmooth._smoothing.reduce.knots import (
 from fastsmooth._smoothing.solve import two_filter
 from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel, Joined
 from fastsmooth._smoothing.solve.model import SmoothingModel
-from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Totals
+from fastsmooth._smoothing.solve.solution import Totals
 
-_VERY_FEW_KNOTS = 300
-_WIDE_GAP = -4.5
-"""log₁₀ of the scale w·h³ of a gap that is 3% of the range of x."""
-
-# The scan's steps, in decades of λ. A wave is damped over two decades, so a mean over many rows has
-# no narrower dip. A few rows can make one, where there are few or some stand far apart.
-_STEP_FOR_FEW_ROWS = 0.4
-_STEP = 1.0
-_STEP_FOR_MANY_KNOTS = 1.125
-_AUTOMATIC_STEP = 1.5
-"""The automatic score has no term that a few rows decide, and so no narrow dip."""
+ROUNDING = 2e-15
+"""Of the size of y: an error that rounding alone may cause."""
 
 
 class LamProblem(Problem):
@@ -86,38 +77,12 @@ class LamProblem(Problem):
 
     @cached_property
     def _scan(self) -> Floats:
-        if self.n_knots < 3:
-            return np.array([np.inf])
-        # Everything here is log₁₀ λ. Above `top` the fit is nearly the line, and below `lowest` it
-        # interpolates. From `busy` to `top`, df changes fast and the steps are even.
-        scales = np.log10(np.maximum(self.knot_scales(), SMALLEST_LAM * 1e10))
-        top = math.log10(self.rows.n_rows)
-        lowest = float(scales[0]) - 6
-        if self.rule.is_automatic and not self.by_df:
-            step = _AUTOMATIC_STEP if self.n_knots > _VERY_FEW_KNOTS else _STEP
-            busy = float(scales[scales.size // 20])
-        elif self.n_knots > FEW_KNOTS:
-            step = _STEP_FOR_MANY_KNOTS
-            busy = float(scales[scales.size // 20])
-        else:
-            few_rows_matter = self.n_knots <= _VERY_FEW_KNOTS or scales[-1] > _WIDE_GAP
-            step = _STEP_FOR_FEW_ROWS if few_rows_matter else _STEP
-            busy = lowest + 5
-        count = math.ceil((top - busy) / step) + 1
-        bottom = top - step * (count - 1)
-        even = [bottom + step * k for k in range(count)]
-        above = [top + 1, top + 4, math.inf]
-
-        # Growing steps lead down to `lowest`: at least two, and enough to fill the last batch.
-        others = 1 + len(even) + len(above)
-        steps = 2 + -(others + 2) % self.batch
-        growth = (max(bottom - lowest, step * steps) / step) ** (1 / steps)
-        below = [bottom - step * (k - 1 + growth**k) for k in range(steps, 0, -1)]
-        far_below = max(below[0] - 24, math.log10(SMALLEST_LAM))  # for ties with little noise
-        return 10.0 ** np.array([far_below, *below, *even, *above])
+        scales, automatic = self.knot_scales().copy(), self.rule.is_automatic and not self.by_df
+        counts = np.array([0, scales.size, self.n_knots, self.rows.n_rows])
+        return scans(scales, counts[:2], counts[2:3], counts[3:], automatic, self.batch)
 
     def scan(self) -> Floats:
-        return self._scan[:, None] * self.units.lam
+        return self._scan * self.units.lam
 
     def sums(self, values: Floats) -> Sums:
         lam, n = self.units.scaled(values), self.rows.n_rows
@@ -137,7 +102,7 @@ class LamProblem(Problem):
 
     @cached_property
     def rounding(self) -> Floats:  # type: ignore[override]
-        return (2e-15 * self.y_size()) ** 2
+        return (ROUNDING * self.y_size()) ** 2
 
     def within_reach(self, given: Floats) -> Floats:
         return np.minimum(given, self.n_knots) if self.by_df else given
@@ -145,24 +110,29 @@ class LamProblem(Problem):
     @property
     def brackets(self) -> Floats:
         """Increasing, finite λ in the solvers' units, from interpolation to the line."""
-        scan = self._scan[:-1]
-        beyond = np.r_[scan[:1] * 1e-4, scan[:1] * 1e-8, scan[-1:] * 1e4]
-        return np.sort(np.r_[SMALLEST_LAM, scan[::2], beyond, 1e30])
+        around = brackets(self._scan)
+        return around[~np.isnan(around)]
 
     def values_for(self, given: Floats) -> Floats:
         if not self.by_df:
             return given
         low, high = min(2, self.n_knots), self.n_knots
-        if given.min() < low or given.max() > high:
-            wrong = given[(given < low) | (given > high)][0]
-            raise ValueError(
-                f"df must be from {low} to {high}, the number of distinct x; got {wrong:g}"
-            )
+        check_df(given, high)
         lam = np.where(given == low, np.inf, 0.0)
         between = (given > low) & (given < high)
         if between.any():
             lam[between] = invert_df(self.df_at, self.brackets, given[between])
         return lam * self.units.lam
+
+
+def check_df(df: Floats, n_knots: int) -> None:
+    """Refuse degrees of freedom that so many knots cannot give."""
+    low = min(2, n_knots)
+    if df.min() < low or df.max() > n_knots:
+        wrong = df[(df < low) | (df > n_knots)][0]
+        raise ValueError(
+            f"df must be from {low} to {n_knots}, the number of distinct x; got {wrong:g}"
+        )
 
 
 class SampleProblem(LamProblem):

@@ -1,6 +1,6 @@
 """A sample as the solvers take it: sorted, with ties pooled, in units where all is near 1."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,20 +45,36 @@ def padded(curves: int) -> int:
 
 
 class Units(NamedTuple):
-    """The range of x and the mean weight, by which the solvers' x and weights are divided."""
+    """The range of x and the mean weight, by which the solvers' x and weights are divided.
 
-    length: float
-    weight: float
+    They are numbers, or arrays for curves on their own rows.
+    """
+
+    length: Any
+    weight: Any
 
     @property
-    def lam(self) -> float:
+    def lam(self) -> Any:
         """The user's λ for the solvers' λ of 1."""
         return self.weight * self.length**3
 
     @classmethod
     def of(cls, sample: Source, length: float) -> "Units":
         """The units of a sample whose x spans `length`."""
-        units = cls(length or 1.0, sample.total_weight / sample.n_rows)
+        return cls._checked(length, sample.total_weight / sample.n_rows)
+
+    @classmethod
+    def of_each(cls, lengths: Floats, weights: Floats) -> "Units":
+        """The units of curves on their own rows."""
+        units = cls(np.where(lengths > 0, lengths, 1), weights)
+        sizes = np.log(weights) + 3 * np.log(units.length)
+        for extreme in sizes.argmin(), sizes.argmax():
+            cls._checked(float(lengths[extreme]), float(weights[extreme]))
+        return units
+
+    @classmethod
+    def _checked(cls, length: float, weight: float) -> "Units":
+        units = cls(length or 1.0, weight)
         if not 1e-200 < units.weight * min(units.length, 1e100) ** 3 < 1e200:
             raise ValueError(
                 f"x spans {length:.3g} and the mean of the weights is {units.weight:.3g}, "
@@ -92,7 +108,7 @@ class Knots:
         if (starts := tie_starts(x)) is not None:
             self.starts, self.x = starts, x[starts[:-1]]
             self.w, self.others_w = np.empty(self.x.size), np.empty(x.size)
-            _pool_weights(self.starts, w, self.w, self.others_w)
+            pool_weights(self.starts, w, self.w, self.others_w)
 
     @property
     def weights(self) -> Floats:
@@ -138,7 +154,7 @@ class Knots:
         if not self.starts.size:
             return Panel(centre, y, NOTHING)
         means = np.empty((self.x.size, y.shape[1]))
-        _pool_curves(self.starts, self.row_w, self.w, y, means)
+        pool_curves(self.starts, self.row_w, self.w, y, means)
         return Panel(centre, means, y)
 
     def scatter(self, panel: Panel) -> Floats | float:
@@ -168,10 +184,12 @@ class Knots:
 def knot_scales(knots: Knots) -> Floats:
     """w·h³ for a spread of the gaps, sorted: about the λ below which each gap is interpolated."""
     count = knots.x.size - 1
-    i = np.arange(count) if count < FEW_KNOTS else (_SPREAD_OUT * count).astype(np.int64)
-    scales = ((knots.x[i + 1] - knots.x[i]) / knots.units.length) ** 3
+    i = slice(-1) if count < FEW_KNOTS else (_SPREAD_OUT * count).astype(np.int64)
+    after = slice(1, None) if isinstance(i, slice) else i + 1
+    gaps = (knots.x[after] - knots.x[i]) / knots.units.length
+    scales = gaps * gaps * gaps
     if knots.w.size:
-        scales *= np.minimum(knots.w[i], knots.w[i + 1])
+        scales *= np.minimum(knots.w[i], knots.w[after])
     scales.sort()
     return scales
 
@@ -182,7 +200,7 @@ def y_size(sample: Sample) -> Floats:
 
 
 @loop
-def _pool_weights(starts: IntsIn, row_w: In, w: Out, others_w: Out) -> None:
+def pool_weights(starts: IntsIn, row_w: In, w: Out, others_w: Out) -> None:
     """Sum the weights before and after each row: total less own would cancel for a heavy row."""
     for i in range(w.size):
         before = after = 0.0
@@ -196,7 +214,7 @@ def _pool_weights(starts: IntsIn, row_w: In, w: Out, others_w: Out) -> None:
 
 
 @loop
-def _pool_curves(starts: IntsIn, row_w: In, w: In, y: Out2, means: Out2) -> None:
+def pool_curves(starts: IntsIn, row_w: In, w: In, y: Out2, means: Out2) -> None:
     """Average each knot's rows and leave their deviations in y, working from the heaviest row."""
     for i in range(w.size):
         heaviest = starts[i]

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._runtime.compile import Floats, In, In2, IntsIn, Out2, loop
+from fastsmooth._data.ragged import Runs
+from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out2, loop
 from fastsmooth._runtime.sorting import IN_ORDER, argsort
 from fastsmooth._runtime.threads import run_ranges
 
@@ -29,11 +30,19 @@ class Cubic(NamedTuple):
         out = np.empty((points.size, m))
         order = argsort(points) if self.x.size > _KNOTS_IN_CACHE else IN_ORDER
         run_ranges(
-            lambda start, stop: _evaluate(*self, deriv, points, order, start, stop, out),
+            lambda start, stop: _evaluate(
+                *self, IN_ORDER, IN_ORDER, deriv, points, order, start, stop, out
+            ),
             points.size,
             max(1, (1 << 17) // m),
         )
         return out
+
+    def evaluate_runs(self, firsts: Ints, points: Runs, deriv: int) -> Floats:
+        """For curves that lie end to end in one column, from `firsts`: each at its own points."""
+        x, out = points.x, np.empty((points.x.size, 1))
+        _evaluate(*self, firsts, points.starts, deriv, x, IN_ORDER, 0, x.size, out)
+        return out[:, 0]
 
     def pieces(self) -> Floats:
         """The coefficients that `to_ppoly` takes, with a last axis for the curves."""
@@ -67,6 +76,8 @@ def _evaluate(
     slope: In2,
     curvature: In2,
     flexibility: In,
+    firsts: IntsIn,
+    starts: IntsIn,
     deriv: int,
     points: In,
     order: IntsIn,
@@ -74,26 +85,30 @@ def _evaluate(
     stop: int,
     out: Out2,
 ) -> None:
-    last = x.size - 1
-    i = 0
+    first, last = 0, x.size - 1
+    i = curve = 0
+    increasing = x.size > _KNOTS_IN_CACHE or starts.size > 0
     for k in range(start, stop):
-        row = order[k] if order.size else k
-        point = points[row]
+        row = order[np.uint64(k)] if order.size else k
+        point = points[np.uint64(row)]
+        while starts.size and k == starts[np.uint64(curve)]:
+            first, last, curve = firsts[curve], firsts[curve + 1] - 1, curve + 1
+            i = first
         # Gallop from the last interval to a bracket, then halve it.
         size = x.size
-        if size > _KNOTS_IN_CACHE and k > start:
+        if increasing and k > start:
             size = 1
-            while i + size <= last and x[i + size] <= point:
+            while i + size <= last and x[np.uint64(i + size)] <= point:
                 i, size = i + size, 2 * size
         else:
-            i = 0
+            i = first
         size = min(size, last - i)
         while size > 1:
             half = size >> 1
-            i += half * (x[i + half] <= point)
+            i += half * (x[np.uint64(i + half)] <= point)
             size -= half
-        inside = x[0] <= point <= x[last] and last > 0
-        i = min(i, max(last - 1, 0))
+        inside = x[first] <= point <= x[last] and last > first
+        i = min(i, max(last - 1, first))
         knot = last if point > x[last] else i
         t = point - x[knot]
         factor = flexibility[i + 1] if flexibility.size else 1.0

@@ -51,6 +51,10 @@ Ties = Annotated[tuple[Any, ...], tuple_of(IntsIn, In, In, In2)]
 """`starts`, `row_w`, `others_w` and `deviation`, as in `Knots` and `Panel`."""
 Stretch = Annotated[tuple[Any, ...], tuple_of(int, int, int, float, float)]
 """First knot, number of knots, step (±1), and the x at which the states on either side stand."""
+Curves = Annotated[tuple[Any, ...], tuple_of(IntsIn, In)]
+"""For curves on their own knots, which lie end to end: where each begins, and its 1/length."""
+ONE_STRETCH = np.empty(0, np.int64), np.empty(0)
+"""`Curves` where all jobs have the same knots."""
 Fields = Annotated[tuple[Any, ...], tuple_of(Out2, Out2, Out2, Out2)]
 """Arrays shaped as y for `solution.FIELDS`; empty where one is not wanted."""
 
@@ -173,6 +177,7 @@ def finish(
     points: Points,
     ties: Ties,
     stretch: Stretch,
+    curves: Curves,
     qs: In2,
     checkpoints: In3,
     opposite: In2,
@@ -182,21 +187,33 @@ def finish(
     """Filter back along a stretch from the `opposite` states, joining the two sides at each knot.
 
     Each job gets the fields of `Totals` over the knots; the rows within ties count in `loo` alone.
+
+    With `curves`, each has its equal share of the jobs, and all its knots, at most a `BLOCK`, as
+    their stretch. Both sides start from state 0, or from state 1 for a single knot.
     """
     x, w, y, scale, flexibility = points
     starts, row_w, others_w, deviation = ties
     first, count, step, before, after = stretch
+    firsts, scales = curves
+    jobs_a_curve = len(qs) // max(scales.size, 1)
     value, slope, curvature, variance = fields
     sums_only = value.size + slope.size + variance.size == 0
     stored = np.empty((BLOCK + 1) * STATE)
     aligned: Any = -np.int64(stored.ctypes.data // 8) % WIDTH
     for job in range(len(qs)):
         q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
-        far, far_x = _load_state(opposite, job * STATE), after
+        sides = job
+        if firsts.size:
+            if np.isnan(qs[job, 0]):
+                continue
+            curve = job // jobs_a_curve
+            first, count, scale = firsts[curve], firsts[curve + 1] - firsts[curve], scales[curve]
+            before, after, sides = x[first], x[first + count - 1], int(count == 1)
+        far, far_x = _load_state(opposite, sides * STATE), after
         total_loo = total_rss = total_df = total_slack = splat(0.0)
         for block in range((count - 1) // BLOCK, -1, -1):
             start, size = first + block * BLOCK * step, min(BLOCK, count - block * BLOCK)
-            near = _load_state(checkpoints, (job * checkpoints.shape[1] + block) * STATE)
+            near = _load_state(checkpoints, (sides * checkpoints.shape[1] + block) * STATE)
             near_x = x[start - step] if block else before
             for k in range(size):
                 i = start + k * step

@@ -182,13 +182,18 @@ def solver_lam(knots: Knots, lam: Floats) -> Floats:
     """λ in the solvers' units, if they can reach it."""
     scaled = knots.units.scaled(lam)
     if scaled.min() < SMALLEST_LAM and knots.x.size > 2:
-        gap = np.diff(knots.x).min()
-        if (gap / knots.units.length) ** 3 < 1e20 * SMALLEST_LAM:
-            raise ValueError(
-                f"lam={lam.min():.3g} asks to interpolate x values only {gap:.3g} apart, which "
-                "floats cannot hold; use a larger lam, or round x so that they tie"
-            )
+        refuse_close_knots(knots.x, lam.min())
     return scaled
+
+
+def refuse_close_knots(x: Floats, lam: float) -> None:
+    """Raise if a λ that interpolates is out of the solvers' reach on these knots."""
+    gap = np.diff(x).min()
+    if (gap / (x[-1] - x[0])) ** 3 < 1e20 * SMALLEST_LAM:
+        raise ValueError(
+            f"lam={lam:.3g} asks to interpolate x values only {gap:.3g} apart, which "
+            "floats cannot hold; use a larger lam, or round x so that they tie"
+        )
 
 
 def _pick_solver(knots: Knots, lam: Floats, solver: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.criteria import Sums
 from fastsmooth._smoothing.reduce.knots import Knots, Panel
 
@@ -21,7 +21,7 @@ class Totals(NamedTuple):
     df: Floats
     residual_df: Floats
 
-    def means(self, n: int) -> Sums:
+    def means(self, n: int | Ints) -> Sums:
         """As the criteria take them, for n rows, whose weights have a mean of 1 here."""
         return Sums(self.df, self.residual_df, self.rss / n, self.loo / n)
 

@@ -10,7 +10,7 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.reduce.knots import NOTHING, Knots, Panel, padded
-from fastsmooth._smoothing.solve.filters import BLOCK, STATE, WIDTH, advance, finish
+from fastsmooth._smoothing.solve.filters import BLOCK, ONE_STRETCH, STATE, WIDTH, advance, finish
 from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 _PARALLEL_STEPS = 1 << 15
@@ -128,7 +128,17 @@ def solve(
                 stretch = (0, (n - 1) // BLOCK * BLOCK, 1, left.x, right.x)
                 advance(points, stretch, qs[jobs], checkpoints[jobs], _NO_LIKELIHOOD)
             stretch, opposite = (0, n, 1, left.x, right.x), right.states[jobs]
-            finish(points, ties, stretch, qs[jobs], checkpoints[jobs], opposite, fields, sums[jobs])
+            finish(
+                points,
+                ties,
+                stretch,
+                ONE_STRETCH,
+                qs[jobs],
+                checkpoints[jobs],
+                opposite,
+                fields,
+                sums[jobs],
+            )
 
         run(both_ways, groups)
     else:
@@ -146,7 +156,17 @@ def solve(
         def outwards(task: tuple[int, slice]) -> None:
             end, jobs = task
             own, opposite = stores[end][jobs], stores[1 - end][jobs, -1].copy()
-            finish(points, ties, stretches[end], qs[jobs], own, opposite, fields, halves[end, jobs])
+            finish(
+                points,
+                ties,
+                stretches[end],
+                ONE_STRETCH,
+                qs[jobs],
+                own,
+                opposite,
+                fields,
+                halves[end, jobs],
+            )
 
         run(inwards, tasks)
         run(outwards, tasks)
