@@ -108,6 +108,55 @@ class TestEverySmoother:
         )
 
 
+KEYWORDS = [
+    ("smoothing_spline", {"df": 4.5}),
+    ("smoothing_spline", {"lam": 0}),
+    ("smoothing_spline", {"criterion": "loocv"}),
+    ("smoothing_spline", {"criterion": "reml"}),
+    ("smoothing_spline", {"correlation": 0.4}),
+    ("smoothing_spline", {"rss": 2.0}),
+    ("smoothing_spline", {"adaptive": True}),
+    ("smoothing_spline", {"robust_iters": 2}),
+    ("smoothing_spline", {"quantile": 0.7}),
+    ("penalized_spline", {"expectile": 0.7, "df": 4}),
+    ("penalized_spline", {"limits": (0, 3)}),
+    ("local_polynomial", {"bandwidth": "plugin"}),
+    ("local_polynomial", {"bandwidth": "gcv", "kernel": "biweight"}),
+    ("local_polynomial", {"bandwidth": 0.02, "degree": 2}),
+    ("local_polynomial", {"bandwidth": 0.1, "kernel": "uniform"}),
+    ("local_polynomial", {"bandwidth": 0.1, "kernel": "gaussian"}),
+    ("loess", {"span": 1.5, "degree": 3}),
+    ("loess", {"span": 0.15}),
+    ("lowess", {"span": 0.3}),
+    ("lowess", {"delta": 0.1}),
+]
+
+
+@pytest.mark.parametrize(("name", "options"), KEYWORDS, ids=str)
+def test_other_keywords(name, options):
+    x, y, by = grouped((30, 25, 45))
+    fit, grid = call(name, x, y, by=by, **options), np.linspace(1.1, -0.1, 150)
+    for k in range(3):
+        alone = call(name, x[by == k], y[by == k], **options)
+        assert_allclose(fit.fitted[by == k], alone.fitted, 1e-6, 1e-6)
+        assert_allclose([fit.df[k], fit[k].df], alone.df, 1e-6)
+        for deriv in 0, 1:
+            assert_allclose(fit(grid, deriv)[:, k], alone(grid, deriv), 1e-6, 1e-6)
+        if hasattr(alone, "robustness_weights"):
+            assert_allclose(fit.robustness_weights[by == k], alone.robustness_weights, atol=1e-6)
+
+
+@each(["smoothing_spline", "lowess"])
+def test_thousands_of_groups(name):
+    x, y, by = grouped(np.random.default_rng(0).integers(1, 70, 2500))
+    fit = call(name, x, y, by=by)
+    assert_close(fit(x, by=by), fit.fitted)
+    for k in range(0, 2500, 83):
+        alone = call(name, x[by == k], y[by == k])
+        assert_allclose(fit.fitted[by == k], alone.fitted, atol=1e-7)
+        assert_allclose([fit.df[k], fit[k].df], alone.df, 1e-6)
+
+
 DAYS = np.array(["2024-01-01", "2024-01-02", "2024-03-01"], "M8[D]")
 WORDS = np.array(["ant", "bee", "cat"])
 KINDS = {

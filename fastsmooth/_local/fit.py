@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._local.solve.model import LocalModel
+from fastsmooth._local.solve.ragged import RaggedLocalModel
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
@@ -30,6 +31,7 @@ class LocalFit(Fit):
     """
 
     _model_type = LocalModel
+    _ragged_type = RaggedLocalModel
 
     @property
     def degree(self) -> int:

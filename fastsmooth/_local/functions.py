@@ -1,5 +1,6 @@
 """`local_polynomial`, `nadaraya_watson`, `loess` and `lowess`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,12 +8,15 @@ from numpy.typing import ArrayLike
 
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.groups import read_curves
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.choose.plugin import plugin_bandwidths
 from fastsmooth._local.choose.problem import LocalProblem
+from fastsmooth._local.choose.ragged import RaggedLocalProblem
 from fastsmooth._local.choose.stand_ins import RobustSpans
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
 from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.solve.ragged import takes_ragged
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, one_of, real_number, whole_number
@@ -90,7 +94,8 @@ def local_polynomial(
     data = read_curves(x, y, weights, by, nan_policy)
     rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)
     prepare = partial(LocalProblem, settings=settings, name="bandwidth", rule=rule)
-    return LocalPolynomialFit(data, fit_curves(data, prepare, given, shared), rule)
+    ragged = _for_ragged(settings, rule)
+    return LocalPolynomialFit(data, fit_curves(data, prepare, given, shared, ragged), rule)
 
 
 def nadaraya_watson(
@@ -285,4 +290,13 @@ def _by_span(
             return RobustSpans(sample, settings, rule)
         return LocalProblem(sample, settings, "span", rule)
 
-    return LoessFit(data, fit_curves(data, prepare, given, shared), rule)
+    # Scores of robust fits, and of every count of neighbours, take one curve at a time.
+    is_settled = given is not None and len(given) == 1
+    together = is_settled or (not robust_iters and (rule.is_automatic or not named))
+    ragged = _for_ragged(settings, rule) if together else None
+    return LoessFit(data, fit_curves(data, prepare, given, shared, ragged), rule)
+
+
+def _for_ragged(settings: State, rule: Rule) -> Callable[[Ragged], Problems] | None:
+    prepare = partial(RaggedLocalProblem, settings=settings, rule=rule)
+    return prepare if takes_ragged(settings) else None

@@ -164,6 +164,8 @@ class Fit(Readable):
     @cached_property
     def correlation(self) -> Any:
         """The noise's correlation between neighbouring x, as given or estimated; 0 if none."""
+        if any(part.ragged and part.settings.get("robust_iters") for part in self._parts):
+            return self._shaped(self._gather(lambda _, model: self._noise(model).correlation))
         return self._per_curve(lambda model: self._noise(model).correlation)
 
     @property

@@ -29,7 +29,7 @@ T = TypeVar("T")
 Elsewhere = Callable[[Any, Any], Any]
 """A result of a model at the rows that it left out: at their x, or at `Runs` if it is ragged."""
 
-_MOST_KEPT = 1000
+MOST_KEPT = 1000
 """Of groups, so many keep their models."""
 
 
@@ -94,7 +94,7 @@ class Parts(Stored):
 
     @property
     def _has_few_groups(self) -> bool:
-        return isinstance(self._data, GroupedData) and self._data.n_curves <= _MOST_KEPT
+        return isinstance(self._data, GroupedData) and self._data.n_curves <= MOST_KEPT
 
     def _keeps(self, part: Part) -> bool:
         is_whole = part.columns.size == self._data.n_curves

@@ -21,6 +21,7 @@ class RaggedModel(ABC):
 
     sample: Ragged
     period = 0.0
+    linearised = None  # that of a robust fit is left to the ordinary models
 
     @abstractmethod
     def settings(self) -> State:

@@ -6,11 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample, take_columns
-from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.choose.ragged import RaggedLocalProblem
+from fastsmooth._local.choose.scan import MANY_ROWS, bandwidth_scan, fewest_levels, span_scan
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
-from fastsmooth._local.reduce.windows import WIDEST, needed_distance
+from fastsmooth._local.reduce.windows import needed_distance
 from fastsmooth._local.solve.model import LocalModel
+from fastsmooth._local.solve.ragged import takes_ragged
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
@@ -23,8 +26,8 @@ _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
 _EVERY_SPAN = 128
 """Up to this many rows, a named criterion tries each count of neighbours."""
-_FEW_ROWS = 3000
-_MANY_ROWS = 30_000
+_SHORT = 256
+"""Up to this many rows, summing each window is quicker than setting up a sweep."""
 
 
 class LocalProblem(Problem):
@@ -35,14 +38,14 @@ class LocalProblem(Problem):
         self._rows, self._settings, self._name = SortedRows(sample), settings, name
         self._n, self._m = sample.y.shape
         # Among many rows, some windows of fewer than a dozen always interpolate.
-        self._spare_rows = 12 if self._n > _MANY_ROWS and not rule.is_automatic else 2
+        self._spare_rows = 12 if self._n > MANY_ROWS and not rule.is_automatic else 2
 
     @property
     def tolerance(self) -> float:
         """A window that is off by 3% costs under 0.2% of the mean squared error."""
         if self._name == "span" and self._n <= _EVERY_SPAN and not self.rule.is_automatic:
             return math.inf
-        return 0.03 if self._n > _MANY_ROWS or self.rule.is_automatic else 0.01
+        return 0.03 if self._n > MANY_ROWS or self.rule.is_automatic else 0.01
 
     @cached_property
     def rounding(self) -> Floats:  # type: ignore[override]
@@ -54,50 +57,35 @@ class LocalProblem(Problem):
 
     @property
     def on_rows(self) -> Callable[[Sample], Problem] | None:
-        if self._name == "span" or self._rows.levels.size < _MANY_ROWS:  # a span counts rows
+        if self._name == "span" or self._rows.levels.size < MANY_ROWS:  # a span counts rows
             return None
         return partial(LocalProblem, settings=self._settings, name=self._name, rule=self.rule)
 
     def scan(self) -> Floats:
-        return self._scan()[:, None]
-
-    def _scan(self) -> Floats:
-        low, high = self._span_range() if self._name == "span" else self._bandwidth_range()
-        if self.tolerance == math.inf:
-            return np.arange(round(low * self._n), self._n + 1) / self._n
-        # Few rows give leave-one-out many shallow dips, and cost little to scan finely.
-        fine = self._n <= _FEW_ROWS and not self.rule.is_automatic
-        per_octave = 6 if fine else 2 if self._n <= _MANY_ROWS else 0.6
-        # Tight clumps would stretch the scan over octaves in which nothing changes.
-        octaves = min(math.log2(high / low), math.log2(self._n) + 8)
-        # Steps grow slightly: between equal ones, rounding would decide which the search splits.
-        shares = np.linspace(0, 1, math.ceil(octaves * per_octave) + 1)
-        values = high * (low / high) ** (1 - shares * (0.98 + 0.02 * shares))
-        if self._name == "span":
-            return values
-        if self._rows.levels.size <= self._n // 12:
-            # On a few levels, the next ones gain their weight just beyond their distance.
-            values = np.append(values, low * np.array([1.001, 1.01, 1.05]))
-        values = np.append(values, WIDEST * high)
-        if self.rule.is_automatic and self._rows.levels.size > 10 and self.widest_gap > high / 2:
-            # A window that just reaches a far x would serve that one row at all the others' cost.
-            return values[values <= max(self.widest_gap, values.min())]
-        return values
-
-    def _span_range(self) -> tuple[float, float]:
-        return min((self._settings["degree"] + 1 + self._spare_rows) / self._n, 1), 1
-
-    def _bandwidth_range(self) -> tuple[float, float]:
-        """From a few rows in the denser windows to the range of x."""
+        n, spare, automatic = self._n, self._spare_rows, self.rule.is_automatic
         x, degree = self._rows.levels, self._settings["degree"]
-        if x.size == 1:
-            return 1, 1
-        count = min(max(degree + 1 + self._spare_rows * x.size // self._n, 2), x.size)
-        centres = x[:: x.size // 256 + 1]
-        low = 1.00001 * np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
-        if KERNELS[self._settings["kernel"]].is_gaussian or degree == 0:
-            low /= 3
-        return max(min(low, x[-1] - x[0]), 1e-100 * (x[-1] - x[0])), x[-1] - x[0]
+        if self.tolerance == math.inf:
+            return np.arange(min(degree + 1 + spare, n), n + 1)[:, None] / n
+        if self._name == "span":
+            return span_scan(degree, spare, n, automatic)
+        centres, count = x[:: x.size // 256 + 1], int(fewest_levels(degree, spare, n, x.size))
+        usual = np.sort(needed_distance(x, centres, count - 1))[centres.size // 4]
+        design = usual, x[-1] - x[0], self.widest_gap, n, x.size
+        return bandwidth_scan(self._settings, *design, automatic)
+
+    @cached_property
+    def _short(self) -> RaggedLocalProblem | None:
+        """One short curve as a ragged problem, which scores a whole scan in one loop."""
+        settings, sample = self._settings, self._rows.sample
+        suits = self.rule.is_automatic and takes_ragged(settings) and self._m == 1
+        if not suits or self._n > _SHORT or settings.get("robust_iters"):
+            return None
+        return RaggedLocalProblem(Ragged.of(sample), settings, self.rule)
+
+    def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
+        if self._short:
+            return self._short.curves_at(x[:, None], values, columns)
+        return super().curves_at(x, values, columns)
 
     @cached_property
     def _all_curves(self) -> SortedCurves:
@@ -117,6 +105,8 @@ class LocalProblem(Problem):
         return LocalModel(curves, {**self._settings, self._name: float(value)})
 
     def sums(self, values: Floats) -> Sums:
+        if self._short:
+            return self._short.sums(values)
         df, squares, left_out = found = np.full((3, len(values), self._m), np.nan)
         if values.shape[1] == 1:
             batches = self._batches(np.arange(self._m))

@@ -26,7 +26,7 @@ NARROWEST = 1e-300
 WIDEST = 16
 """The largest bandwidth that is ever chosen, in ranges of x."""
 
-_WIDENING = 1.5  # times the distance of the last x that the degree needs
+WIDENING = 1.5  # times the distance of the last x that the degree needs
 _SPARSE_REACH = 13.0  # bandwidths: a Gaussian is then 1e-19 of its weight at that last x
 _TO_NEXT_FLOAT = 1.25 * 2.0**-53  # between a half and one and a half units in the last place
 
@@ -66,11 +66,11 @@ def widen(needed: In, a: int, b: int, h: Out, reach: Out) -> None:
     for i in range(needed.size):
         if a == 0:
             if needed[i] > GAUSSIAN_REACH * h[i]:
-                h[i] = _WIDENING / GAUSSIAN_REACH * needed[i]
+                h[i] = WIDENING / GAUSSIAN_REACH * needed[i]
             reach[i] = h[i] * (_SPARSE_REACH if needed[i] > h[i] else GAUSSIAN_REACH)
         else:
             if needed[i] > h[i] or (needed[i] == h[i] and b > 0):  # only a uniform window is closed
-                h[i] = _WIDENING * needed[i]
+                h[i] = WIDENING * needed[i]
             reach[i] = h[i]
 
 

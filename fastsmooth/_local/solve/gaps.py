@@ -14,7 +14,7 @@ The shares depend on x and w alone, so the curve stays linear in y.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,28 +66,44 @@ def local_shares(
     """
     keep_small()
     shares, closed = np.empty(places.size), a == 0 or b == 0
-    needed = max(min(len(g) + 1, x.size), len(g))  # one more than the degree needs, if there is one
     for i in range(np.uint64(places.size)):
         centre, low, high = windows[CENTRE, i], below[i], above[i]
-        # Find the first x near the gap that the upper window holds. The lower must hold the run.
-        first = max(places[i] - needed, 0)
-        while first < places[i] and not _holds(high - x[np.uint64(first)], reach_above[i], closed):
-            first += 1
-        last = first + needed - 1
+        gap = low, high, reach_below[i], reach_above[i]
         if high == centre:
             shares[i] = 1.0
-        elif last < x.size and _holds(x[np.uint64(last)] - low, reach_below[i], closed):
+        elif are_linked(x, (0, places[i], x.size), len(g), gap, closed):
             way, height = (centre - low) / (high - low), polynomial(windows, g, i, 0.0, centre)
             chord = (1 - way) * influence(windows, g, a, b, i, 0.0, low)
             chord += way * influence(windows, g, a, b, i, 0.0, high)
-            bulge = (height - chord) / (height * (4 * way * (1 - way) + _NEAR_END))
-            if bulge <= ALL_LOCAL:
-                shares[i] = 1.0
-            else:
-                shares[i] = (ALL_LINE - bulge) / (ALL_LINE - ALL_LOCAL) if bulge < ALL_LINE else 0.0
+            shares[i] = share_by_bulge(way, height, chord)
         else:
             shares[i] = 0.0
     return shares
+
+
+@inline
+def are_linked(x: In, among: Any, size: int, gap: Any, closed: bool) -> bool:
+    """Whether the windows at a gap's ends share one more x than a basis of some size needs.
+
+    `among` is the curve's first x, the gap's place and its last x plus one. `gap` is as `Gaps`.
+    """
+    (start, place, stop), (low, high, reach_below, reach_above) = among, gap
+    needed = max(min(size + 1, stop - start), size)  # the one more, if there is one
+    # Find the first x near the gap that the upper window holds. The lower must hold the run.
+    first = max(place - needed, start)
+    while first < place and not _holds(high - x[np.uint64(first)], reach_above, closed):
+        first += 1
+    last = first + needed - 1
+    return last < stop and _holds(x[np.uint64(last)] - low, reach_below, closed)
+
+
+@inline
+def share_by_bulge(way: float, height: float, chord: float) -> float:
+    """The local fit's share, some way across a gap, from its equivalent kernel and the chord."""
+    bulge = (height - chord) / (height * (4 * way * (1 - way) + _NEAR_END))
+    if bulge <= ALL_LOCAL:
+        return 1.0
+    return (ALL_LINE - bulge) / (ALL_LINE - ALL_LOCAL) if bulge < ALL_LINE else 0.0
 
 
 @inline

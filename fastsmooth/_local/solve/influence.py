@@ -45,14 +45,20 @@ def polynomial(windows: In2, g: In2, i: int, base: float, x: float) -> float:
 
 
 @inline
+def kernel_factor(distance: float, h: float, a: int) -> float:
+    """1 − uᵃ as (1 − u)(1 + u + u²…), which keeps its digits at the window's edge."""
+    u = distance * (1 / h)
+    return max(h - distance, 0.0) * (1 / h) * (1.0 + u * ((a > 1) + u * (a > 2)))
+
+
+@inline
 def influence(windows: In2, g: In2, a: int, b: int, i: int, base: float, x: float) -> float:
     """Target i's equivalent kernel at base + x. `a` and `b` are the kernel's."""
     h, distance = windows[H, i], abs(base - windows[CENTRE, i] + x)
     u, value = distance * (1 / h), polynomial(windows, g, i, base, x)
     if a == 0:
         return value * math.exp(-0.5 * u * u)
-    # 1 − uᵃ as (1 − u)(1 + u + u²…), which keeps its digits at the window's edge
-    factor = max(h - distance, 0.0) * (1 / h) * (1.0 + u * ((a > 1) + u * (a > 2)))
+    factor = kernel_factor(distance, h, a)
     for _ in range(b):
         value *= factor
     return value

@@ -38,7 +38,7 @@ def reweight(smoother: Smoother, curves: SortedCurves, most: int) -> Weighted:
         typical = median(sizes)
         if typical <= curves.rounding[0]:
             return Weighted(points, w, done, values)
-        w = _bisquare(sizes, CUTOFF * typical, rows.w)
+        w = to_weights(sizes, CUTOFF * typical, rows.w)
         del points  # before the next ones take their memory
         points = rows.points(w, curves.y, smoother.moment_count)
         if rows.starts is None:
@@ -60,7 +60,7 @@ def _absolute_residuals(smoother: Smoother, curves: SortedCurves, values: Floats
     return sizes
 
 
-def _bisquare(sizes: Floats, cutoff: float, prior: Floats) -> Floats:
+def to_weights(sizes: Floats, cutoff: float, prior: Floats) -> Floats:
     """Turn absolute residuals into weights, in place."""
 
     def task(start: int, stop: int) -> None:

@@ -1,6 +1,6 @@
 """The rule that gives each target its window, and the driver that fits many targets."""
 
-import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +36,18 @@ def _task_size(targets: int) -> int:
     return min(max(targets // 60, 1 << 13), 1 << 15)
 
 
-def neighbours(settings: State, n: int) -> int:
+def neighbours(settings: State, n: Any) -> Any:
     """How many rows a span stands for. R's two functions round differently, and so do ours."""
     lowess = settings["method"] == "lowess"
-    count = math.floor(n * min(settings["span"], 1) + (1e-7 if lowess else 1e-5))
-    return min(max(count, 1 + lowess), n)
+    count = np.floor(n * np.minimum(settings["span"], 1) + (1e-7 if lowess else 1e-5))
+    return np.minimum(np.maximum(count, 1 + lowess), n)
+
+
+def widening(settings: State) -> Any:
+    """What the distance of the farthest of the `neighbours` is multiplied by."""
+    if settings["method"] == "lowess":
+        return 1.0
+    return np.sqrt(np.minimum(np.maximum(settings["span"], 1), 1e30))
 
 
 class Smoother:
@@ -149,10 +156,14 @@ class Smoother:
         if "bandwidth" in settings:
             return settings["bandwidth"]
         widths = np.empty(centres.size)
-        find_distances(self.rows.x, centres, neighbours(settings, self.rows.x.size), widths)
-        if settings["method"] == "loess" and settings["span"] > 1:
-            widths *= math.sqrt(min(settings["span"], 1e30))
+        find_distances(self.rows.x, centres, self._neighbours, widths)
+        if settings["span"] > 1:
+            widths *= widening(settings)
         return widths
+
+    @cached_property
+    def _neighbours(self) -> int:
+        return int(neighbours(self.settings, self.rows.x.size))
 
     def _windows(self, at: Floats) -> Floats:
         """The table of windows for some increasing targets, widened where they hold too few x."""
