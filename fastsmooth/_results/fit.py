@@ -16,6 +16,7 @@ from fastsmooth._results.curve import Curve, CurveOfRows
 from fastsmooth._results.extent import Extent
 from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.nonlinear import bands_of, linear_twin
+from fastsmooth._results.parts import MOST_KEPT
 from fastsmooth._results.plotting import (
     MOST_NAMED,
     OfPositions,
@@ -371,7 +372,8 @@ class Fit(Readable):
             low, high = (f"{end.reduce(values, axis=None):.4g}" for end in (np.fmin, np.fmax))
             return f"{name}={low}" if low == high else f"{name}={low}..{high}"
 
-        is_correlated = np.any(np.abs(self.correlation) > 0)
+        # Measuring the noise of thousands of curves is too much work for a summary.
+        is_correlated = self._data.n_curves <= MOST_KEPT and np.any(np.abs(self.correlation) > 0)
         return ", ".join(show(name) for name in names if name != "correlation" or is_correlated)
 
     def _folded(self, data: Data) -> tuple[Data, tuple[float, float] | None]:
