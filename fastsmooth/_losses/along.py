@@ -31,7 +31,7 @@ class Bins:
 
     def __init__(self, x: Floats, w: Floats, period: float = 0.0) -> None:
         self.x, self.w, self.period = x, w if w.size else np.ones(x.size), period
-        count = min(max(round(math.sqrt(x.size) / 4), 1), _MOST_BINS) if x.size >= 64 else 1
+        count = min(max(round(math.sqrt(x.size) / 3), 1), _MOST_BINS) if x.size >= 64 else 1
         self.starts = np.unique(np.searchsorted(x, x[np.arange(count) * x.size // count]))
         self.sizes = np.diff(self.starts, append=x.size)
         self._weights = self._sums(self.w)
@@ -83,6 +83,8 @@ def _shrunk(estimates: Floats, centre: float, variances: Floats) -> Floats:
 def _join(knots: In, values: In, x: In) -> Floats:
     """As ``np.interp``, but adding up ramps: a search among so few knots takes longer."""
     joined = np.full(x.size, values[0])
+    if values.min() == values.max():
+        return joined
     for start in range(0, x.size, _BLOCK):
         points, sums = x[start : start + _BLOCK], joined[start : start + _BLOCK]
         for k in range(knots.size - 1):

@@ -50,10 +50,10 @@ class Quantile(Asymmetric):
     """Twice the check loss, with its corner rounded over ±`width`.
 
     Rounding would move the curve towards the thinner side of the noise. So the loss's own `level`
-    is set apart from τ, until a share τ of the rows lies below the curve.
+    is set apart from τ, until a share τ of the rows lies below the curve in each stretch of x.
     """
 
-    level: float = 0.5
+    level: Along = UNTUNED
     width: Along = UNTUNED
     density: Along = UNTUNED
     """Of the noise at the quantile, as the rounded corner sees it, times `width`."""
@@ -77,19 +77,22 @@ class Quantile(Asymmetric):
         low, high, centre = _quantiles(residuals / scales, bins.w, shares)
         widening = narrower * _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
-        least = max(_resolution(y), evidence.negligible)
+        least = max(step := _resolution(y), evidence.negligible)
         factor = max(widening * (high - low), _NARROWEST)
         width = scale._replace(values=np.maximum(factor * scale.values, least))
 
         widths = width(bins.x)
         u = (residuals - centre * scales) / widths
-        _, score, weight = check_loss(0.0, u, np.ones(u.size))
-        level = float(np.clip(-bins.mean(score), self.tau / 4, 1 - (1 - self.tau) / 4))
+        _, score, weight = check_loss(np.zeros(u.size), u, np.ones(u.size))
+        # A rounded y counts as spread over its step, or whole levels would change sides at once.
+        is_below = np.clip(0.5 - u * widths / step, 0, 1) if step else 1.0 * (u < 0)
+        level = bins.local_mean(bins.mean(is_below) - is_below - score)
+        level = level._replace(values=np.clip(level.values, self.tau / 4, (3 + self.tau) / 4))
         mean_density = max(bins.mean(weight), tail)
         density = bins.local_mean(weight)
         density = density._replace(values=np.maximum(density.values, mean_density / 4))
 
-        squares = (score + level) ** 2
+        squares = (score + level(bins.x)) ** 2
         variance = bins.mean(bins.w * squares) / mean_density / bins.mean(1 / widths)
         # The level is found from the plain share of rows below the curve, whose error all x share.
         plain = tail * (1 - tail) * (mean_density / (seen * widening)) ** 2
@@ -108,7 +111,7 @@ class Quantile(Asymmetric):
         return np.clip(leverage * pull, -0.5, 0.5) * self.width(bins.x)
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
-        return Working(*check_loss(self.level, y - eta, self.width(x)))
+        return Working(*check_loss(self.level(x), y - eta, self.width(x)))
 
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
         return self.density(x) / self.width(x)
@@ -139,8 +142,10 @@ class RoundedCheck(Family):
     @classmethod
     def of(cls, tuned: Quantile) -> "RoundedCheck":
         """From a loss that was tuned in a single bin."""
-        width, density = float(tuned.width.values[0]), float(tuned.density.values[0])
-        own = tuned.tau, tuned.level, width, density / width, tuned.variance + 1e-200 * width
+        level, width, density = (
+            float(along.values[0]) for along in (tuned.level, tuned.width, tuned.density)
+        )
+        own = tuned.tau, level, width, density / width, tuned.variance + 1e-200 * width
         return cls("identity", (), 1.0, 1.0, *own)
 
     @property
@@ -155,7 +160,8 @@ class RoundedCheck(Family):
         return y
 
     def working(self, y: Floats, eta: Floats) -> Working:
-        deviance, score, weight = check_loss(self.level, y - eta, np.full(y.size, self.width))
+        levels, widths = np.full(y.size, self.level), np.full(y.size, self.width)
+        deviance, score, weight = check_loss(levels, y - eta, widths)
         return Working(deviance, score, weight + Quantile.damping * self.density)
 
     def expected_weight(self, eta: Floats) -> Floats:
@@ -171,12 +177,12 @@ class RoundedCheck(Family):
 
 
 @loop
-def check_loss(level: float, residuals: In, widths: In) -> tuple[Floats, Floats, Floats]:
+def check_loss(levels: In, residuals: In, widths: In) -> tuple[Floats, Floats, Floats]:
     """The fields of `Working` for twice the check loss, averaged over Epanechnikov's kernel."""
     n = residuals.size
     deviance, score, weight = np.empty(n), np.empty(n), np.empty(n)
     for i in range(n):
-        r, inverse = residuals[i], 1 / widths[i]
+        level, r, inverse = levels[i], residuals[i], 1 / widths[i]
         u = min(max(r * inverse, -1.0), 1.0)
         rounding = 0.375 - abs(u) + u * u * (0.75 - 0.125 * u * u)
         deviance[i] = (2 * level - 1) * r + abs(r) + widths[i] * rounding

@@ -32,6 +32,11 @@ def results():
     yield fs.smoothing_spline(steps, 4 * (steps > 0.5) + noisy()[1], adaptive=True), x[:4]
     yield fs.penalized_spline(x, y, period=1), x[:4] + 1
     yield fs.penalized_spline(x, y, shape="decreasing"), x[:4]
+    yield fs.penalized_spline(x, y, limits=(-0.5, None)), x[:4] - 1
+    yield fs.smoothing_spline(x, Y, weights=1 + x, robust_iters=2, nan_policy="omit"), x[:4]
+    yield fs.smoothing_spline(x, y, expectile=0.2), x[:4]
+    yield fs.penalized_spline(dates, y, quantile=[0.2, 0.8]), dates[:4]
+    yield fs.penalized_spline(x, np.exp(y), family="gamma", period=1), x[:4]
     yield fs.regression_spline(x, y, n_knots=2, natural=True), x[:4] + 1
     yield fs.local_polynomial(x, y, degree=2, bandwidth=0.2, kernel="gaussian"), x[:4]
     yield fs.lowess(x, y, delta=0.1), x[:4]
@@ -48,6 +53,7 @@ def results():
     terms = "s(a) + te(a, b, k=4) + re(kind)"
     yield fs.gam(frame, y, terms=terms), {name: v[:4] for name, v in columns.items()}
     yield fs.gam(X, np.exp(y), terms="s(x0, period=1) + x1", family="gamma"), X[:4]
+    yield fs.gam(X, y, terms="s(x0) + x1", quantile=0.7), X[:4]
     yield fs.pca(X, 2, scale=True), X[:4]
     yield fs.pca(X, 2, whiten=True), X[:4]
 
