@@ -5,6 +5,7 @@ theme:
 nav:
   - index.md
   - examples.md
+  - groups.md
   - plots.md
   - reading.md
   - How it works:

@@ -10,7 +10,7 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.door import Data, read_data
 from fastsmooth._data.frames import label
-from fastsmooth._data.labels import Labels, as_objects, positions_among
+from fastsmooth._data.labels import Labels, column_of
 from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._data.ragged import LONGEST, Collected, collect, offsets
 from fastsmooth._data.sample import Sample
@@ -42,25 +42,7 @@ class GroupedData(Data):
 
     def column_of(self, key: Any) -> int:
         """The group with a label."""
-        keys = np.array([key]) if isinstance(key, int | np.number | np.datetime64) else None
-        (column,) = positions_among(self.labels, as_objects([key]) if keys is None else keys)
-        if column < 0:
-            raise KeyError(f"no group has the label {key!r}; the fit's groups lists them")
-        return int(column)
-
-    def columns_of(self, by: Any, size: int) -> Ints:
-        """The group of each of so many points, or −1 if its label is missing."""
-        if isinstance(by, str | bytes) or not hasattr(by, "__len__"):
-            by = as_objects([by]).repeat(size)
-        distinct, codes = Labels.read(by)
-        check_lengths("x_new", size, "by", codes.size)
-        columns = positions_among(self.labels, distinct)
-        if (unknown := distinct[columns < 0]).size:
-            raise ValueError(
-                f"by has {unknown.size} label(s) that the fit has no group for, such as "
-                f"{unknown[0]}; leave those points out"
-            )
-        return np.append(columns, -1)[codes]
+        return column_of(self.labels, key)
 
     def rows_of(self, column: int) -> Ints:
         """The rows of a group, in the input's order."""

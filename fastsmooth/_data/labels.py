@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.arrays import frozen, unwrap
 from fastsmooth._data.categories import codes_in_any_order, is_categorical
+from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.frames import frame_columns, library_of, refuse_lazy
 from fastsmooth._runtime.compile import Ints
 
@@ -39,6 +40,30 @@ def positions_among(groups: NDArray[Any], labels: NDArray[Any]) -> Ints:
         return np.where(groups[places] == labels, places, -1)
     known = {label: place for place, label in enumerate(groups.tolist())}
     return np.array([known.get(label, -1) for label in labels.tolist()], np.int64)
+
+
+def column_of(groups: NDArray[Any], key: Any) -> int:
+    """The position of the group with a label."""
+    is_plain = isinstance(key, int | np.number | np.datetime64)
+    (column,) = positions_among(groups, np.array([key]) if is_plain else as_objects([key]))
+    if column < 0:
+        raise KeyError(f"no group has the label {key!r}; the fit's groups lists them")
+    return int(column)
+
+
+def columns_of(groups: NDArray[Any], by: Any, size: int) -> Ints:
+    """The group of each of so many points, or −1 if its label is missing. One label serves all."""
+    if isinstance(by, str | bytes) or not hasattr(by, "__len__"):
+        return np.full(size, columns_of(groups, [by], 1)[0])
+    distinct, codes = Labels.read(by.ravel() if isinstance(by, np.ndarray) else by)
+    check_lengths("x_new", size, "by", codes.size)
+    columns = positions_among(groups, distinct)
+    if (unknown := distinct[columns < 0]).size:
+        raise ValueError(
+            f"by has {unknown.size} label(s) that the fit has no group for, such as "
+            f"{unknown[0]}; leave those points out"
+        )
+    return np.append(columns, -1)[codes]
 
 
 def as_objects(items: Any) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from fastsmooth._data.axis import Axis
 from fastsmooth._data.checks import present_points
 from fastsmooth._data.door import Data, SourceData
 from fastsmooth._data.groups import GroupedData, sort_by_code
+from fastsmooth._data.labels import columns_of
 from fastsmooth._data.ragged import Collected, Runs, ranges
 from fastsmooth._data.source import Source
 from fastsmooth._pickle import State, Stored
@@ -271,7 +272,7 @@ class Parts(Stored):
         """The points that are present, in order of their groups; and where each group's begin."""
         if not isinstance(self._data, GroupedData):
             raise ValueError("by needs a fit that was made with by; leave it out")
-        columns = self._data.columns_of(by, size if present is None else present.size)
+        columns = columns_of(self._data.labels, by, size if present is None else present.size)
         return sort_by_code(columns if present is None else columns[present], self._data.n_curves)
 
     def _in_own_groups(self, x: Floats, order: Ints, starts: Ints, deriv: int) -> Floats:

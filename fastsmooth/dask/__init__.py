@@ -8,6 +8,7 @@ require("threadpoolctl", "dask")
 
 from fastsmooth.dask._fit import DaskFit
 from fastsmooth.dask._gam import DaskGAMFit, gam
+from fastsmooth.dask._groups import DaskGroupedFit
 from fastsmooth.dask._local import local_polynomial
 from fastsmooth.dask._mars import DaskMARSFit, mars
 from fastsmooth.dask._pca import DaskPCA, pca
@@ -17,6 +18,7 @@ from fastsmooth.dask._splines import penalized_spline, regression_spline
 __all__ = [
     "DaskFit",
     "DaskGAMFit",
+    "DaskGroupedFit",
     "DaskMARSFit",
     "DaskPCA",
     "gam",

@@ -5,12 +5,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastsmooth._local import functions as in_memory
 from fastsmooth._local.choose.stand_ins import ChunkedLocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit
 from fastsmooth._local.functions import kernel_settings, read_bandwidth
 from fastsmooth._select.choice import fit_curves
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._groups import DaskGroupedFit
 
 
 class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
@@ -43,19 +45,22 @@ def local_polynomial(
     y: Any,
     *,
     weights: Any = None,
+    by: Any = None,
     degree: int = 1,
     bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
     correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
-) -> DaskLocalPolynomialFit:
+) -> DaskLocalPolynomialFit | DaskGroupedFit:
     """Prepare exact local polynomials on Dask data in any order. Each evaluation is two passes.
 
     Parameters
     ----------
     x, y, weights : Dask arrays or Dask DataFrame columns
         Shaped as in `fastsmooth.local_polynomial`.
+    by : Dask array or column, optional
+        A label for each row. The result is then a `DaskGroupedFit`; the rows may be in any order.
     bandwidth : "auto", "plugin", float or duration
         Shape (1, m) gives each curve its own. Cross-validation is not offered, since it needs the
         curve at every row for each candidate.
@@ -73,6 +78,8 @@ def local_polynomial(
     >>> fsd.local_polynomial(x, da.sin(x), bandwidth=0.05)([1.0, 2.0]).round(3)
     array([0.841, 0.909])
     """
+    if by is not None:
+        return DaskGroupedFit(in_memory.local_polynomial, locals())
     settings = kernel_settings(kernel, degree)
     data = read_data(x, y, weights, nan_policy)
     rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)

@@ -7,11 +7,13 @@ from fastsmooth._runtime.options import one_of
 from fastsmooth._select.amounts import read_lam_or_df
 from fastsmooth._select.choice import fit_curves
 from fastsmooth._select.criteria import Rule
+from fastsmooth._smoothing import fit as in_memory
 from fastsmooth._smoothing.choose.problem import ChunkedProblem
 from fastsmooth._smoothing.choose.rss import ChunkedRssProblem
 from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._groups import DaskGroupedFit
 
 
 class DaskSmoothingSplineFit(DaskFit):
@@ -38,6 +40,7 @@ def smoothing_spline(
     y: Any,
     *,
     weights: Any = None,
+    by: Any = None,
     lam: Any = None,
     df: Any = None,
     rss: Any = None,
@@ -46,7 +49,7 @@ def smoothing_spline(
     solver: str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
-) -> DaskSmoothingSplineFit:
+) -> DaskSmoothingSplineFit | DaskGroupedFit:
     """The exact `fastsmooth.smoothing_spline` of Dask arrays or columns.
 
     The spline has a knot at each x, so it stays on the cluster and is evaluated there.
@@ -55,6 +58,8 @@ def smoothing_spline(
     ----------
     x, y, weights : Dask arrays or columns
         No x of a chunk may be smaller than one of an earlier chunk. Within a chunk, any order.
+    by : Dask array or column, optional
+        A label for each row. The result is then a `DaskGroupedFit`; the rows may be in any order.
     lam, df, rss, criterion, correlation, shared, nan_policy
         As in `fastsmooth.smoothing_spline`.
     solver : {"auto", "two-filter"}
@@ -71,6 +76,8 @@ def smoothing_spline(
     >>> round(fsd.smoothing_spline(x, da.sin(x), df=30)(1.0), 4)
     0.8415
     """
+    if by is not None:
+        return DaskGroupedFit(in_memory.smoothing_spline, locals())
     rule = Rule.read(criterion, correlation, "reml")
     one_of(solver, "solver", ("auto", "two-filter"))
     data = read_data(x, y, weights, nan_policy)

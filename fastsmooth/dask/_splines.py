@@ -5,6 +5,7 @@ from typing import Any
 from fastsmooth._losses.options import read_losses
 from fastsmooth._reweighted.curves import with_a_column_each
 from fastsmooth._select.criteria import Rule
+from fastsmooth._splines import fit as in_memory
 from fastsmooth._splines.fit import (
     PenalizedSplineFit,
     RegressionSplineFit,
@@ -13,6 +14,7 @@ from fastsmooth._splines.fit import (
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
+from fastsmooth.dask._groups import DaskGroupedFit
 
 
 class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
@@ -32,6 +34,7 @@ def regression_spline(
     y: Any,
     *,
     weights: Any = None,
+    by: Any = None,
     knots: Any = None,
     n_knots: Any = None,
     placement: str = "quantile",
@@ -43,13 +46,15 @@ def regression_spline(
     correlation: float | str = "auto",
     shared: bool = False,
     nan_policy: str = "raise",
-) -> DaskRegressionSplineFit:
+) -> DaskRegressionSplineFit | DaskGroupedFit:
     """Fit a least-squares spline to Dask data in any order, in two passes if the knots are given.
 
     Parameters
     ----------
     x, y, weights : Dask arrays or Dask DataFrame columns
         Shaped as in `fastsmooth.regression_spline`.
+    by : Dask array or column, optional
+        A label for each row. The result is then a `DaskGroupedFit`; the rows may be in any order.
     criterion, correlation, shared, nan_policy
         As in `fastsmooth.regression_spline`.
     knots, n_knots, placement, bounds, degree, natural, period
@@ -67,6 +72,8 @@ def regression_spline(
     >>> fsd.regression_spline(x, abs(x - 1), knots=[1], degree=1).coef.round(9) + 0
     array([1., 0., 1.])
     """
+    if by is not None:
+        return DaskGroupedFit(in_memory.regression_spline, locals())
     rule = Rule.read(criterion, correlation)
     data = read_data(x, y, weights, nan_policy)
     pieces = regression_pieces(
@@ -89,6 +96,7 @@ def penalized_spline(
     y: Any,
     *,
     weights: Any = None,
+    by: Any = None,
     knots: Any = None,
     n_knots: Any = None,
     placement: str = "quantile",
@@ -108,7 +116,7 @@ def penalized_spline(
     family: str = "gaussian",
     shared: bool = False,
     nan_policy: str = "raise",
-) -> DaskPenalizedSplineFit:
+) -> DaskPenalizedSplineFit | DaskGroupedFit:
     """Fit a penalized spline to Dask data in any order.
 
     Two passes are enough with uniform or given knots and ``criterion="gcv"`` or ``"reml"``.
@@ -117,6 +125,8 @@ def penalized_spline(
     ----------
     x, y, weights : Dask arrays or Dask DataFrame columns
         Shaped as in `fastsmooth.penalized_spline`.
+    by : Dask array or column, optional
+        A label for each row. The result is then a `DaskGroupedFit`; the rows may be in any order.
     knots, n_knots, placement, bounds, degree, penalty_order, period, shape
         As in `fastsmooth.penalized_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
         rows.
@@ -138,6 +148,8 @@ def penalized_spline(
     >>> round(fit.df, 6), round(fit(1.0), 3)
     (12.0, 0.841)
     """
+    if by is not None:
+        return DaskGroupedFit(in_memory.penalized_spline, locals())
     rule = Rule.read(criterion, correlation, "reml")
     losses = read_losses(robust_iters, quantile, expectile, family)
     data = with_a_column_each(read_data(x, y, weights, nan_policy), losses)

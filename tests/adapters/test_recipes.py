@@ -12,16 +12,18 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
+import fastsmooth.dask as fsd
 
 RNG = np.random.default_rng(0)
 TIME = np.datetime64("2024-01-01", "ms") + RNG.integers(10**10, size=120).astype("m8[ms]")
 SITE = RNG.choice(["a", "b", "c"], 120)
 LEVEL = np.where(RNG.random(120) < 0.05, np.nan, RNG.normal(size=120))
 COLUMNS = {"time": TIME, "site": SITE, "level": LEVEL}
+OPTIONS = {"df": 4, "nan_policy": "omit"}
 
 
 def trend(rows):
-    return fs.smoothing_spline(rows["time"], rows["level"], df=4, nan_policy="omit").fitted
+    return fs.smoothing_spline(rows["time"], rows["level"], **OPTIONS).fitted
 
 
 @pytest.fixture(scope="module")
@@ -36,26 +38,20 @@ def by_site():
 @pytest.mark.parametrize("sites", [["a"], ["a", "b", "c"]])
 def test_pandas_by_group(by_site, sites):
     frame = pd.DataFrame(COLUMNS).query("site in @sites")
-    smooth = pd.concat(pd.Series(trend(rows), rows.index) for _, rows in frame.groupby("site"))
-    assert_allclose(frame.assign(trend=smooth)["trend"], by_site[frame.index])
+    fit = fs.smoothing_spline(frame.time, frame.level, by=frame.site, **OPTIONS)
+    assert_allclose(frame.assign(trend=fit.fitted)["trend"], by_site[frame.index], atol=1e-9)
 
 
 def test_dask_dataframe_by_group(by_site):
-    def with_trend(rows):
-        return pd.DataFrame({"trend": trend(rows)}, rows.index)
-
     frame = dd.from_pandas(pd.DataFrame(COLUMNS), npartitions=3)
-    groups = frame.groupby("site", group_keys=False)
-    smooth = groups.apply(with_trend, meta={"trend": float}).compute(scheduler="synchronous")
-    assert_allclose(smooth["trend"].sort_index(), by_site)
+    fit = fsd.smoothing_spline(frame.time, frame.level, by=frame.site, **OPTIONS)
+    assert_allclose(fit.fitted.compute(), by_site, atol=1e-9)
 
 
 def test_polars_by_group(by_site):
     frame = pl.DataFrame(COLUMNS).fill_nan(None)
-    smooth = pl.struct("time", "level").map_batches(
-        lambda rows: trend(rows.struct.unnest()), return_dtype=pl.Float64
-    )
-    assert_allclose(frame.with_columns(trend=smooth.over("site"))["trend"], by_site)
+    fit = fs.smoothing_spline(frame["time"], frame["level"], by=frame["site"], **OPTIONS)
+    assert_allclose(frame.with_columns(trend=fit.fitted)["trend"], by_site, atol=1e-9)
 
 
 def from_the_manual(name):
