@@ -50,7 +50,7 @@ def _move(values: Floats, order: Ints, scatter: bool) -> Floats:
     run_ranges(
         lambda start, stop: _move_rows(source, order, scatter, start, stop, target),
         order.size,
-        max(1, _RANGE // source.shape[1]),
+        max(1, _RANGE // max(source.shape[1], 1)),
     )
     return target.reshape(values.shape)
 

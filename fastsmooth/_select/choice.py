@@ -16,6 +16,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import flag
 from fastsmooth._runtime.threads import run
+from fastsmooth._select.outliers import price_on_second_look
 from fastsmooth._select.pooled import ever_finer
 from fastsmooth._select.problem import Problem, Problems
 from fastsmooth._select.search import Path, Scores, minimize
@@ -136,13 +137,20 @@ def search(problem: Problem, given: Floats | None) -> Path:
             path = search(pooled, None)
             if pooled.resolves(path.df[path.best()]):
                 return path
-    if given is None:
-        path = minimize(problem.score, problem.scan(), problem.batch, problem.tolerance)
-    else:
-        path = Path.of(problem.score, problem.values_for(given))
+
+    def path_at(price: Floats | None) -> Path:
+        score = partial(problem.score, price=price)
+        if given is None:
+            return minimize(score, problem.scan(), problem.batch, problem.tolerance)
+        return Path.of(score, problem.values_for(given))
+
+    path = path_at(None)
     if not problem.rule.is_automatic:
         return path
-    return without_swings(path, problem.price, problem.noise.correlation, partial(swings, problem))
+    price = price_on_second_look(problem, path.df[path.best()])
+    if price is not problem.price and (price > problem.price).any():
+        path = path_at(price)
+    return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
 
 
 def amounts_of(given: Floats | None, columns: Ints) -> Floats | None:

@@ -1,9 +1,4 @@
-"""Telling correlated noise from the curve's own detail, by a `Profile`.
-
-Noise is everywhere, and its variance grows no faster with the scale than a random walk's. Detail is
-in some places only, or lopsided as peaks are, or grows faster and perhaps falls again. The scales
-below the first that shows detail are fitted with AR(1) plus white noise.
-"""
+"""AR(1) plus white noise, fitted to the scales of a `Profile` below the first that shows detail."""
 
 import math
 from functools import cache, lru_cache
@@ -13,6 +8,7 @@ import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, In2, In3, Ints, IntsIn, Out2, inline, loop
 from fastsmooth._runtime.lanes import keep_small
+from fastsmooth._select.detail import shows_detail
 from fastsmooth._select.profile import SCALES, Profile
 
 FEWEST_LEVELS = 30
@@ -72,28 +68,6 @@ def _models() -> _Models:
     return _Models((share * decay)[kept], decay[kept], long_run[kept], profile[kept])
 
 
-@inline
-def _steepness(fine: float, middle: float, coarse: float) -> float:
-    """The logarithm of how far a third variance exceeds what a random walk in white noise gives."""
-    middle = min(middle, 5 * fine)
-    return max(math.log(coarse / max(5 * middle - 4 * fine, 2 * middle)), 0.0)
-
-
-@inline
-def _shows_detail(j: int, freedom: float, plain: In, skew: In, quiet: In2) -> bool:
-    """Whether scales j − 1 and j hold more than the noise of scale j − 2 would give them."""
-    coarse, middle, fine = quiet[j, 0], quiet[j, 1], quiet[j, 2]
-    unevenness = math.log(plain[j] / coarse * (plain[j - 1] / middle)) / 2
-    more_uneven = unevenness - math.log(plain[j - 2] / fine)
-    lopsided = abs(skew[j] + skew[j - 1]) / 2 - 0.3 * abs(skew[0])
-    steep = _steepness(plain[j - 2], plain[j - 1], plain[j])
-    evidence = max(0.75 * more_uneven + 3 * lopsided, 0.0)
-    evidence += _steepness(fine, middle, coarse) + 0.7 * steep
-    if steep > 0.2 and j + 2 < plain.size:  # past a cycle's length, its variance falls again
-        evidence += 0.5 * min(max(math.log(max(plain[j], plain[j + 1]) / plain[j + 2]), 0.0), 1.0)
-    return evidence > 0.6 + 1.2 / math.sqrt(freedom)
-
-
 @loop
 def _fit(
     levels: IntsIn,
@@ -123,7 +97,7 @@ def _fit(
         plain, freedom, fitted = variance[curve, :scales], freedoms[curve], 1
         while fitted < min(usable, scales) and not (
             fitted + 1 < scales
-            and _shows_detail(fitted + 1, freedom[fitted + 1], plain, skew[curve], quiet[curve])
+            and shows_detail(fitted + 1, n, freedom[fitted + 1], plain, skew[curve], quiet[curve])
         ):
             fitted += 1
         # Sums over the correlated models, each weighted by its likelihood over that of the best.

@@ -73,7 +73,7 @@ def automatic(sums: Sums, price: Floats) -> Floats:
     """Mallows's Cp at the `price_of_df`, with a surcharge that weighs most on the first few df.
 
     Cp alone is unbiased, but now and then takes chance for a bend. The price is never below what
-    the residuals give, which hold any outliers that the noise model's stretches missed.
+    the residuals give, which hold the rows that the noise model's stretches missed.
     """
     residual_variance = sums.squares / np.maximum(sums.residual_df, 1e-300)
     charged_df = 2 * sums.df + 1.5 * np.sqrt(np.maximum(sums.df, 0)) + sums.looseness

@@ -4,6 +4,7 @@ A *level* is a distinct x with the mean of its rows. Small data is one stretch. 
 stretches are taken at even quantiles of x, whatever the rows' order or the chunks.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._runtime.sorting import tie_starts
 
 _STRETCHES = 8
-_STRETCH_LENGTH = 2048
+ROWS_MEASURED = 1 << 14
 
 _ROUNDING = 1e-9
 """Of the span of the middle half of the levels: gaps this narrow are ties."""
@@ -73,6 +74,10 @@ class Levels(NamedTuple):
         return Levels(*(field[which] for field in self))
 
 
+Cut = Callable[[Levels], list[Levels]]
+"""Keeps the first levels of each of some intervals."""
+
+
 class Designs(NamedTuple):
     """The stretches of some designs, end to end. A *design* is the x and weights of some curves.
 
@@ -85,10 +90,10 @@ class Designs(NamedTuple):
     firsts: Ints
 
     @classmethod
-    def of(cls, rows: Source | Ragged) -> "Designs":
+    def of(cls, rows: Source | Ragged, most: int) -> "Designs":
         """One design for the curves of a source, and one for each ragged curve."""
         if not isinstance(rows, Ragged):
-            found = stretches(rows)
+            found = stretches(rows, most)
             starts = [0, *accumulate(stretch.x.size for stretch in found)]
             return cls(Levels.joined(found), np.array(starts), np.array([0, len(found)]))
         ties, runs = rows.levels
@@ -103,18 +108,18 @@ class Designs(NamedTuple):
         return (self.firsts.size - 1) * self.levels.y.shape[1]
 
 
-def stretches(rows: Source) -> list[Levels]:
-    """Stretches of neighbouring levels, with near ties pooled."""
-    n = rows.n_rows
-    if n <= _STRETCHES * _STRETCH_LENGTH:
+def stretches(rows: Source, most: int = ROWS_MEASURED) -> list[Levels]:
+    """Stretches of about `most` neighbouring levels in all, with near ties pooled."""
+    n, length = rows.n_rows, most // _STRETCHES
+    if n <= most:
         found = [rows.reduce(Levels.of)]
     else:
-        ranks = np.arange(_STRETCHES) * (n - _STRETCH_LENGTH) // (_STRETCHES - 1)
-        lows, highs = rows.order_statistics(np.array([ranks, ranks + _STRETCH_LENGTH - 1]))
-        found = _first_levels(rows, lows, np.nextafter(highs, np.inf))
-        if sum(stretch.x.size for stretch in found) < 2 * _STRETCH_LENGTH:
+        ranks = np.arange(_STRETCHES) * (n - length) // (_STRETCHES - 1)
+        lows, highs = rows.order_statistics(np.array([ranks, ranks + length - 1]))
+        found = _first_levels(rows, length, lows, np.nextafter(highs, np.inf))
+        if sum(stretch.x.size for stretch in found) < 2 * length:
             # So many rows tie that the stretches must reach further, perhaps over all the data.
-            found = _end_to_end(_first_levels(rows, lows, np.inf))
+            found = _end_to_end(_first_levels(rows, length, lows, np.inf), length)
     return [stretch.pooled(_near_ties(stretch.x)) for stretch in found if stretch.x.size]
 
 
@@ -126,35 +131,35 @@ def level_starts(x: Floats) -> Ints:
     return starts if near is None else starts[near]
 
 
-def _first_levels(rows: Source, lows: Floats, highs: Floats | float) -> list[Levels]:
+def _first_levels(rows: Source, length: int, lows: Floats, highs: Floats | float) -> list[Levels]:
     """The first levels from each low up to, but not at, its high or the next low. One pass."""
     highs = np.minimum(highs, np.r_[lows[1:], np.inf])
-    levels = rows.reduce(partial(_first_in_chunk, lows, highs), join=partial(_join, lows, highs))
-    return _cut(lows, highs, levels)
+    cut = partial(_cut, length, lows, highs)
+    return cut(rows.reduce(partial(_first_in_chunk, cut, lows, highs), join=partial(_join, cut)))
 
 
-def _first_in_chunk(lows: Floats, highs: Floats, chunk: Sample) -> Levels:
+def _first_in_chunk(cut: Cut, lows: Floats, highs: Floats, chunk: Sample) -> Levels:
     if (highs < np.r_[lows[1:], np.inf]).any():
         inside = np.empty(chunk.x.size)
         _count_intervals(chunk.x, lows, highs, inside)
         chunk = chunk.rows(np.flatnonzero(inside > 0))
-    return Levels.joined(_cut(lows, highs, Levels.of(chunk)))
+    return Levels.joined(cut(Levels.of(chunk)))
 
 
-def _join(lows: Floats, highs: Floats, left: Levels, right: Levels) -> Levels:
-    return Levels.joined(_cut(lows, highs, left + right))
+def _join(cut: Cut, left: Levels, right: Levels) -> Levels:
+    return Levels.joined(cut(left + right))
 
 
-def _cut(lows: Floats, highs: Floats, levels: Levels) -> list[Levels]:
+def _cut(length: int, lows: Floats, highs: Floats, levels: Levels) -> list[Levels]:
     cuts = np.searchsorted(levels.x, [lows, highs]).T
-    return [levels.take(slice(start, min(stop, start + _STRETCH_LENGTH))) for start, stop in cuts]
+    return [levels.take(slice(start, min(stop, start + length))) for start, stop in cuts]
 
 
-def _end_to_end(found: list[Levels]) -> list[Levels]:
+def _end_to_end(found: list[Levels], length: int) -> list[Levels]:
     """Stretches of adjoining intervals, each run into the next unless it was cut short."""
     joined = found[:1]
     for before, stretch in pairwise(found):
-        is_whole = before.x.size < _STRETCH_LENGTH
+        is_whole = before.x.size < length
         joined.append(Levels.joined([joined.pop(), stretch]) if is_whole else stretch)
     return joined
 

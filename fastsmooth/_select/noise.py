@@ -1,4 +1,4 @@
-"""The model of the noise. See docs/methods/automatic.md, which also says how it was tuned.
+"""The model of the noise. See docs/methods/automatic.md, which also rows_counts how it was tuned.
 
 The mean of a level with weight W has a variance of τ² + σ²/W: its rows may share some noise, as
 copies of one row do. Along the levels, the noise is AR(1) plus white.
@@ -17,11 +17,14 @@ from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out, Out2
 from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._runtime.options import one_of, real_number
 from fastsmooth._select.correlation import FEWEST_LEVELS, fit_correlation, long_run_gain
-from fastsmooth._select.levels import Designs
+from fastsmooth._select.levels import ROWS_MEASURED, Designs
 from fastsmooth._select.profile import compiled_third_difference, profile
 
 _NOISELESS = 50
 """From one scale to the next, a smooth curve's variance grows 128-fold, and noise's at most 4."""
+_SHORT_PERIOD = 64
+_FEWEST_FOR_SHARING = 16
+_MOST_FOR_SIGNS = 64
 _MOST_DIFFERENCES = 2048
 _SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.999])
 """The shares of τ² that are tried, in the variance of a level of the mean weight."""
@@ -32,7 +35,7 @@ class Noise(NamedTuple):
 
     `variance` is the long-run variance, on `freedom` degrees of freedom: what a degree of freedom
     of a wide smoother takes off the weighted sum of squares by fitting noise. Levels k apart have a
-    correlation of ``correlation * decay ** (k - 1)``. `shared` says that tied rows share noise.
+    correlation of ``correlation * decay ** (k - 1)``. `shared` rows_counts that tied rows share noise.
     `sparse_excess`, 1 or more, is how much noisier the rows are where x is sparse.
     """
 
@@ -59,14 +62,19 @@ def read_correlation(correlation: Any) -> float | None:
     return value
 
 
-def measure_noise(rows: Source | Ragged, correlation: float | None, period: float = 0.0) -> Noise:
+def measure_noise(
+    rows: Source | Ragged, correlation: float | None, period: float = 0.0, most: int = ROWS_MEASURED
+) -> Noise:
     """The noise of some curves, given its lag-one correlation or None to estimate that.
 
-    With a `period`, neighbours are those in phase, since those are what a smoother averages.
+    It is measured in at `most` so many rows. A `period` of only a few rows would pass for noise, so
+    neighbours are then those in phase.
     """
     if period and not isinstance(rows, Ragged):
-        rows = rows.changed(partial(wrap, rows.bounds[0], period))
-    designs = Designs.of(rows)
+        low, high = rows.bounds
+        if rows.n_rows * period < _SHORT_PERIOD * (high - low):
+            rows = rows.changed(partial(wrap, low, period))
+    designs = Designs.of(rows, most)
     levels, m, ends = designs.levels, designs.n_curves, designs.starts[designs.firsts]
     counts = ends[1:] - ends[:-1]
     spare_rows = np.add.reduceat(levels.rows, ends[:-1]) - counts
@@ -84,6 +92,7 @@ def measure_noise(rows: Source | Ragged, correlation: float | None, period: floa
         fit_correlation(found, counts, noise)
     evidence = found.scales, found.freedom, found.variance, found.by_spacing
     _settle(counts, spare_rows, within, *evidence, shares, noise)
+    _find_noiseless(levels.x, levels.y, ends, within, noise[0])
     return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4])
 
 
@@ -99,7 +108,7 @@ def _settle(
     shared: Out,
     noise: Out2,
 ) -> None:
-    """Weigh what the profile says against the scatter within levels.
+    """Weigh what the profile rows_counts against the scatter within levels.
 
     The rows of `noise` are the variance, the correlation, the decay, and to be written, the
     freedom and the sparse excess. `shared` comes as the share of τ², and is left positive or 0.
@@ -113,11 +122,40 @@ def _settle(
         if not scales[design] or (few and within[curve] > 0 and lag_one == 0):
             noise[0, curve], noise[3, curve] = within[curve], max(spare, 1.0)
             noise[4, curve], shared[curve] = 1.0, 0.0
+            if scales[design] > 1 and levels[design] >= _FEWEST_FOR_SHARING:
+                # What the levels' means show beyond that is shared noise, as far as it does not rise
+                # with the scale and is less than one row's scatter.
+                flat = finest * min(finest / variances[curve, 1], 1.0) ** 2
+                flat = min(flat, within[curve] * (2 + spare / levels[design]))
+                if flat > 2 * within[curve]:
+                    noise[0, curve], noise[3, curve], shared[curve] = flat, freedoms[curve, 0], 1.0
             continue
         if scales[design] > 1 and variances[curve, 1] > _NOISELESS * finest:
             noise[0, curve] = 0.0
         noise[3, curve], noise[4, curve] = freedoms[curve, 0], max(by_spacing[curve] / finest, 1.0)
         shared[curve] = (shared[curve] > 0 or lag_one != 0) and spare > 0
+
+
+@loop
+def _find_noiseless(x: In, y: In2, ends: IntsIn, within: In, variance: Out) -> None:
+    """Set the variance to 0 where a few levels' third differences keep their sign.
+
+    Those of noise alternate. So few levels have too few scales to show the same by their profile.
+    """
+    keep_small()
+    for curve in range(variance.size):
+        design, j = divmod(curve, y.shape[1])
+        first, stop = ends[design], ends[design + 1]
+        if not 6 <= stop - first <= _MOST_FOR_SIGNS or within[curve] > 0:
+            continue
+        last = agreeing = total = 0.0
+        for i in range(first, stop - 3):
+            c0, c1, c2, c3 = compiled_third_difference(x[i], x[i + 1], x[i + 2], x[i + 3])
+            third = c1 * (y[i + 1, j] - y[i, j]) + c2 * (y[i + 2, j] - y[i, j])
+            third = (third + c3 * (y[i + 3, j] - y[i, j])) / (abs(c0) + abs(c3) + 1e-290)
+            agreeing, total, last = agreeing + third * last, total + abs(third * last), third
+        if agreeing > 0.7 * total:
+            variance[curve] = 0.0
 
 
 @loop
@@ -127,7 +165,8 @@ def _level_variances(
     """Each curve's likeliest share of τ², and its levels' variances over the long-run variance.
 
     The evidence is the finest differences, and the variance within levels. Weights that are not
-    true precisions show as τ² too.
+    true precisions show as τ² too. Each is taken as normal and independent, with the size of the
+    noise profiled out, so the deviance is the log of the mean misfit plus the mean log variance.
     """
     keep_small()
     columns = y.shape[1]
@@ -158,12 +197,14 @@ def _level_variances(
                     third += c3 * (y[i + 3, j] - y[i, j])
                     sums[k, 1 + j] += third * third * precision
         # The rows count for no more than the levels, whose noise is what matters.
-        say = min(spare / (n / 2), 1.0)
+        rows_count = min(spare / (n / 2), 1.0)
         for j in range(columns):
             curve, lowest, share = design * columns + j, np.inf, 0.0
             for k in range(_SHARES.size * matters):
-                scale = sums[k, 1 + j] + say * within[curve] / mean_w / (1 - _SHARES[k])
-                deviance = (1 + say) * math.log(scale + 1e-290) + say * math.log(1 - _SHARES[k])
+                scale = sums[k, 1 + j] + rows_count * within[curve] / mean_w / (1 - _SHARES[k])
+                deviance = (1 + rows_count) * math.log(scale + 1e-290) + rows_count * math.log(
+                    1 - _SHARES[k]
+                )
                 deviance += sums[k, 0] + (k > 0) * 4 / count  # the last is Akaike's charge for τ²
                 if deviance < lowest:
                     lowest, share = deviance, _SHARES[k]

@@ -36,7 +36,7 @@ class Problem(ABC):
     def __init__(
         self, rows: Source, rule: Rule, period: float = 0.0, noise: Noise | None = None
     ) -> None:
-        self.rows, self.rule, self._period, self._known_noise = rows, rule, period, noise
+        self.rows, self.rule, self.period, self._known_noise = rows, rule, period, noise
 
     @abstractmethod
     def scan(self) -> Floats:
@@ -100,17 +100,19 @@ class Problem(ABC):
             curves[:, np.searchsorted(columns, own)] = model.evaluate(x, 0)
         return curves
 
-    def score(self, values: Floats) -> Scores:
+    def score(self, values: Floats, price: Floats | None = None) -> Scores:
         """The rule's criterion. Scores at the level of rounding tie, so the smoothest is taken."""
         sums = self.sums(values)
-        rule = self.rule
-        scores = automatic(sums, self.price) if rule.is_automatic else rule.named_score(sums)
+        if self.rule.is_automatic:
+            scores = automatic(sums, self.price if price is None else price)
+        else:
+            scores = self.rule.named_score(sums)
         return Scores(np.maximum(scores, self.rounding), sums.df)
 
     @cached_property
     def noise(self) -> Noise:
         """The noise of each curve."""
-        return self._known_noise or noise_for(self.rows, self.rule, self._period)
+        return self._known_noise or noise_for(self.rows, self.rule, self.period)
 
     @cached_property
     def price(self) -> Floats:
