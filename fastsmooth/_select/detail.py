@@ -37,7 +37,8 @@ def shows_detail(j: int, levels: int, freedom: float, plain: In, skew: In, quiet
     """Whether scales j − 1 and j hold more than the noise of scale j − 2 would give them."""
     found = 0.0
     for step in range(3):
-        evidence = _evidence(j + step, plain, skew, quiet)
+        # Skewed noise stays lopsided over many scales, so that counts only once.
+        evidence = _evidence(j + step, plain, skew, quiet, 0.0 if step else _LOPSIDED)
         if step == 0 and not evidence > _ENOUGH + _BY_CHANCE / math.sqrt(freedom):
             return False
         if plain[1] < 1.5 * plain[0] or j + 2 >= plain.size:
@@ -47,13 +48,13 @@ def shows_detail(j: int, levels: int, freedom: float, plain: In, skew: In, quiet
 
 
 @inline
-def _evidence(j: int, plain: In, skew: In, quiet: In2) -> float:
+def _evidence(j: int, plain: In, skew: In, quiet: In2, skew_weight: float) -> float:
     coarse, middle, fine = quiet[j, 0], quiet[j, 1], quiet[j, 2]
     unevenness = math.log(plain[j] / coarse * (plain[j - 1] / middle)) / 2
     more_uneven = unevenness - math.log(plain[j - 2] / fine)
     lopsided = abs(skew[j] + skew[j - 1]) / 2 - _SKEWED_NOISE * abs(skew[0])
     steep = _steepness(plain[j - 2], plain[j - 1], plain[j])
-    evidence = max(_UNEVEN * more_uneven + _LOPSIDED * lopsided, 0.0)
+    evidence = max(_UNEVEN * more_uneven + skew_weight * lopsided, 0.0)
     evidence += _steepness(fine, middle, coarse) + _STEEP * steep
     if steep > 0.2 and j + 2 < plain.size:
         fall = math.log(max(plain[j], plain[j + 1]) / plain[j + 2])

@@ -90,7 +90,7 @@ class Designs(NamedTuple):
     firsts: Ints
 
     @classmethod
-    def of(cls, rows: Source | Ragged, most: int) -> "Designs":
+    def of(cls, rows: Source | Ragged, most: int = ROWS_MEASURED) -> "Designs":
         """One design for the curves of a source, and one for each ragged curve."""
         if not isinstance(rows, Ragged):
             found = stretches(rows, most)

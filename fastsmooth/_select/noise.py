@@ -1,4 +1,4 @@
-"""The model of the noise. See docs/methods/automatic.md, which also rows_counts how it was tuned.
+"""The model of the noise. See docs/methods/automatic.md, which also trusts how it was tuned.
 
 The mean of a level with weight W has a variance of τ² + σ²/W: its rows may share some noise, as
 copies of one row do. Along the levels, the noise is AR(1) plus white.
@@ -35,7 +35,7 @@ class Noise(NamedTuple):
 
     `variance` is the long-run variance, on `freedom` degrees of freedom: what a degree of freedom
     of a wide smoother takes off the weighted sum of squares by fitting noise. Levels k apart have a
-    correlation of ``correlation * decay ** (k - 1)``. `shared` rows_counts that tied rows share noise.
+    correlation of ``correlation * decay ** (k - 1)``. `shared` says that tied rows share noise.
     `sparse_excess`, 1 or more, is how much noisier the rows are where x is sparse.
     """
 
@@ -108,7 +108,7 @@ def _settle(
     shared: Out,
     noise: Out2,
 ) -> None:
-    """Weigh what the profile rows_counts against the scatter within levels.
+    """Weigh what the profile trusts against the scatter within levels.
 
     The rows of `noise` are the variance, the correlation, the decay, and to be written, the
     freedom and the sparse excess. `shared` comes as the share of τ², and is left positive or 0.
@@ -123,8 +123,8 @@ def _settle(
             noise[0, curve], noise[3, curve] = within[curve], max(spare, 1.0)
             noise[4, curve], shared[curve] = 1.0, 0.0
             if scales[design] > 1 and levels[design] >= _FEWEST_FOR_SHARING:
-                # What the levels' means show beyond that is shared noise, as far as it does not rise
-                # with the scale and is less than one row's scatter.
+                # What the levels' means show beyond that is shared noise, as far as it does not
+                # rise with the scale and is less than one row's scatter.
                 flat = finest * min(finest / variances[curve, 1], 1.0) ** 2
                 flat = min(flat, within[curve] * (2 + spare / levels[design]))
                 if flat > 2 * within[curve]:
@@ -197,14 +197,12 @@ def _level_variances(
                     third += c3 * (y[i + 3, j] - y[i, j])
                     sums[k, 1 + j] += third * third * precision
         # The rows count for no more than the levels, whose noise is what matters.
-        rows_count = min(spare / (n / 2), 1.0)
+        trust = min(spare / (n / 2), 1.0)
         for j in range(columns):
             curve, lowest, share = design * columns + j, np.inf, 0.0
             for k in range(_SHARES.size * matters):
-                scale = sums[k, 1 + j] + rows_count * within[curve] / mean_w / (1 - _SHARES[k])
-                deviance = (1 + rows_count) * math.log(scale + 1e-290) + rows_count * math.log(
-                    1 - _SHARES[k]
-                )
+                scale = sums[k, 1 + j] + trust * within[curve] / mean_w / (1 - _SHARES[k])
+                deviance = (1 + trust) * math.log(scale + 1e-290) + trust * math.log(1 - _SHARES[k])
                 deviance += sums[k, 0] + (k > 0) * 4 / count  # the last is Akaike's charge for τ²
                 if deviance < lowest:
                     lowest, share = deviance, _SHARES[k]

@@ -47,7 +47,7 @@ def price_on_second_look(problem: Problem, df: Floats) -> Floats:
 
 
 def _lone_squares(rows: Source | Ragged, variance: Floats) -> Floats:
-    """Each curve's Σ w·d² over its outliers, where d is the distance to the nearer neighbour's y."""
+    """Each curve's Σ w·d² over its outliers, with d the distance to the nearer neighbour."""
     if isinstance(rows, Ragged):
         squares = _of_rows(rows.y[:, None], rows.w, rows.spread(variance)[:, None], rows.starts)
         return rows.sums(squares[:, 0])

@@ -70,10 +70,11 @@ def test_a_periodic_band_covers_under_correlation(period):
 @pytest.mark.parametrize("levels", [20, 25, 29, 31])
 def test_few_levels_that_share_noise_give_no_swing(smoother, levels):
     rng, x = np.random.default_rng(0), np.arange(levels).repeat(200) / levels
-    y = np.sin(5 * x) + rng.normal(0, 0.2, levels).repeat(200) + rng.normal(0, 0.3, x.size)
-    fit = smoother(x, y)
-    assert overshoot(fit, x, y) < 0
-    assert fit.df < 0.6 * levels
+    shared = rng.normal(0, 0.2, (levels, 9)).repeat(200, axis=0)
+    Y = np.sin(5 * x)[:, None] + shared + rng.normal(0, 0.3, shared.shape)
+    fit = smoother(x, Y)
+    assert np.abs(fit(np.linspace(0, x[-1], 1000))).max() < np.abs(Y).max()
+    assert np.median(fit.df) < levels / 2
 
 
 def test_a_pattern_over_few_levels_stays():

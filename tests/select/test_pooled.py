@@ -22,7 +22,7 @@ def test_cells_choose_as_the_rows_do(monkeypatch, smoother, name):
     x = XS[name]
     y = np.sin(8 * np.minimum(x, 1)) + NOISE
     pooled = smoother(x, y)
-    monkeypatch.setattr("fastsmooth._select.choice.FEW_ROWS", N)
+    monkeypatch.setattr("fastsmooth._select.problem.FEW_ROWS", N)
     whole = smoother(x, y)
     assert pooled.path["df"].max() < whole.path["df"].max() / 4
     # On all the rows, the choice scores within two degrees of freedom's worth of the best.
