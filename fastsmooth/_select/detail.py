@@ -24,7 +24,7 @@ _ENOUGH = 0.6
 _BY_CHANCE = 1.2
 """Over the root of the degrees of freedom: what chance adds to the evidence."""
 _LASTING = 1.7
-"""What large data must show over three scales, if they start to rise as correlated noise does.
+"""What large data must show over three fine scales, if they rise at once as noise may.
 
 Rolling means, held values and skewed noise depart a little at one scale, and then no more.
 """
@@ -41,7 +41,7 @@ def shows_detail(j: int, levels: int, freedom: float, plain: In, skew: In, quiet
         evidence = _evidence(j + step, plain, skew, quiet, 0.0 if step else _LOPSIDED)
         if step == 0 and not evidence > _ENOUGH + _BY_CHANCE / math.sqrt(freedom):
             return False
-        if plain[1] < 1.5 * plain[0] or j + 2 >= plain.size:
+        if j > 3 or j + 2 >= plain.size or plain[1] < 1.5 * plain[0]:
             return True
         found += evidence / 2 if step else evidence
     return found > min(_LASTING, levels / _LEVELS_A_UNIT)
