@@ -6,6 +6,7 @@ nav:
   - index.md
   - examples.md
   - groups.md
+  - gam.md
   - plots.md
   - reading.md
   - How it works:
@@ -15,6 +16,7 @@ nav:
       - methods/local-fits.md
       - methods/bands.md
       - methods/reading.md
+      - methods/gam.md
       - methods/mars.md
       - methods/pca.md
   - accuracy.md

@@ -66,6 +66,22 @@ def table(n):
     return (da.map_blocks(_table_chunk, chunks=chunks, meta=np.empty((0, 0))),)
 
 
+def _additive_chunk(block_id, block_info):
+    X = _table_chunk(block_id, block_info)
+    X[:, 4] += truth(X[:, 0]) + X[:, 1] * X[:, 1] + X[:, 2] - 0.5
+    return X
+
+
+def additive(n):
+    """Four uniform columns, of which the last has no effect; and then y."""
+    chunks = _chunks(n, CHUNK // 2), (5,)
+    return (da.map_blocks(_additive_chunk, chunks=chunks, meta=np.empty((0, 0))),)
+
+
+def additive_error(fit):
+    return np.abs(fit(np.tile(GRID[:, None], 5)) - truth(GRID) - GRID * GRID - GRID).max()
+
+
 class Large(NamedTuple):
     """``error(fit(*data(rows)))`` is timed, so a curve's time includes its values on a grid."""
 
@@ -89,6 +105,9 @@ FITS = [
     curve_fit("`local_polynomial`, defaults", 10**8, fsd.local_polynomial),
     curve_fit("`smoothing_spline`, defaults", 2 * 10**8, fsd.smoothing_spline, ordered=True),
     curve_fit("`smoothing_spline`, given λ", 2 * 10**8, fsd.smoothing_spline, ordered=True, lam=1),
+    Large(
+        "`gam`, four smooths, defaults", 10**9, additive, partial(fsd.gam, y="x4"), additive_error
+    ),
     Large(
         "`pca`, 10 columns",
         2 * 10**8,

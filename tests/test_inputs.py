@@ -31,14 +31,14 @@ from tests.functions import (
     table,
 )
 
-REGRESSIONS = [*SMOOTHERS, "mars"]
+REGRESSIONS = [*SMOOTHERS, "mars", "gam"]
 FITS = [*REGRESSIONS, "pca"]
 OF_ONE_VARIABLE = [*SMOOTHERS, *BASES, "lam_from_spar"]
-EVERYTHING = [*OF_ONE_VARIABLE, "mars", "pca"]
+EVERYTHING = [*OF_ONE_VARIABLE, "mars", "gam", "pca"]
 
 
 def data_for(name):
-    return table() if name in ("mars", "pca") else noisy()
+    return table() if name in ("mars", "gam", "pca") else noisy()
 
 
 def outcome(name, x, y, **options):
@@ -190,6 +190,8 @@ class TestContainers:
     def test_bad_x_is_refused(self, name, spoil, error, message):
         x, y = data_for(name)
         x = spoil(x)
+        if name == "gam" and message == "text":  # each distinct text is a level of a factor
+            error, message = ValueError, "fit all 120 row"
         with pytest.raises(error, match=message):
             outcome(name, x, y[: len(x)])
 
@@ -318,10 +320,13 @@ class TestResponses:
         fit = call(name, x, hold(y), nan_policy="omit")
         assert_close(fit.fitted, rest(x))
         assert np.isnan(fit.residuals[:3]).all()
-        assert fit.gcv == pytest.approx(rest.gcv)
+        score = "reml" if name == "gam" else "gcv"
+        assert getattr(fit, score) == pytest.approx(getattr(rest, score))
 
     @frames
     def test_the_error_names_the_columns_and_counts_what_is_left(self, name, frame):
+        if name == "gam":
+            pytest.skip("it has one response: see tests/gam")
         x, y = data_for(name)
         columns = {"u": y.copy(), "v": y.copy(), "w": y.copy()}
         x.reshape(120, -1)[:2, -1] = columns["u"][1:4] = columns["w"][9] = np.nan

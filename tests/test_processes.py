@@ -17,14 +17,14 @@ from fastsmooth._runtime.compile import LOOPS
 from fastsmooth._runtime.fork import SCIPY_PARTS
 from tests.functions import SMOOTHERS, call, noisy, table
 
-NAMES = [*SMOOTHERS, "mars", "pca"]
+NAMES = [*SMOOTHERS, "mars", "gam", "pca"]
 ROWS = 150_000  # enough for every function to start threads
 
 
 def result(name):
     if name == "pca":
         return fs.pca(table(ROWS)[0]).explained_variance
-    return call(name, *(table if name == "mars" else noisy)(ROWS)).fitted[:1000]
+    return call(name, *(table if name in ("mars", "gam") else noisy)(ROWS)).fitted[:1000]
 
 
 @pytest.fixture(scope="module")

@@ -39,8 +39,10 @@ class Variable(NamedTuple):
         codes, found = _codes(values)
         # A dtype that lists its categories knows their order best.
         listed = list(getattr(getattr(values, "dtype", None), "categories", ()))
-        order = {level: k for k, level in enumerate(listed)}
-        variable = cls(name, levels=tuple(sorted(found, key=lambda level: order.get(level, 0))))
+        order = {str(level): k for k, level in enumerate(listed)}
+        variable = cls(
+            name, levels=tuple(sorted(found, key=lambda level: order.get(str(level), 0)))
+        )
         return variable, variable.codes_of(found)[codes]
 
     def read(self, values: Any) -> Floats:

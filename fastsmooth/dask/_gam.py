@@ -16,7 +16,7 @@ from fastsmooth._gam.choose.search import Search
 from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, PerRow, fitted_predictor
 from fastsmooth._gam.function import check_vector_shape, names_of, read_request
-from fastsmooth._gam.rows import Survey, gather, settle, survey
+from fastsmooth._gam.rows import Cleaning, Survey, gather, settle, survey
 from fastsmooth._gam.variables import Variable, read_formula, stack
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
@@ -134,28 +134,35 @@ def gam(
     for role in roles:
         if arrays[role] is not None:
             check_vector_shape(arrays[role].shape, role, np.nan)
-            arrays[role] = arrays[role][:, 0] if arrays[role].ndim == 2 else arrays[role]
     arrays, surveys = first_pass(partial(_survey, variables), arrays)
     found = sum(surveys[1:], surveys[0])
     settled, clean = settle(variables, found, nan_policy)
 
     lazy = partial(map_chunks, rows=[each.rows for each in surveys])
     y_, w_, *others = arrays.values()
-    response = lazy(partial(_vector, "y"), y_)
-    w = None if w_ is None else lazy(partial(_vector, "weights"), w_)
+    response = lazy(partial(_one_column, "y"), y_, width=1)
+    w = None if w_ is None else lazy(partial(_one_column, "weights"), w_, width=1)
     width = len(variables) + request.has_offset
     matrix = lazy(partial(_matrix, variables), y_, *others, width=width)
     ranges = [tuple(each.ranges[:, -1]) for each in surveys if each.counted]
     counts = tuple(each.counted for each in surveys)
     source = ChunkedSample(
-        (response, matrix, w), clean, counts, width, Outline(ranges, found.weight)
+        (response, matrix, w),
+        partial(_clean_rows, clean),
+        counts,
+        width,
+        Outline(ranges, found.weight),
     )
 
     search = Search(gather(source, partial(_take, source), settled, found), request)
     estimate = estimate_of(search, search.best())
     predictor = partial(fitted_predictor, estimate, request.has_offset, clean)
     eta = map_chunks(partial(_as_column, predictor), matrix, width=1)[:, 0]
-    return DaskGAMFit(estimate, names_of(columns, roles), PerRow(response, w, eta))
+    return DaskGAMFit(
+        estimate,
+        names_of(columns, roles),
+        PerRow(response[:, 0], None if w is None else w[:, 0], eta),
+    )
 
 
 def _as_is(partition: Any) -> Any:
@@ -180,7 +187,13 @@ def _named_columns(X: Any) -> dict[str, Any]:
     array = read_arrays(X=X)["X"]
     if array.ndim == 1:
         return {"x0": array}
-    return {f"x{j}": array[:, j] for j in range(array.shape[1])}
+    # Unlike slices, these fuse with the tasks that use them, so no column is ever stored.
+    take = partial(map_chunks, width=1, dtype=array.dtype)
+    return {f"x{j}": take(partial(_column, j), array) for j in range(array.shape[1])}
+
+
+def _column(j: int, block: Any) -> Any:
+    return block[:, j : j + 1]
 
 
 def _has_levels(column: Any) -> bool:
@@ -191,6 +204,7 @@ def _learn(columns: dict[str, Any], wanted: Sequence[tuple[str, bool]]) -> list[
     """Each variable from a few of its values. Levels, times and 64-bit integers take a pass."""
 
     def telling(column: Any, as_levels: bool) -> Any:
+        column = column[:, 0] if column.ndim == 2 else column
         if as_levels:
             return column.drop_duplicates() if is_frame(column) else da.unique(column)
         if column.dtype.kind in "fb" or getattr(column.dtype, "itemsize", 8) < 8:
@@ -220,7 +234,11 @@ def _coded(column: Any, variable: Variable) -> Any:
         return column
     if is_frame(column):
         return column.map_partitions(partial(_codes_of_series, variable), meta=(None, "f8"))
-    return map_chunks(variable.read, column)
+    return map_chunks(partial(_codes_of_block, variable), column, width=1)
+
+
+def _codes_of_block(variable: Variable, block: Any) -> Floats:
+    return variable.read(block.reshape(-1))[:, None]
 
 
 def _codes_of_series(variable: Variable, series: Any) -> Any:
@@ -231,8 +249,16 @@ def _vector(name: str, block: Any) -> Floats:
     return as_floats(block, name).reshape(-1)
 
 
+def _one_column(name: str, block: Any) -> Floats:
+    return _vector(name, block)[:, None]
+
+
+def _clean_rows(clean: Cleaning, y: Floats, matrix: Floats, w: Floats | None) -> Sample:
+    return clean(y.reshape(-1), matrix, None if w is None else w.reshape(-1))
+
+
 def _matrix(variables: Sequence[Variable], y: Any, offset: Any, *blocks: Any) -> Floats:
-    each = zip(variables, blocks, strict=True)
+    each = zip(variables, (block.reshape(-1) for block in blocks), strict=True)
     columns = [b if b.dtype == float else zoneless(v.axis).positions(b, v.name) for v, b in each]
     columns = [np.ma.filled(unwrap(column, "X")[0], np.nan) for column in columns]
     return stack(columns + ([] if offset is None else [_vector("offset", offset)]), len(y))

@@ -281,6 +281,11 @@ def test_a_far_outlier_leaves_the_rest_alone(far):
     assert rms((fit.fitted - D["eta"])[1:]) < 0.08
 
 
+def test_levels_keep_the_order_of_their_dtype():
+    fit = fs.gam({"c": pd.cut(10 * FRAME.z, [-50, -9, -1, 50])}, D["y"])
+    assert fit.coef_names[1:] == ("c[(-9, -1]]", "c[(-1, 50]]")
+
+
 def test_a_skewed_column():
     x = np.exp(2 * D["z"])
     assert rms(fs.gam(x, D["z"] + D["y"] - D["eta"]).fitted - D["z"]) < 0.12
@@ -318,7 +323,7 @@ def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
         ({"terms": "s(a, kk=5)"}, "no option 'kk'"),
         ({"terms": "s(a, k=3)"}, "from 4 to 1000"),
         ({"terms": "te(a, b, k=(5, 5, 5))"}, "one for each column"),
-        ({"terms": "te(a, b, k=100)"}, "limit is 5,000"),
+        ({"terms": "te(a, b, k=100)"}, "limit is 3,000"),
         ({"terms": "te(a)"}, "two or three"),
         ({"terms": "s(g)"}, "re\\(g\\)"),
         ({"terms": "s(a, shape='up')"}, "'increasing'"),

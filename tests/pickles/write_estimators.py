@@ -24,6 +24,9 @@ def estimators():
     yield ours.LoessRegressor(span=0.6), *curve
     yield ours.MARSRegressor(max_degree=2), *columns
     yield ours.MARSClassifier(), columns[0], columns[1] > np.median(columns[1])
+    terms = "s(x0, k=6, lam=1e-3) + x1"
+    yield ours.GAMRegressor(terms=terms, correlation=0), *columns
+    yield ours.GAMClassifier(terms=terms, correlation=0), columns[0], np.arange(60) % 3
     yield ours.SplineFeatures(n_knots=2), *columns
     yield ours.PCA(2, scale=True), *columns
 

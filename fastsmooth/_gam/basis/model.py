@@ -12,9 +12,11 @@ from fastsmooth._gam.terms import Term, seconds_in
 from fastsmooth._gam.variables import Formula
 from fastsmooth._runtime.compile import Floats
 
-MOST_COLUMNS = 5000
+MOST_COLUMNS = 3000
 """Of the raw design, but for the border. The time of a solve grows as their cube."""
 _FEWEST_BORDER_LEVELS = 100
+_ROWS_PER_FIRST_FUNCTION = 100_000
+"""Beyond 50 functions, a solve takes longer than a pass unless each has this many rows."""
 _FIRST_COLUMNS = 500
 """The smooths of one variable start with no more functions than this in all, if each has 10."""
 
@@ -45,7 +47,14 @@ class Terms:
             if term.kind == "s"
         )
         by_columns = {
-            1: max(min(round(4 * n**0.2), 50, _FIRST_COLUMNS // max(curves, 1)), 10),
+            1: max(
+                min(
+                    round(4 * n**0.2),
+                    max(50, n // _ROWS_PER_FIRST_FUNCTION),
+                    _FIRST_COLUMNS // max(curves, 1),
+                ),
+                10,
+            ),
             2: min(max(round(2.2 * n**0.14), 5), 15),
             3: 5 if n < 100_000 else 6,
         }

@@ -28,6 +28,9 @@ from fastsmooth._runtime.compile import Floats
 _CROWDED = 0.8
 """A basis limits a curve whose df are more than this share of its functions."""
 _CROWDED_TENSOR = 0.55
+_AMPLE = 40
+"""On precise data, REML all but fills any basis. From this k on, the residuals alone decide, if
+their bins are well filled."""
 _MOST_GROWN = {1: 400, 2: 30, 3: 10}
 """The largest k that growth reaches, by the number of a term's variables."""
 _MOST_GROWN_COLUMNS = 1500
@@ -135,6 +138,8 @@ class Search:
     def _stage(self, blocks: list[Block]) -> Stage:
         fitter = self._fit(blocks)
         stage = self._reviewed(blocks, fitter)
+        if fitter.is_separated and self.request.correlation is None:
+            return stage  # the residuals of rows that are fitted exactly say nothing of the noise
         if along := find_noise(blocks, fitter, stage.pooled, self.request.correlation):
             noise = allow_for(along, blocks, fitter, stage.dispersion)
             stage = self._reviewed(blocks, fitter)._replace(noise=noise)
@@ -186,6 +191,8 @@ class Search:
             j, space, _, _ = block.splines[0]
             if j in stage.pooled and block.term.by is None and not space.period:
                 noise = stage.noise.along.get(j) if stage.noise else None
+                if ks[0] >= _AMPLE and 2 * stage.pooled[j].held.size > stage.pooled[j].bins.size:
+                    wanted[0] = ks[0]
                 wanted[0] = max(wanted[0], stage.pooled[j].functions_needed(ks[0], noise))
         else:
             wanted = [round(1.5 * k) if share > _CROWDED_TENSOR else k for k in ks]
