@@ -8,12 +8,14 @@ nav:
   - groups.md
   - gam.md
   - plots.md
+  - other-curves.md
   - reading.md
   - How it works:
       - methods/automatic.md
       - methods/smoothing-spline.md
       - methods/splines.md
       - methods/local-fits.md
+      - methods/losses.md
       - methods/bands.md
       - methods/reading.md
       - methods/gam.md

@@ -93,7 +93,7 @@ class Quantile(Asymmetric):
         density = density._replace(values=np.maximum(density.values, mean_density / 4))
 
         squares = (score + level(bins.x)) ** 2
-        variance = bins.mean(bins.w * squares) / mean_density / bins.mean(1 / widths)
+        variance = bins.mean(bins.w * squares) * bins.mean(widths) / mean_density
         # The level is found from the plain share of rows below the curve, whose error all x share.
         plain = tail * (1 - tail) * (mean_density / (seen * widening)) ** 2
         spread = bins.mean(squares)

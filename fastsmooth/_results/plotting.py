@@ -57,7 +57,7 @@ def draw_fit(
     if margins is not None:
         try:
             bands = (values[:, None] + margins(grid)).T
-        except ValueError:  # the fit interpolates, or is constrained: it has no band
+        except ValueError:  # the fit interpolates, so it has no band
             note(canvas.ax, "no band for this fit")
         else:
             for (lower, upper), color in zip(bands, colors, strict=True):

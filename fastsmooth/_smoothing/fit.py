@@ -219,7 +219,8 @@ def smoothing_spline(
         Fit the curve with this share of y below it. A sequence gives curves that do not cross, on a
         last axis.
     expectile : float, optional
-        Weigh squared residuals by this above the curve, and by 1 minus this below it.
+        Weigh squared residuals by this above the curve, and by 1 minus this below it. For a
+        baseline under peaks, give `df` or `lam` too: the automatic curve follows real peaks.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie"}
         The distribution of y, as in `gam`. The spline is then the logit or the logarithm of the
         curve; values and bands are on the scale of y. Give only one of these four options.
