@@ -40,7 +40,7 @@ def with_a_column_each(data: D, losses: Losses | None) -> D:
     if isinstance(data.y, np.ndarray):
         refuse_oversize((len(data.y), k), "ask for fewer quantiles")
     names = tuple(f"quantile {loss.tau:g}" for loss in losses.each)  # type: ignore[attr-defined]
-    return replace(data, y=data.y[:, np.zeros(k, np.int64)], many=True, curve_names=names)
+    return replace(data, y=data.y * np.ones(k), many=True, curve_names=names)
 
 
 def fit_reweighted(
@@ -54,7 +54,8 @@ def fit_reweighted(
     """As `fit_curves`, for data from `with_a_column_each`."""
 
     def curves() -> Iterator[tuple[Ints, Source, CurveLoss]]:
-        for column in np.sort(np.concatenate([np.empty(0, np.int64), *data.groups()]))[:, None]:
+        groups = [np.arange(data.n_curves)] if losses.is_sequence else data.groups()
+        for column in np.sort(np.concatenate([np.empty(0, np.int64), *groups]))[:, None]:
             rows = data.sample(column)
             with naming(data, column):
                 loss = _for_rows(losses.each[column[0] * losses.is_sequence], rows)

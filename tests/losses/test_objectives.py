@@ -165,6 +165,16 @@ class TestEveryLoss:
             assert_close(lazy.robustness_weights.compute(), fit.robustness_weights, 1e-6)
 
 
+def test_several_quantiles_on_dask():
+    import dask.array as da
+
+    import fastsmooth.dask as fsd
+
+    options = {"n_knots": 8, "placement": "uniform", "lam": LAM, "quantile": [0.2, 0.8]}
+    lazy = fsd.penalized_spline(*(da.from_array(v, chunks=70) for v in (X, Y)), **options)
+    assert_close(lazy.fitted.compute(), fs.penalized_spline(X, Y, **options).fitted, 1e-6)
+
+
 def test_the_steps_on_runs_of_many_rows_end_at_the_exact_fit():
     x, y = noisy(50_000)
     y[::9] += 5
