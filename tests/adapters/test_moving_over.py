@@ -61,6 +61,20 @@ class TestStatsmodels:
         theirs = lowess(Y, X, frac=0.3, it=2, return_sorted=False)
         agree(fs.lowess(X, Y, span=0.3, robust_iters=2).fitted, theirs, 1e-9)
 
+    @pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+    def test_lowess_where_ties_fill_a_window(self):
+        from statsmodels.nonparametric.smoothers_lowess import lowess
+
+        levels = np.repeat(np.arange(4.0), 20)
+        by_level = Y.reshape(4, 20)
+        theirs = lowess(Y, levels, frac=0.2, it=0, return_sorted=False)
+        assert (theirs.reshape(4, 20, 1) == by_level[:, None]).any(axis=2).all()
+        ours = fs.lowess(levels, Y, span=0.2, robust_iters=0)
+        agree(ours(np.arange(4)), by_level.mean(axis=1), 1e-12)
+
+        wider = lowess(Y, levels, frac=0.6, it=2, return_sorted=False)
+        agree(fs.lowess(levels, Y, span=0.6, robust_iters=2).fitted, wider, 1e-9)
+
     @pytest.mark.parametrize(("reg_type", "degree"), [("lc", 0), ("ll", 1)])
     def test_kernel_reg(self, reg_type, degree):
         from statsmodels.nonparametric.kernel_regression import KernelReg
@@ -95,6 +109,11 @@ class TestSmoothSpline:
         x, y = TIMES[:60], ACCEL[:60]
         fit = fs.smoothing_spline(x, y, lam=fs.lam_from_spar(x, 0.7))
         agree(fit(AT[:3]), R["spline_spar"], 1e-3)
+
+    def test_spar_with_all_knots(self):
+        fit = fs.smoothing_spline(TIMES, ACCEL, lam=fs.lam_from_spar(TIMES, 0.5, all_knots=True))
+        agree(fit(AT), R["spline_spar_all_knots"], 1e-3)
+        assert_allclose(fit.df, R["spline_spar_all_knots_df"], rtol=1e-3)
 
     def test_df(self):
         agree(fs.smoothing_spline(TIMES, ACCEL, df=10)(AT), R["spline_df"], 1e-3)
@@ -131,6 +150,12 @@ class TestKernelSmoothers:
     def test_locpoly(self, name, deriv):
         fit = fs.local_polynomial(TIMES, ACCEL, degree=deriv + 1, bandwidth=2, kernel="gaussian")
         agree(fit(AT, deriv), R[name], 2e-3)
+
+    def test_locpoly_curvature_is_close_but_for_the_ends(self):
+        fit = fs.local_polynomial(TIMES, ACCEL, degree=3, bandwidth=2, kernel="gaussian")
+        agree(fit(AT, 2), R["locpoly_curvature"], 1e-2)
+        miss = abs(fit(56.8, 2) - R["locpoly_curvature_at_end"]) / np.ptp(R["locpoly_curvature"])
+        assert 0.1 < miss < 0.3
 
     def test_dpill(self):
         fit = fs.local_polynomial(TIMES, ACCEL, bandwidth="plugin", kernel="gaussian")

@@ -10,9 +10,9 @@ at <- c(5, 15, 21, 30, 42, 55)
 rows <- c(1, 20, 50, 80, 110, 133)
 spline_at <- function(...) predict(smooth.spline(x, y, all.knots = TRUE, ...), at)$y
 loess_at <- function(...) predict(loess(y ~ x, surface = "direct", ...), data.frame(x = at))
-locpoly_at <- function(...) {
+locpoly_at <- function(..., points = at) {
   fit <- locpoly(x, y, gridsize = 20001, ...)
-  approx(fit$x, fit$y, at)$y
+  approx(fit$x, fit$y, points)$y
 }
 
 file <- tempfile()
@@ -32,6 +32,8 @@ values <- list(
   spline_lambda = spline_at(lambda = 1e-4),
   spline_lambda_weights = spline_at(lambda = 1e-4, w = w),
   spline_spar = predict(smooth.spline(x[1:60], y[1:60], spar = 0.7), at[1:3])$y,
+  spline_spar_all_knots = spline_at(spar = 0.5),
+  spline_spar_all_knots_df = smooth.spline(x, y, spar = 0.5, all.knots = TRUE)$df,
   spline_df = spline_at(df = 10),
   spline_gcv = spline_at(),
   loess = loess_at(span = 0.3),
@@ -41,6 +43,8 @@ values <- list(
   lowess_default = lowess(x, y)$y[rows],
   locpoly = locpoly_at(bandwidth = 2),
   locpoly_slope = locpoly_at(bandwidth = 2, drv = 1),
+  locpoly_curvature = locpoly_at(bandwidth = 2, drv = 2),
+  locpoly_curvature_at_end = locpoly_at(bandwidth = 2, drv = 2, points = 56.8),
   dpill = dpill(x, y),
   ksmooth_box = ksmooth(x, y, "box", 4.9, x.points = at)$y,
   ksmooth_normal = ksmooth(x, y, "normal", 5, x.points = at)$y,
