@@ -1,5 +1,6 @@
 """A fit without its rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, Self, cast
 
@@ -13,7 +14,7 @@ from fastsmooth._results.curve import CurveOfRows
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.parts import Part
 from fastsmooth._results.plotting import draw_fit
-from fastsmooth._results.record import NO_ROWS, RecordedCurve, RecordedModel, record
+from fastsmooth._results.record import NO_ROWS, RecordedCurve, RecordedModel, record, shifted
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.criteria import Rule
 
@@ -50,6 +51,19 @@ class CompactFit(Fit, kind="compact"):
         of_curves = {name: np.array(getattr(fit, name), ndmin=1) for name in fit._kept_members()}
         summary = {"of_curves": of_curves, "criterion": fit.criterion}
         return cls(_without_rows(fit._data), records, summary)
+
+    @classmethod
+    def of_groups(cls, fits: Sequence["CompactFit"], **labelling: Any) -> Self:
+        """Join fits whose labels are their groups' columns, and give them `labels` and names."""
+        first, records = fits[0], {}
+        for fit in fits:
+            step = float(fit._data.axis.origin - first._data.axis.origin)
+            for column, curve in fit._recorded.items():
+                records[int(fit._data.labels[column])] = shifted(curve.state, step)
+        each = [fit._summary["of_curves"] for fit in fits]
+        of_curves = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+        summary = {**first._summary, "of_curves": of_curves}
+        return cls(replace(first._data, **labelling), records, summary)
 
     def compact(self) -> Self:
         """The same fit, which is compact already."""

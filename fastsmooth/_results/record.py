@@ -89,6 +89,18 @@ def record(curve: CurveOfRows) -> State:
     return state if curve.why_no_bands else state | _record_of_noise(curve)
 
 
+def shifted(state: State, step: float) -> State:
+    """A record whose positions are all larger by `step`."""
+    low, high, period = state["extent"]
+    moved = {name: state[name] + step for name in ("grid", "observed")}
+    moved["extent"] = low + step, high + step, period
+    edges = state["tables"]["curve", 0][0] + step  # all tables share them
+    moved["tables"] = {key: (edges, *rest) for key, (_, *rest) in state["tables"].items()}
+    if "correlations" in state:
+        moved["correlations"] = [(grid + step, *rest) for grid, *rest in state["correlations"]]
+    return state | moved
+
+
 def _derivatives(curve: Curve) -> list[int]:
     """Those that are kept, of the ones that the fit has."""
     found = []

@@ -1,9 +1,10 @@
 """`by` on Dask. Whole groups are gathered into *bundles*, and each bundle is a fit in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter, getitem
+from itertools import count, repeat
+from operator import attrgetter, getitem, methodcaller
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
@@ -18,6 +19,7 @@ from fastsmooth._data.groups import read_curves, sort_by_code
 from fastsmooth._data.labels import Labels, column_of, columns_of, positions_among
 from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._results.canvas import note
+from fastsmooth._results.compact import CompactFit
 from fastsmooth._results.fit import Fit
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
@@ -46,7 +48,8 @@ class _Rows(NamedTuple):
     codes: Ints
 
     def take(self, which: Any) -> "_Rows":
-        return _Rows(*(None if field is None else field[which] for field in self))
+        fields: list[Any] = [None if field is None else field[which] for field in self]
+        return _Rows(*fields)
 
 
 class DaskGroupedFit:
@@ -54,7 +57,8 @@ class DaskGroupedFit:
 
     It has `groups`, ``fit[label]`` (an ordinary fit in memory), `plot`, the numbers of each group
     such as `df`, and lazy `fitted`, `residuals` and `leverage`. It evaluates, and has `se` and
-    `band`, at points in memory. Each of these reads the rows again, but repeats no search.
+    `band`, at points in memory, and has `solve`, `peaks`, `compact` and their like. Each of these
+    reads the rows again, but repeats no search.
 
     Examples
     --------
@@ -138,6 +142,37 @@ class DaskGroupedFit:
         lower, upper = self._at("band", x_new, by, *args, **options)
         return lower, upper
 
+    def integrate(self, a: Any, b: Any) -> tuple[Any, Any]:
+        """As `fastsmooth.Fit.integrate`."""
+        value, se = self._at("integrate", a, None, b)
+        return value, se
+
+    def solve(self, y: Any, level: float = 0.95) -> NDArray[Any]:
+        """As `fastsmooth.Fit.solve`."""
+        is_by_group = np.shape(y) == self._groups.shape
+        own = (np.asarray(y)[self._bundle_of == b] if is_by_group else y for b in count())
+        return self._table(methodcaller("solve", values, level) for values in own)
+
+    def peaks(self, level: float = 0.95) -> NDArray[Any]:
+        """As `fastsmooth.Fit.peaks`."""
+        return self._table(repeat(methodcaller("peaks", level)))
+
+    def troughs(self, level: float = 0.95) -> NDArray[Any]:
+        """As `fastsmooth.Fit.troughs`."""
+        return self._table(repeat(methodcaller("troughs", level)))
+
+    def sample(self, x_new: Any, size: int, rng: Any = None) -> Floats:
+        """As `fastsmooth.Fit.sample`."""
+        streams = np.random.default_rng(rng).spawn(len(self._fits))
+        return np.concatenate(
+            self._each(methodcaller("sample", x_new, size, s) for s in streams), -1
+        )
+
+    def compact(self) -> CompactFit:
+        """As `fastsmooth.Fit.compact`."""
+        fits = self._each(repeat(methodcaller("compact")))
+        return CompactFit.of_groups(fits, labels=self._groups, **self._names)
+
     @cached_property
     def fitted(self) -> da.Array:
         """Each row's own curve at its x, lazily; NaN where x or the label is missing."""
@@ -177,7 +212,22 @@ class DaskGroupedFit:
         }
 
     def _of_groups(self, result: Callable[[Fit], Any]) -> Any:
-        return np.concatenate(dask.compute(*(_task(result, fit) for fit in self._fits)), axis=-1)
+        return np.concatenate(self._each(repeat(result)), axis=-1)
+
+    def _each(self, tasks: Iterable[Callable[[Fit], Any]]) -> Any:
+        """Each bundle's result of its own task."""
+        pairs = zip(self._fits, tasks, strict=False)
+        return dask.compute(*(_task(task, fit) for fit, task in pairs))
+
+    def _table(self, tasks: Iterable[Callable[[Fit], Any]]) -> NDArray[Any]:
+        """The bundles' rows, with labels in place of their codes."""
+        rows: Any = np.concatenate(self._each(tasks))
+        others = [(name, rows.dtype[name]) for name in rows.dtype.names[1:]]
+        table = np.empty(rows.size, [("group", self._groups.dtype), *others])
+        for name, _ in others:
+            table[name] = rows[name]
+        table["group"] = self._groups[rows["group"]]
+        return table
 
     def _at(self, member: str, x_new: Any, by: Any, *args: Any, **options: Any) -> Any:
         if dask.is_dask_collection(x_new) or dask.is_dask_collection(by):
