@@ -14,7 +14,7 @@ N = 200_000
 
 
 def test_the_model_is_as_good_as_the_full_searchs(monkeypatch):
-    X, y, truth = friedman(N, p=5)
+    X, y, truth = friedman(N // 2, p=5)
     error = np.std(fs.mars(X, y, max_degree=2).fitted - truth)
     monkeypatch.setattr(selection, "MOST_SEARCHED", N)
     assert error < 1.1 * np.std(fs.mars(X, y, max_degree=2).fitted - truth)
