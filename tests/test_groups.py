@@ -157,6 +157,25 @@ def test_thousands_of_groups(name):
         assert_allclose([fit.df[k], fit[k].df], alone.df, 1e-6)
 
 
+@each(["regression_spline", "penalized_spline"])
+def test_knots_of_many_kinds_of_group(name):
+    """Ties, skewed x, ripples and no noise: some go many at a time, and some one by one."""
+    rng = np.random.default_rng(0)
+    by = np.arange(60).repeat(rng.choice([4, 10, 16, 30, 32, 64, 200], 60))
+    x = rng.random(by.size)
+    x = np.select([by % 4 == 1, by % 4 == 2], [x.round(1), np.exp(9 * x - 8)], x)
+    y = np.sin(x * rng.choice([0, 3, 25], 60)[by]) + x
+    y += rng.normal(size=x.size) * rng.choice([0, 0.02, 0.3], 60)[by]
+    fit = call(name, x, y, by=by)
+    assert {part.ragged for part in fit._parts} == {False, True}
+    values, slopes = fit(POINTS), fit(POINTS, 1)
+    for k in range(60):
+        alone = call(name, x[by == k], y[by == k])
+        assert_allclose(fit.fitted[by == k], alone.fitted, atol=1e-7)
+        assert_allclose([values[:, k], slopes[:, k]], [alone(POINTS), alone(POINTS, 1)], 1e-6, 1e-6)
+        assert fit.n_knots[k] == alone.n_knots
+
+
 DAYS = np.array(["2024-01-01", "2024-01-02", "2024-03-01"], "M8[D]")
 WORDS = np.array(["ant", "bee", "cat"])
 KINDS = {

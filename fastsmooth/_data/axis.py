@@ -25,6 +25,8 @@ class Axis(NamedTuple):
     @classmethod
     def learn(cls, values: Any, name: str = "x") -> tuple["Axis", NDArray[Any]]:
         """The axis of some data, and the data on it: real numbers, often not a copy."""
+        if _is_floats(values):
+            return _PLAIN, values
         array, aware = unwrap(values, name)
         axis = cls(_kind(array, aware))
         if axis.kind != "numbers":
@@ -47,6 +49,8 @@ class Axis(NamedTuple):
 
     def positions(self, values: Any, name: str) -> Floats:
         """Points such as `x_new` or `knots` on this axis, in their shape. Often not a copy."""
+        if self == _PLAIN and (type(values) is float or _is_floats(values)):
+            return np.asarray(values)
         try:
             array, aware = unwrap(values, name, iso_text=self.is_dates)
         except TypeError as error:
@@ -151,6 +155,14 @@ class Axis(NamedTuple):
         wide = array.astype(np.uint64 if array.dtype.kind == "u" else np.int64, copy=False)
         high, low = divmod(self.origin, 2**32)
         return ((wide >> 32) - float(high)) * 2.0**32 + ((wide & (2**32 - 1)) - float(low))
+
+
+_PLAIN = Axis()
+
+
+def _is_floats(values: Any) -> bool:
+    """Whether this is what the loops take already."""
+    return type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray
 
 
 def smallest_gap(x: Floats, enough: float) -> float:

@@ -27,6 +27,8 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.options import one_of, whole_number
 from fastsmooth._runtime.threads import run_ranges
 
+_FEW_VALUES = 4096
+
 S = TypeVar("S", bound=Source, covariant=True)
 
 
@@ -210,6 +212,10 @@ class Scanned(NamedTuple):
 
 def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
     """Copy an array and refuse what cannot be fitted, checking each block while it is in cache."""
+    if array.size <= _FEW_VALUES:
+        copy = np.array(array, np.float64, order="C")
+        if np.vdot(copy, copy) <= LARGEST**2:  # so none is missing, infinite or too large
+            return Scanned(frozen(copy), 0, copy.flat[copy.argmin()])
     copy = np.empty(array.shape)
 
     def block(start: int, stop: int) -> tuple[float, float]:

@@ -132,6 +132,16 @@ class Collected(Ragged):
     spare: Runs
     spare_places: Ints
 
+    def take(self, columns: Ints) -> "Collected":
+        """Some of the curves, given in increasing order."""
+        if columns.size == self.n_curves:
+            return self
+        some, x, firsts = super().take(columns), *self.spare
+        rows, _ = ranges(self.starts[columns], some.n_rows)
+        spare, starts = ranges(firsts[columns], firsts[columns + 1] - firsts[columns])
+        others = self.places[rows], Runs(x[spare], starts), self.spare_places[spare]
+        return Collected(some.x, some.y, some.w, some.starts, *others)
+
 
 def collect(
     x: Floats, y: Floats, w: Floats | None, order: Ints, firsts: Ints, lengths: Ints, columns: Ints

@@ -17,6 +17,7 @@ from fastsmooth._runtime.threads import run_ranges
 
 T = TypeVar("T")
 
+_FEW_ROWS = 4096
 _ROWS_IN_CACHE = 1 << 16
 _ROWS_FOR_A_THREAD = 1 << 18
 _MOST_RESULTS = 32
@@ -51,6 +52,8 @@ class Sample(Source):
     def bounds(self) -> tuple[float, float]:
         """The smallest and the largest x."""
         x = self.x
+        if x.size <= _FEW_ROWS:
+            return x.item(x.argmin()), x.item(x.argmax())
         ends = run_ranges(lambda a, b: (x[a:b].min(), x[a:b].max()), x.size, 1 << 18)
         return float(min(ends)[0]), float(max(high for _, high in ends))
 

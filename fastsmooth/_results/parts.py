@@ -180,6 +180,8 @@ class Parts(Stored):
 
     def _of_curves(self, result: Callable[[Any], Floats], *shape: int) -> Floats:
         """As `_gather`, for a result of some shape for each curve that ragged models have too."""
+        if self._parts and not self._data.many:
+            return result(self._model_of(self._parts[0]))
         if not self._parts:
             return np.full((*shape, self._data.n_curves), np.nan)
         return self._joined(self._of_parts(lambda part, model: (part.columns, result(model))))

@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 
 from fastsmooth._data.ragged import Ragged, Runs
+from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
+from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
@@ -79,6 +81,20 @@ class RaggedModel(ABC):
         n = self.sample.n_rows
         slack = np.where(n - self.df > NO_SLACK * n, n - self.df, 0)
         return gcv(Sums(self.df, slack, self.rss() / self.sample.total_weight))
+
+    def alone(self, kind: type[Model], column: int) -> Model:
+        """The ordinary model of one curve, on its sorted rows."""
+        rows, settings = self.sample.take(np.array([column])), self.settings()
+        sample = Sample(rows.x, rows.y[:, None], rows.w)
+        return kind.restore(sample, self.settings_of_curve(settings, column))
+
+    def completed(self, kind: type[Model], values: Floats, points: Runs, deriv: int) -> Floats:
+        """Values at some points, where each curve with one that is not finite is found `alone`."""
+        left = points.starts.searchsorted((~np.isfinite(values)).nonzero()[0], side="right") - 1
+        for column in dict.fromkeys(left.tolist()):
+            own = slice(points.starts[column], points.starts[column + 1])
+            values[own] = self.alone(kind, column).evaluate(points.x[own], deriv)[:, 0]
+        return values
 
     def _squares(self, errors: Floats) -> Floats:
         w = self.sample.w

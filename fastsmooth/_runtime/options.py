@@ -35,6 +35,8 @@ def _within(value: Any, name: str, kind: str, low: float, high: float) -> None:
 
 def whole_number(value: Any, name: str, *, low: int = 0, high: float = math.inf) -> int:
     """Check that an option is an integer from `low` to `high`."""
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer; got {value!r}")
     _within(value, name, "an integer", low, high)

@@ -63,7 +63,8 @@ def fit_curves(
 ) -> Iterator[Piece]:
     """Yield models that cover the curves that have rows. `given` is from `read_amounts`, or None.
 
-    With `prepare_ragged`, short curves on their own rows are fitted many at a time.
+    With `prepare_ragged`, short curves on their own rows are fitted many at a time. Any that its
+    problems leave out go one by one.
     """
     sets, blocks = _sets_and_blocks(data, prepare_ragged is not None)
 
@@ -82,8 +83,9 @@ def fit_curves(
             given = value[None]
 
     def pieces_of(group: Ints, ragged: bool) -> Iterator[Piece]:
+        left = np.ones(group.size, bool)
         for part, problem in problems_of(group, ragged).split(amounts_of(given, group), False):
-            columns = group[part]
+            columns, left[part] = group[part], False
             own_given = amounts_of(given, columns)
             if own_given is not None and data.has_own_rows:
                 own_given = problem.within_reach(own_given)
@@ -92,6 +94,9 @@ def fit_curves(
                 path = np.broadcast_to(common_path, (len(common_path), columns.size))
             for own, model in problem.solve(values, np.arange(columns.size)):
                 yield Piece(columns[own], model, None if path is None else take_columns(path, own))
+        for column in group[left, None] if ragged else ():
+            with naming(data, column):
+                yield from pieces_of(column, False)
 
     for group in sets:
         with naming(data, group):

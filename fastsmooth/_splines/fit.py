@@ -19,12 +19,14 @@ from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
 from fastsmooth._splines.reweighted import ReweightedKnotModel
 from fastsmooth._splines.solve.curves import Splines
 from fastsmooth._splines.solve.model import KnotModel, SolvedModel
+from fastsmooth._splines.solve.ragged import RaggedKnotModel
 
 
 class KnotFit(Fit):
     """What regression and penalized splines report alike."""
 
     _model_type = KnotModel
+    _ragged_type = RaggedKnotModel
 
     @cached_property
     def knots(self) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastsmooth._select.problem import Problems
 from fastsmooth._splines.choose.growth import CandidateKnots, GrowingKnots
 from fastsmooth._splines.choose.knots import read_counts, read_knot_options
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
+from fastsmooth._splines.choose.ragged import RaggedGrowth, RaggedRegressions, is_default
 from fastsmooth._splines.choose.regression import RegressionProblem
 from fastsmooth._splines.reweighted import Penalized, ReweightedKnotModel, on_the_link
 from fastsmooth._splines.solve.shapes import read_constraints
@@ -48,7 +50,9 @@ def regression_pieces(
     def prepare(rows: Source) -> Problems:
         return RegressionProblem(rows, options, rule)
 
-    return fit_curves(data, prepare, given, shared)
+    together = is_default(options, rule) and given is None and not shared
+    ragged = partial(RaggedRegressions, rule=rule) if together else None
+    return fit_curves(data, prepare, given, shared, ragged)
 
 
 def penalized_pieces(
@@ -106,4 +110,8 @@ def penalized_pieces(
     if losses:
         smoother = Penalized(options, prepare)
         return fit_reweighted(data, smoother, ReweightedKnotModel, losses, given, shared)
-    return fit_curves(data, prepare, given, shared)
+    is_open = given is None and counts is None and not shared
+    is_plain = order == 2 and shape is None and limits is None
+    together = is_default(placing, rule) and is_open and is_plain
+    ragged = partial(RaggedGrowth, rule=rule) if together else None
+    return fit_curves(data, prepare, given, shared, ragged)

@@ -45,7 +45,7 @@ class _Rows(NamedTuple):
     x: Any
     y: Any
     weights: Any
-    codes: Ints
+    codes: Any
 
     def take(self, which: Any) -> "_Rows":
         fields: list[Any] = [None if field is None else field[which] for field in self]

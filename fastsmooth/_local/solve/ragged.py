@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastsmooth._data.ragged import Ragged, Runs
-from fastsmooth._data.sample import Sample
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.solve.direct import (
     ABOVE,
@@ -15,7 +14,7 @@ from fastsmooth._local.solve.direct import (
     fit_runs,
     medians,
 )
-from fastsmooth._local.solve.model import LocalModel, refuse_overflow
+from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._local.solve.robust import CUTOFF, to_weights
 from fastsmooth._local.solve.smoother import neighbours, widening
 from fastsmooth._pickle import State
@@ -150,13 +149,7 @@ class RaggedLocalModel(RaggedModel):
     def evaluate_runs(self, points: Runs, deriv: int) -> Floats:
         values = np.full(points.x.size, np.nan) if deriv else self._values_at(points)
         # Derivatives, and robust windows whose weights have all vanished, take the ordinary model.
-        left = points.starts.searchsorted(np.isnan(values).nonzero()[0], side="right") - 1
-        for column in dict.fromkeys(left.tolist()):
-            rows, own = self.sample.take(np.array([column])), slice(*points.starts[column:][:2])
-            settings = self.settings_of_curve(self.settings(), column)
-            model = LocalModel.restore(Sample(rows.x, rows.y[:, None], rows.w), settings)
-            values[own] = model.evaluate(points.x[own], deriv)[:, 0]
-        return refuse_overflow(values)
+        return self.completed(LocalModel, values, points, deriv)
 
     def _values_at(self, points: Runs) -> Floats:
         levels, fit = self._levels, self._fit

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ _DF_PER_PARAMETER = 0.4
 _DF_SHORTFALL = 0.01
 _GAIN_THAT_COUNTS = 2.0
 """In degrees of freedom's worth of noise: more knots must lower the score by more than this."""
-_EXACT = 1e-20
+EXACT = 1e-20
 """A mean squared error this small beside the spread of y needs no more knots."""
 
 Flags = NDArray[np.bool_]
@@ -168,9 +169,9 @@ def _enough_for_data(ladder: list[System], last: bool, prices: Floats, columns: 
         return Sums(df[:, None], finest.count - df[:, None], rss / weight)
 
     fits = sums(ladder[-1], scan)
-    scores, exact = automatic(fits, price), _EXACT * finest.spread + finest.rounding
+    scores, exact = automatic(fits, price), EXACT * finest.spread + finest.rounding
     best = np.maximum(scores, exact).argmin(axis=0)
-    allowed = scores[best, each] + _GAIN_THAT_COUNTS * price
+    lowest = scores[best, each]
     resolved = last | ~finest.leaves_detail(
         fits.squares[best, each] * weight, fits.df[best, 0], price
     )
@@ -179,10 +180,23 @@ def _enough_for_data(ladder: list[System], last: bool, prices: Floats, columns: 
     for level, system in enumerate(ladder):
         fits = sums(system, scan[np.append(tried, -1)])
         scores = automatic(fits, price)
-        score, unpenalised = scores[which, each], scores[-1]
-        roomy = fits.df[which, 0] <= _DF_PER_PARAMETER * system.space.size
-        roomy &= score <= unpenalised
-        enough[level] = (score <= exact) | (resolved & roomy & (score <= allowed))
+        found = scores[which, each], scores[-1], fits.df[which, 0], system.space.size
+        enough[level] = is_enough(*found, lowest, price, exact, resolved)
         if enough.any(axis=0).all():  # only the first that is enough is wanted
             break
     return enough
+
+
+def is_enough(
+    score: Floats,
+    unpenalised: Floats,
+    df: Floats,
+    size: Any,
+    lowest: Floats,
+    price: Floats,
+    exact: Floats,
+    resolved: Flags,
+) -> Flags:
+    """Whether a space of some size has room to spare, and scores about the finest's `lowest`."""
+    roomy = (df <= _DF_PER_PARAMETER * size) & (score <= unpenalised)
+    return (score <= exact) | (resolved & roomy & (score <= lowest + _GAIN_THAT_COUNTS * price))

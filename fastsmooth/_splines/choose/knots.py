@@ -27,7 +27,7 @@ _ALWAYS_ALLOWED = 10_000
 _SAME_PHASE = 1e-9
 """Of a period. Wrapping leaves equal phases a rounding error apart."""
 
-_HEAVY_TAIL = 2
+HEAVY_TAIL = 2
 """The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
 
 
@@ -104,7 +104,7 @@ class KnotOptions:
 
         Quantiles are R's type 7, of the x within the bounds.
         """
-        shares = [_even_shares(count) for count in counts]
+        shares = [even_shares(count) for count in counts]
         return [self._merged(rows, knots) for knots in self._place(rows, shares, on_rows=False)]
 
     def nested_spaces(self, rows: Source, intervals: list[int]) -> list[Space]:
@@ -114,10 +114,10 @@ class KnotOptions:
         row: under one wide polynomial its farthest rows would swamp the leave-one-out score.
         """
         halves = 0.5 ** np.arange(4, max(rows.n_rows.bit_length(), 4) + 1)
-        shares = [halves, 1 - halves, *(_even_shares(count - 1) for count in intervals)]
+        shares = [halves, 1 - halves, *(even_shares(count - 1) for count in intervals)]
         lower, upper, *placed = self._place(rows, shares, on_rows=True)
         middle = upper[0] - lower[0]
-        tails = [tail for tail in (lower, upper) if abs(tail[-1] - tail[0]) > _HEAVY_TAIL * middle]
+        tails = [tail for tail in (lower, upper) if abs(tail[-1] - tail[0]) > HEAVY_TAIL * middle]
         return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
 
     def _place(self, rows: Source, shares: list[Floats], on_rows: bool) -> list[Floats]:
@@ -154,8 +154,7 @@ class KnotOptions:
                 'quantiles for the knots; pass other bounds, or placement="uniform"'
             )
         places = shares * (count - 1)
-        if on_rows:  # a tie stays halfway, so that −x gets the mirrored knots
-            places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+        places = rounded_to_rows(places) if on_rows else places
         ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
         below, above = rows.order_statistics(first + ranks)
         return below + (above - below) * (places - ranks[0])
@@ -170,7 +169,13 @@ class KnotOptions:
         return f"[{self.show(low)}, {self.show(high)}]"
 
 
-def _even_shares(count: int) -> Floats:
+def rounded_to_rows(places: Floats) -> Floats:
+    """Places among sorted rows, rounded. A tie stays halfway, so that −x gets mirrored knots."""
+    return (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+
+
+def even_shares(count: int) -> Floats:
+    """The shares of the rows below so many knots."""
     return np.arange(1, count + 1) / (count + 1)
 
 

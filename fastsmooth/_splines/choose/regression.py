@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,12 +43,11 @@ class RegressionProblem(Problem):
     def scan(self) -> Floats:
         """The usual counts, and higher ones for the curves in which those leave finer detail."""
         n, m = self.rows.n_rows, self.rows.n_curves
-        usual = min(n // 4, 2 * math.isqrt(n), _USUAL_KNOTS)
-        counts = _counts(max(usual, min(n - 3, 4)))
+        counts = counts_up_to(int(usual_count(n)))
         self._systems_for(counts)  # in one pass
         reach, waiting = np.full(m, counts[-1]), np.arange(m)
         while waiting.size:
-            more = _counts(min(4 * counts[-1], int(_MOST_KNOTS_A_ROW * n), _MOST_KNOTS))
+            more = counts_up_to(int(further_count(counts[-1], n)))
             if len(more) <= len(counts):
                 break
             waiting = waiting[self._leaves_detail(counts[-1], waiting)]
@@ -113,7 +113,18 @@ class RegressionProblem(Problem):
         return [self._systems[count] for count in counts]
 
 
-def _counts(most: int) -> list[int]:
+def usual_count(n: Any) -> Any:
+    """The most knots that are always tried on n rows."""
+    usual = np.minimum(np.minimum(n // 4, 2 * np.floor(np.sqrt(n))), _USUAL_KNOTS)
+    return np.maximum(usual, np.minimum(n - 3, 4))
+
+
+def further_count(count: Any, n: Any) -> Any:
+    """The most knots to try next, if so many leave finer detail."""
+    return np.minimum(np.minimum(4 * count, np.floor(_MOST_KNOTS_A_ROW * n)), _MOST_KNOTS)
+
+
+def counts_up_to(most: int) -> list[int]:
     """Every small count, and then steps of a quarter."""
     counts = list(range(min(max(most, 0), _ALL_COUNTS_UP_TO) + 1))
     while counts[-1] < (following := math.ceil(counts[-1] * _GROWTH)) <= most:

@@ -5,7 +5,7 @@ A *table* holds the fields of `Sums` as one array, by field, value of λ and cur
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -23,7 +23,7 @@ from fastsmooth._splines.solve.system import System
 
 _CELLS_AT_ONCE = 1 << 16
 """Over all the values of λ whose fits are held together."""
-_MOST_LOOSENESS = 20
+MOST_LOOSENESS = 20
 """Of one interval, so that a single wide gap does not outweigh the fit to all the rows."""
 _LEAST_RESIDUAL_DF = 1e-9
 """Of the rows: less than this is rounding error."""
@@ -62,11 +62,16 @@ def tables_of(rows: Source, rule: Rule, trials: Sequence[Trial]) -> list[Floats]
                 log_det = system.log_det(lams, fits.pivots) / max(n - system.free, 1)
                 sums.penalized[:], sums.log_det[:] = fits.objective / weight, log_det[:, None]
         sums.df[:], sums.squares[:] = df[:, None], rss / weight
-        sums.residual_df[:] = np.where(n - df > _LEAST_RESIDUAL_DF * n, n - df, 0)[:, None]
+        sums.residual_df[:] = residual_df(n, df)[:, None]
     for k, totals in zip(passes, rows.reduce_each(list(passes.values())), strict=True):
         squares, interpolated_rows = totals[:, :-1], totals[:, -1:]
         Sums(*tables[k]).left_out[:] = np.where(interpolated_rows, np.inf, squares / weight)
     return tables
+
+
+def residual_df(n: Any, df: Floats) -> Floats:
+    """What a fit to n rows leaves."""
+    return np.where(n - df > _LEAST_RESIDUAL_DF * n, n - df, 0)
 
 
 def _looseness(system: System, roots: Floats) -> float:
@@ -74,7 +79,7 @@ def _looseness(system: System, roots: Floats) -> float:
     inner, summary = slice(1, -1), system.summary
     evenly = np.square(penalty_root(roots.shape[1], 0) @ roots[inner]).sum(axis=(1, 2))
     as_they_are = np.square(summary.r[inner] @ roots[inner]).sum(axis=(1, 2))
-    return float(np.clip(summary.mass[inner] * evenly - as_they_are, 0, _MOST_LOOSENESS).sum())
+    return float(np.clip(summary.mass[inner] * evenly - as_they_are, 0, MOST_LOOSENESS).sum())
 
 
 def shared_table(rows: Source, rule: Rule, system: System, lams: Floats, columns: Ints) -> Floats:

@@ -4,6 +4,7 @@ It takes any chunk of rows and gives something small that adds up across chunks.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +69,7 @@ class Summary:
     @property
     def rounding(self) -> Floats:
         """The mean squared error of each curve that rounding alone may cause."""
-        return (2e-15 * self.centre) ** 2 + 1e-27 * self.spread
+        return rounding(self.centre, self.spread)
 
     def leaves_detail(self, rss: Floats, df: Floats | float, price: Floats) -> NDArray[np.bool_]:
         """Whether a free polynomial in each cell explains more beyond a fit than noise would.
@@ -76,10 +77,8 @@ class Summary:
         It sees finer ripples than a spline on the same cells does. `price` is what noise takes off
         the mean square for each degree of freedom.
         """
-        weight = self.mass.sum()
-        noise = np.maximum(price * weight, self.scatter / max(self.count - self.rank, 1))
-        allowed = _DETAIL * noise * np.maximum(self.rank - df, 0) + self.rounding * weight
-        return rss - self.scatter > allowed
+        own = self.rank, self.scatter, self.count, self.mass.sum(), self.rounding
+        return leaves_detail(rss, df, price, *own)
 
     def about(self, centre: Floats) -> "Summary":
         """The same rows with another centre."""
@@ -113,6 +112,19 @@ class Summary:
         given = np.concatenate((rows, targets), axis=2).reshape(-1, q + m)
         no_u, centre, order = np.empty(0), np.zeros(q + m), np.arange(len(given))
         _fold(no_u, given, UNIT_WEIGHTS, centre, order, q * starts, self.r, self.z, self.scatter)
+
+
+def rounding(centre: Floats, spread: Floats) -> Floats:
+    """`Summary.rounding`, from the members of these names."""
+    return (2e-15 * centre) ** 2 + 1e-27 * spread
+
+
+def leaves_detail(
+    rss: Floats, df: Any, price: Floats, rank: Any, scatter: Any, n: Any, weight: Any, tiny: Any
+) -> NDArray[np.bool_]:
+    """`Summary.leaves_detail`, for n rows of a total weight, whose `rounding` is `tiny`."""
+    noise = np.maximum(price * weight, scatter / np.maximum(n - rank, 1))
+    return rss - scatter > _DETAIL * noise * np.maximum(rank - df, 0) + tiny * weight
 
 
 def summarise(mesh: Mesh, q: int, sample: Sample) -> Summary:

@@ -8,6 +8,7 @@ there. At about the *total weight*, it leaves only the functions that it does no
 import math
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,15 +52,15 @@ _STIFFEST_ON_BSPLINES = 1e20
 """Times the onset: beyond this, the squared rounding errors of B-splines would act as a penalty."""
 
 _ALWAYS_SAFE = 1e-19
-"""Times the total weight: from here on, the penalty alone keeps below `_LARGEST_VARIANCE`."""
+"""Times the total weight: from here on, the penalty alone keeps below `LARGEST_VARIANCE`."""
 
-_LAST_SCANNED = 10
+LAST_SCANNED = 10
 """Times the total weight: the smoothest fit of a search, but for infinity."""
 
 _CEILING = 1e60
 """Times the total weight: the λ that stands in for infinity."""
 
-_LARGEST_VARIANCE = 1e21
+LARGEST_VARIANCE = 1e21
 """Of the terms of a cell's polynomial, over one row's. Rounding errors grow as its square root."""
 
 _MOST_SCANNED = 12 * WIDTH
@@ -181,15 +182,10 @@ class System:
     def scan(self) -> Floats:
         """Values of λ from nearly no smoothing to the most, on a lattice that all meshes share."""
         assert self.order is not None
-        # The smoother's width goes as λ^(1/2m), and a step widens it by about a quarter.
-        step = 1.25 ** (2 * max(self.order, 1.5))
-        top = _LAST_SCANNED * self._weight
+        top = LAST_SCANNED * self._weight
         if not self.order:  # a narrow cell then holds out longest
             top = 100 * float(np.max(self.summary.mass / self.space.mesh.width)) / self._unit
-        steps = max(math.log(top / (_FIRST_SCANNED * self._onset), step), 1)
-        stride = math.ceil(steps / (_MOST_SCANNED - 2))
-        scaled = top / step ** (stride * np.arange(math.ceil(steps / stride), -1, -1))
-        return np.append(scaled * self._unit, np.inf)
+        return lattice(top, self._onset, self.order)[:, 0] * self._unit
 
     def lam_for(self, df: Floats) -> Floats:
         """The λ that gives each number of degrees of freedom."""
@@ -277,7 +273,7 @@ class System:
         with np.errstate(over="ignore", invalid="ignore"):
             variance = np.einsum("cpj,cpj->c", roots, roots)
             variance *= np.maximum(mass, mass[mass > 0].min())
-        return bool(variance[2:-2].max(initial=0) < _LARGEST_VARIANCE) and self._keeps_digits(roots)
+        return bool(variance[2:-2].max(initial=0) < LARGEST_VARIANCE) and self._keeps_digits(roots)
 
     def loosest_interval(self) -> tuple[float, float]:
         """The ends of the stretch of x where the data say least about an unpenalised spline."""
@@ -297,7 +293,7 @@ class System:
         """A wide gap makes the variance huge, which harms only if it has to cancel at the rows."""
         with np.errstate(over="ignore", invalid="ignore"):
             terms = np.abs(self.summary.r) @ np.abs(roots)
-            return bool(np.einsum("cpj,cpj->c", terms, terms).max() < _LARGEST_VARIANCE)
+            return bool(np.einsum("cpj,cpj->c", terms, terms).max() < LARGEST_VARIANCE)
 
     # The determinant, for REML
 
@@ -328,6 +324,18 @@ class System:
         """The chains' coordinates differ, and so their determinants do by a constant factor."""
         lam = max(self._onset, self._switch)
         return self._log_det_on(self._stiff_chain, lam) - self._log_det_on(self._bspline_chain, lam)
+
+
+def lattice(top: float, onset: Any, order: int) -> Floats:
+    """For each onset, a column of scaled λ up to `top`; then ``inf``, and NaN if it is short."""
+    # The smoother's width goes as λ^(1/2m), and a step widens it by about a quarter.
+    step = 1.25 ** (2 * max(order, 1.5))
+    steps = np.maximum(np.log(top / (_FIRST_SCANNED * onset)) / math.log(step), 1)
+    stride = np.ceil(steps / (_MOST_SCANNED - 2))
+    count = np.ceil(steps / stride)
+    left = count - np.arange(count.max() + 2)[:, None]
+    scaled = top / step ** (stride * np.maximum(left, 0))
+    return np.where(left >= 0, scaled, np.where(left == -1, np.inf, np.nan))
 
 
 def systems_of(rows: Source, spaces: list[Space], order: int | None) -> list[System]:

@@ -1,0 +1,117 @@
+"""The cubic regression or penalized splines of short curves, each on its own rows and knots."""
+
+from typing import Self
+
+import numpy as np
+
+from fastsmooth._data.ragged import Ragged, Runs
+from fastsmooth._pickle import State
+from fastsmooth._results.model import Model
+from fastsmooth._results.ragged import RaggedModel
+from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.solve.model import KnotModel
+from fastsmooth._splines.solve.short import VARIANCE, evaluate_each, fit_each, survey
+
+_NOTHING = np.empty((0, 0))
+_SOUND_VARIANCE = 1e5
+"""Of a coefficient, over one row's. Up to here the band's leverages keep ten digits."""
+
+
+class ShortCurves:
+    """Rows as the loops take them, with y less a `centre`. Knots are a row a curve, NaN last."""
+
+    def __init__(self, rows: Ragged) -> None:
+        self.rows, self.centre = rows, rows.y[rows.starts[:-1] + rows.n_rows // 2]
+        y, w = rows.y - rows.spread(self.centre), rows.w if rows.w.size else np.ones(rows.x.size)
+        self._rows = rows.x, y, w, rows.starts
+        self.spread = rows.sums(w * y * y) / rows.total_weight
+
+    def survey(self, knots: Floats) -> Floats:
+        """The fields of `survey`, by curve."""
+        found = np.empty((3, len(knots)))
+        survey(self._rows, knots, found)
+        return found
+
+    def fit(
+        self,
+        knots: Floats,
+        lams: Floats,
+        most_looseness: float = 0.0,
+        at_rows: Floats = _NOTHING,
+        coef: Floats = _NOTHING,
+    ) -> Floats:
+        """The fields of `fit_each` by λ and curve, with variances over that of one row."""
+        k, m = len(lams), len(knots)
+        lanes = np.full((m, -(-k // WIDTH) * WIDTH), np.nan)
+        lanes[:, :k] = lams.T
+        sums = np.full((4, *lanes.shape), np.nan)
+        fit_each(self._rows, knots, lanes, most_looseness, sums, at_rows, coef)
+        found = sums.transpose(0, 2, 1)[:, :k]
+        found[VARIANCE] *= self.rows.total_weight / self.rows.n_rows
+        return found
+
+
+class RaggedKnotModel(RaggedModel):
+    """`order` is 2, or None for no penalty. A curve that is not sound gets its ordinary model."""
+
+    def __init__(self, curves: ShortCurves, knots: Floats, lam: Floats, order: int | None) -> None:
+        self.sample, self._curves, self._knots = curves.rows, curves, knots
+        self._lam, self._order, self._bounds = lam, order, np.array(curves.rows.bounds)
+
+    def settings(self) -> State:
+        return {
+            "knots": self._knots,
+            "bounds": self._bounds,
+            "lam": self._lam,
+            "order": self._order,
+        }
+
+    @classmethod
+    def settings_of_curve(cls, settings: State, column: int) -> State:
+        knots, order = settings["knots"][column], settings["order"]
+        low, high = settings["bounds"][:, column].tolist()
+        space = Space(knots[~np.isnan(knots)], low, high, 3, "linear" if order else "polynomial")
+        lam = float(settings["lam"][column])
+        return {"space": space.state(), "order": order, "lam": lam, "shapes": ()}
+
+    @classmethod
+    def restore(cls, sample: Ragged, settings: State) -> Self:
+        return cls(ShortCurves(sample), settings["knots"], settings["lam"], settings["order"])
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats, dict[int, Model]]:
+        """The fitted values and the leverages, the coefficients, and the ordinary models."""
+        curves, rows, knots = self._curves, self.sample, self._knots
+        at_rows, coef = np.empty((2, rows.x.size)), np.zeros((len(knots), knots.shape[1] + 4))
+        variance = curves.fit(knots, self._lam[None], 0.0, at_rows, coef)[VARIANCE, 0]
+        at_rows[0] += rows.spread(curves.centre)
+        unsound = np.flatnonzero(~(variance < _SOUND_VARIANCE)).tolist()
+        models = {column: self.alone(KnotModel, column) for column in unsound}
+        for column, model in models.items():
+            own = slice(rows.starts[column], rows.starts[column + 1])
+            at_rows[:, own] = model.fitted()[:, 0], model.leverage()[:, 0]
+        return at_rows, coef, models
+
+    def fitted(self) -> Floats:
+        return self._solved[0][0]
+
+    def leverage(self) -> Floats:
+        return np.minimum(self._solved[0][1], 1)
+
+    @cached_property
+    def df(self) -> Floats:
+        df = self.sample.sums(self.leverage())
+        return np.where((self._lam == 0) | (self._lam == np.inf), np.rint(df), df)
+
+    def evaluate_runs(self, points: Runs, deriv: int) -> Floats:
+        values, (_, coef, unsound) = np.full(points.x.size, np.nan), self._solved
+        if not deriv:
+            evaluate_each(self._bounds, self._knots, coef, bool(self._order), *points, values)
+            values += self._curves.centre.repeat(np.diff(points.starts))
+            for column, model in unsound.items():
+                own = slice(points.starts[column], points.starts[column + 1])
+                values[own] = model.evaluate(points.x[own], 0)[:, 0]
+        return self.completed(KnotModel, values, points, deriv)
