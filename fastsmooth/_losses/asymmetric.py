@@ -88,7 +88,7 @@ class Quantile(Asymmetric):
         is_below = np.clip(0.5 - u * widths / step, 0, 1) if step else 1.0 * (u < 0)
         level = bins.local_mean(bins.mean(is_below) - is_below - score)
         level = level._replace(values=np.clip(level.values, self.tau / 4, (3 + self.tau) / 4))
-        mean_density = max(bins.mean(weight), tail)
+        mean_density = max(bins.mean(weight), seen * widening / 4)
         density = bins.local_mean(weight)
         density = density._replace(values=np.maximum(density.values, mean_density / 4))
 

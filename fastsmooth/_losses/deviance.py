@@ -61,9 +61,8 @@ class Deviance(CurveLoss):
             return float(deviance) / (2 * scale) - candidate.saturated(y, bins.w, scale)
 
         if family.has_scale and not any(family.parameters):
-            family = family.with_dispersion(
-                float(bins.w @ family.working(y, eta).deviance) / y.size
-            )
+            deviance = float(bins.w @ family.working(y, eta).deviance)
+            family = family.with_dispersion(max(deviance, 0) / y.size)  # rounding may take it below
         for _ in range(_MOST_STEPS if family.parameters else 0):
             family, gain = improved(family, np.array(list(map(criterion, neighbours(family)))))
             if gain < 0.1:

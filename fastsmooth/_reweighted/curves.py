@@ -92,7 +92,8 @@ def _for_rows(loss: CurveLoss, rows: Source) -> CurveLoss:
     if not isinstance(loss, Deviance):
         return loss
     lows, highs, totals = zip(*rows.reduce(_outline), strict=True)
-    return Deviance(loss.family.for_data(min(lows), max(highs), sum(totals) / rows.total_weight))
+    mean, weight = sum(totals) / rows.total_weight, rows.total_weight / rows.n_rows
+    return Deviance(loss.family.for_data(min(lows), max(highs), mean, weight))
 
 
 def _outline(chunk: Sample) -> list[tuple[float, float, float]]:

@@ -121,6 +121,12 @@ def test_bands_cover(loss):
     assert 0.9 < np.mean(shares) < 0.98
 
 
+def test_the_error_of_a_median_of_many_rows_is_near_the_textbook_one():
+    x, y = noisy(100_000)
+    median, mean = fs.penalized_spline(x, y, quantile=0.5, df=15), fs.penalized_spline(x, y, df=15)
+    assert np.mean(median.se(GRID) / mean.se(GRID)) == pytest.approx(np.sqrt(np.pi / 2), rel=0.1)
+
+
 @pytest.mark.parametrize("kind", ["lowess", "shape", "slope"])
 def test_other_bands_cover(kind):
     shares = []

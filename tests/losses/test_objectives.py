@@ -91,6 +91,14 @@ def test_a_robust_fit_is_the_plain_one_with_its_weights(name):
     assert_close(fit.fitted, design @ coef, 1e-8)
 
 
+@each(BOTH)
+def test_data_without_noise_are_reproduced(name):
+    y = 3 * X + 1.1
+    for loss in {"robust_iters": 3}, {"quantile": 0.9}, {"expectile": 0.1}:
+        assert_close(call(name, X, y, **loss).fitted, y, 1e-6)
+    assert_close(call(name, X, y, family="gamma").fitted, y, 1e-3)
+
+
 def test_a_chosen_lam_gives_the_same_robust_fit_again():
     fit = fs.smoothing_spline(X, Y, robust_iters=2)
     assert_close(fs.smoothing_spline(X, Y, robust_iters=2, lam=fit.lam).fitted, fit.fitted)
