@@ -12,7 +12,7 @@ from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.correlated import Allowance, score_excess
 from fastsmooth._gam.choose.fitter import fit_level
 from fastsmooth._gam.choose.search import Search, Stage
-from fastsmooth._gam.reduce.design import Bordered, Design
+from fastsmooth._gam.reduce.design import BlockDesign, Bordered
 from fastsmooth._gam.solve.layout import Layout
 from fastsmooth._gam.solve.significance import (
     penalized_test,
@@ -30,7 +30,7 @@ GRID = 24
 """The cells along each side of a surface, of which the fit remembers whether they hold rows."""
 
 
-class Totals(NamedTuple):
+class FitStatistics(NamedTuple):
     """The numbers that describe a whole fit. `freedom` is the scale's, infinite if that is known.
 
     Where the noise is correlated along a column, its long-run variance is `inflation` times the
@@ -71,7 +71,7 @@ class Estimate:
     border: int | None
     family: Family
     layout: Layout
-    totals: Totals
+    totals: FitStatistics
     coef: Floats
     lams: Floats
     cov: Bordered
@@ -107,7 +107,7 @@ class Estimate:
             "blocks": list(map(Block.from_state, state["blocks"])),
             "family": family_from_state(state["family"]),
             "layout": Layout(**state["layout"]),
-            "totals": Totals(**state["totals"]),
+            "totals": FitStatistics(**state["totals"]),
             "cov": Bordered(*state["cov"]),
             "gram": Bordered(*state["gram"]),
         }
@@ -160,7 +160,7 @@ class Effect:
         self._estimate = estimate
         self._has_border = estimate.border in chosen
         border = chosen.index(estimate.border) if estimate.border in chosen else None
-        self.design = Design([estimate.blocks[b] for b in chosen], border)
+        self.design = BlockDesign([estimate.blocks[b] for b in chosen], border)
         functions, start = estimate.layout.functions, 1
         parts = [functions[:1] * intercept]
         for b, block in enumerate(estimate.blocks):
@@ -215,7 +215,7 @@ def estimate_of(search: Search, stage: Stage) -> Estimate:
     counted += max(len(family.parameters), family.has_scale)
 
     unit, flat = family.deviance_unit, int(np.count_nonzero(penalty == 0))
-    totals = Totals(
+    totals = FitStatistics(
         rows=n,
         scale=float(scale * unit),
         freedom=float(freedom),

@@ -12,7 +12,7 @@ from fastsmooth._data.frames import frame_columns, label, library_of, quoted
 from fastsmooth._gam import pictures
 from fastsmooth._gam.estimate import Effect, Estimate
 from fastsmooth._gam.rows import Cleaning
-from fastsmooth._gam.summary import Summary, coefficient_names, summarise
+from fastsmooth._gam.summary import PlainText, coefficient_names, summarise
 from fastsmooth._gam.terms import parse_terms
 from fastsmooth._gam.variables import UNSEEN, named_columns, stack
 from fastsmooth._pickle import State, Stored
@@ -373,7 +373,7 @@ class GAMFit(Stored, kind="gam"):
         """The noise's assumed correlation between neighbours along a smooth's variable, or 0."""
         return self._estimate.totals.correlation
 
-    def summary(self) -> Summary:
+    def summary(self) -> PlainText:
         """A table of the terms with their df and p-values, and of the plain coefficients."""
         size = len(self._estimate.cov.dense)
         row = np.r_[1, -self._shifts[1:size]]

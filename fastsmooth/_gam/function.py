@@ -9,7 +9,7 @@ from fastsmooth._data.arrays import frozen, numbers
 from fastsmooth._data.categories import is_categorical
 from fastsmooth._data.checks import check_lengths, check_nan_policy
 from fastsmooth._data.frames import label
-from fastsmooth._gam.choose.search import Request, Search
+from fastsmooth._gam.choose.search import ModelRequest, Search
 from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, Names, PerRow, fitted_predictor
 from fastsmooth._gam.rows import gather, settle, survey
@@ -146,7 +146,7 @@ def read_request(
     correlation: Any,
     offset: Any,
     quantile: Any,
-) -> Request:
+) -> ModelRequest:
     """Check the options."""
     options = read_family(family, link), flag(select, "select"), read_correlation(correlation)
     if quantile is not None and not options[0].is_least_squares:
@@ -155,7 +155,7 @@ def read_request(
             "quantile on a log scale, fit the logarithm of y"
         )
     tau = None if quantile is None else read_level(quantile, "quantile")
-    return Request(formula, *options, has_offset=offset is not None, quantile=tau)
+    return ModelRequest(formula, *options, has_offset=offset is not None, quantile=tau)
 
 
 def names_of(columns: Collection[str], roles: dict[str, Any]) -> Names:

@@ -13,7 +13,7 @@ _MOST_LINES = 30
 """Of one term's coefficients or curves."""
 
 
-class Summary(str):
+class PlainText(str):
     """Text that shows as it is, also in a notebook or at the prompt."""
 
     def __repr__(self) -> str:
@@ -30,7 +30,7 @@ def coefficient_names(estimate: Estimate) -> tuple[str, ...]:
     return tuple(names)
 
 
-def summarise(estimate: Estimate, response: str, coef: Floats, errors: Floats) -> Summary:
+def summarise(estimate: Estimate, response: str, coef: Floats, errors: Floats) -> PlainText:
     """The heading, the table of terms, that of the plain coefficients, and any remarks."""
     totals, family = estimate.totals, estimate.family
     facts = {"df": estimate.df.sum(), **family.estimates}
@@ -48,7 +48,7 @@ def summarise(estimate: Estimate, response: str, coef: Floats, errors: Floats) -
         ),
     ]
     remarks = list(_remarks(estimate))
-    return Summary("\n".join(lines + [""] * bool(remarks) + remarks))
+    return PlainText("\n".join(lines + [""] * bool(remarks) + remarks))
 
 
 def _terms(estimate: Estimate) -> Iterator[tuple[str, ...]]:

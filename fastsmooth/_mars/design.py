@@ -49,7 +49,7 @@ RangeTask = Callable[[Floats, int, int], Floats]
 """Sums something over a range of rows, in whole vectors, given their `BinnedData.columns`."""
 
 
-class Units(NamedTuple):
+class SearchUnits(NamedTuple):
     """The search sees X and y as ``(value - centre) * scale``, and w over `heaviest`.
 
     Scales are powers of two. The responses share one, since their errors are added.
@@ -84,7 +84,7 @@ class BinnedData:
 
     n: int
     columns: Floats
-    units: Units
+    units: SearchUnits
     order: NDArray[np.uint16]
     stops: NDArray[np.uint16]
     edges: Floats
@@ -149,7 +149,7 @@ def make_design(rows: Sample, schema: Schema, roles: Ints, rules: Rules) -> Binn
     edges, stops = map(np.hstack, zip(*run_ranges(cut, p, max(1, (1 << 17) // n)), strict=True))
     counts = layout[:, STOP] - layout[:, FIRST]
     layout[:, :ROLE] += (counts.cumsum() - layout[:, STOP])[:, None]
-    units = Units(centre, scale, heaviest)
+    units = SearchUnits(centre, scale, heaviest)
     return BinnedData(n, columns, units, order, stops, edges, layout, quantiles)
 
 

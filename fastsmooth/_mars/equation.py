@@ -40,7 +40,7 @@ class Factor(NamedTuple):
         return _write(self)
 
 
-class Term(tuple[Factor, ...]):
+class MARSTerm(tuple[Factor, ...]):
     """A MARS term: a tuple of the factors that it multiplies. The intercept has none."""
 
     def __str__(self) -> str:
@@ -114,7 +114,7 @@ def _text(knot: Any, spread: float) -> str:
     return f"{knot + 0.0:.{min(digits, 17)}g}"
 
 
-def describe(term: PlainTerm, schema: Schema) -> Term:
+def describe(term: PlainTerm, schema: Schema) -> MARSTerm:
     """A term with the names, categories and dates of the user's table."""
 
     def value(column: int, knot: float) -> Any:
@@ -123,4 +123,4 @@ def describe(term: PlainTerm, schema: Schema) -> Term:
         return schema.axes[column].restore(np.array([knot]))[0] if column in schema.axes else knot
 
     labels = schema.labels
-    return Term(Factor(j, labels[j], _KINDS[kind], value(j, knot)) for j, knot, kind in term)
+    return MARSTerm(Factor(j, labels[j], _KINDS[kind], value(j, knot)) for j, knot, kind in term)

@@ -10,7 +10,7 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._losses.families import Family, read_family
 from fastsmooth._mars import pictures
-from fastsmooth._mars.equation import Term, describe, equation
+from fastsmooth._mars.equation import MARSTerm, describe, equation
 from fastsmooth._mars.model import Contents
 from fastsmooth._mars.terms import Evaluator, differentiate
 from fastsmooth._pickle import State, Stored
@@ -101,12 +101,12 @@ class MARSFit(Stored, kind="mars"):
         return self._shaped(out)
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:
+    def terms(self) -> tuple[MARSTerm, ...]:
         """The terms, intercept first. Each is a tuple of ``(column, name, kind, knot)`` factors."""
         return tuple(describe(term, self._schema) for term in self._terms)
 
     @cached_property
-    def forward_terms(self) -> tuple[Term, ...]:
+    def forward_terms(self) -> tuple[MARSTerm, ...]:
         """The terms before pruning, in the order in which they were added."""
         return tuple(describe(term, self._schema) for term in self._contents.added)
 

@@ -8,9 +8,9 @@ from fastsmooth._mars.design import BinnedData
 from fastsmooth._mars.guard import Guard
 from fastsmooth._mars.passes import LEFT, LEVEL, LINEAR, RIGHT
 from fastsmooth._mars.refine import refine
-from fastsmooth._mars.rules import BINNED, CATEGORICAL, Rules, Trial
+from fastsmooth._mars.rules import BINNED, CATEGORICAL, Rules, TrialSteps
 from fastsmooth._mars.scores import DOTS
-from fastsmooth._mars.search import Candidate, Search
+from fastsmooth._mars.search import Candidate, TermSearch
 from fastsmooth._runtime.compile import Floats
 
 NOTHING_LEFT = 1e-13
@@ -41,10 +41,10 @@ class Growth:
 
     def __init__(self, basis: TermBasis, rules: Rules) -> None:
         self._basis, self._rules = basis, rules
-        self._search = Search(basis, rules)
+        self._search = TermSearch(basis, rules)
         self._guard = Guard(basis) if rules.cautious and rules.max_degree > 1 else None
         self._judged = basis  # whose rows the gains are of
-        self._rss, self._trial = basis.rss, Trial()
+        self._rss, self._trial = basis.rss, TrialSteps()
         self._refusals = self._false_leads = 0
         self.settled = basis.size
 
@@ -80,17 +80,17 @@ class Growth:
             self._refusals += 1
         else:
             self._rss -= gain
-            self._trial = Trial() if worthwhile else trial
+            self._trial = TrialSteps() if worthwhile else trial
             self.settled = basis.size if worthwhile else self.settled
         return True
 
-    def _propose(self, terms: int, room: int, waived: float) -> tuple[Candidate, Trial, bool]:
+    def _propose(self, terms: int, room: int, waived: float) -> tuple[Candidate, TrialSteps, bool]:
         """The best candidate, the trial that ends with it, and whether that is worthwhile."""
         spare = self._judged.data.n - terms
         interactions = self._refusals < _MOST_REFUSALS
         floor = self._basis.design.units.scaled(self._rules.least_noise)
         best = self._search.best(room, max(self._rss / spare, floor), waived, interactions)
-        trial = add(self._trial, Trial(1, best.gain, best.charge))
+        trial = add(self._trial, TrialSteps(1, best.gain, best.charge))
         noise = max((self._rss - best.gain) / max(spare - 2, 1), floor)
         return best, trial, self._rules.worthwhile(trial, noise, self._judged.total)
 

@@ -16,7 +16,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source, add
 from fastsmooth._data.tables import Schema
 from fastsmooth._mars.basis import TermBasis
-from fastsmooth._mars.design import PAGE, QUANTILES, RangeTask, Units, make_design
+from fastsmooth._mars.design import PAGE, QUANTILES, RangeTask, SearchUnits, make_design
 from fastsmooth._mars.forward import Growth, grow
 from fastsmooth._mars.rules import Rules
 from fastsmooth._runtime.compile import Floats, Ints
@@ -41,7 +41,7 @@ class AllRows(NamedTuple):
     """A source's rows in the units of a design."""
 
     source: Source
-    units: Units
+    units: SearchUnits
 
     @property
     def n(self) -> int:
@@ -64,7 +64,7 @@ def _split(task: Callable[[Sample], T], join: Callable[[T, T], T], chunk: Sample
     return reduce(join, map(task, blocks))
 
 
-def _on_columns(units: Units, task: RangeTask, chunk: Sample) -> Floats:
+def _on_columns(units: SearchUnits, task: RangeTask, chunk: Sample) -> Floats:
     columns = units.columns(chunk)
     return task(columns, 0, columns.shape[1])
 

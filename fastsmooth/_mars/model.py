@@ -12,7 +12,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._data.tables import Schema
 from fastsmooth._losses.families import Family, read_family
 from fastsmooth._mars.backward import gcv_factor
-from fastsmooth._mars.design import Units
+from fastsmooth._mars.design import SearchUnits
 from fastsmooth._mars.generalized import select_for
 from fastsmooth._mars.large import in_blocks
 from fastsmooth._mars.rules import Rules, read_roles
@@ -109,7 +109,7 @@ def _level_counts(sizes: dict[int, int], rows: Sample) -> tuple[Ints, ...]:
 
 
 def _outcome(
-    family: Family, evaluate: Evaluator, coef: Floats, units: Units, rows: Sample
+    family: Family, evaluate: Evaluator, coef: Floats, units: SearchUnits, rows: Sample
 ) -> _Outcome:
     y = np.ascontiguousarray(rows.y[:, -coef.shape[1] :])
     fitted = evaluate.at(rows, coef)

@@ -48,7 +48,7 @@ class Spans(NamedTuple):
     fewest: int
 
 
-class Trial(NamedTuple):
+class TrialSteps(NamedTuple):
     """The steps since the last that proved worthwhile: their number, fall in RSS and charges."""
 
     steps: int = 0
@@ -117,7 +117,7 @@ class Rules:
         fewest = min(_FEWEST_ROWS, self.n // 20) if self.cautious else 0
         return Spans(first, step, max(end, fewest), tail, fewest)
 
-    def worthwhile(self, trial: Trial, noise: float, total: float) -> bool:
+    def worthwhile(self, trial: TrialSteps, noise: float, total: float) -> bool:
         """Whether some steps together are good enough, if they leave a variance of `noise`."""
         if self.threshold is not None:
             return trial.gain >= self.threshold * total
@@ -129,7 +129,7 @@ class Rules:
             least = luck + trial.steps * max(luck - self.knot_cost, 1 + 2 * math.log(self.inputs))
         return trial.gain >= noise * (least + trial.charges)
 
-    def explores(self, trial: Trial, terms: int) -> bool:
+    def explores(self, trial: TrialSteps, terms: int) -> bool:
         """Whether to take one more poor step on trial.
 
         One hinge does little for a wave, whose variance still counts as noise; several do much.

@@ -77,7 +77,7 @@ class _Plan(NamedTuple):
     openings: list[tuple[int, int]]
 
 
-class Search:
+class TermSearch:
     """Finds the best addition to a basis as it grows."""
 
     def __init__(self, basis: TermBasis, rules: Rules) -> None:

@@ -13,7 +13,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._data.tables import Schema
 from fastsmooth._mars.backward import Pruned, prune
 from fastsmooth._mars.basis import TermBasis
-from fastsmooth._mars.design import Units, make_design
+from fastsmooth._mars.design import SearchUnits, make_design
 from fastsmooth._mars.forward import grow
 from fastsmooth._mars.large import MOST_SEARCHED, grow_in_rounds
 from fastsmooth._mars.rules import Rules
@@ -38,7 +38,7 @@ class Selection(NamedTuple):
     sizes: Floats
     loss: Floats
     quantiles: Floats
-    units: Units
+    units: SearchUnits
 
 
 def gathered(source: Source) -> Source:

@@ -33,7 +33,7 @@ Box = tuple[float, float, float]
 """Where a line of text is: its left end, its right end and its height."""
 
 
-class Points(NamedTuple):
+class BiplotRows(NamedTuple):
     """The rows of a biplot: their scores, and perhaps their labels and their groups' codes."""
 
     scores: Floats
@@ -43,7 +43,7 @@ class Points(NamedTuple):
     title: str
 
     @classmethod
-    def read(cls, scores: Floats, labels: Any, by: Any) -> "Points":
+    def read(cls, scores: Floats, labels: Any, by: Any) -> "BiplotRows":
         """Check the options of `biplot`."""
         for name, values in ("labels", labels), ("by", by):
             if values is not None:
@@ -56,7 +56,7 @@ class Points(NamedTuple):
         labels = None if labels is None else np.asarray(labels, object)
         return cls(scores, labels, codes, groups, label(by, ""))
 
-    def take(self, rows: Any) -> "Points":
+    def take(self, rows: Any) -> "BiplotRows":
         """Some of the rows."""
         scores, labels, codes = (None if values is None else values[rows] for values in self[:3])
         return self._replace(scores=scores, labels=labels, codes=codes)  # type: ignore[arg-type]
@@ -82,7 +82,7 @@ def scree(shares: Floats, ax: "Axes | None") -> "Axes":
 
 
 def biplot(
-    rows: Points, loadings: Floats, names: Sequence[str], titles: list[str], ax: "Axes | None"
+    rows: BiplotRows, loadings: Floats, names: Sequence[str], titles: list[str], ax: "Axes | None"
 ) -> "Axes":
     """Standardised scores, and an arrow for each column, whose scale is on the top and right."""
     ax = given_or_new(ax)
@@ -107,7 +107,7 @@ def biplot(
     return ax
 
 
-def _dots_by_group(ax: "Axes", rows: Points) -> None:
+def _dots_by_group(ax: "Axes", rows: BiplotRows) -> None:
     """Dots in a random order, so that no group hides the others. A row with no group is grey."""
     from matplotlib import colormaps
 

@@ -217,7 +217,7 @@ class PCA(Stored, kind="pca"):
         labels = X.index if labels is True else None if labels is False else labels
         marked = labels is not None or by is not None
         scores = np.empty((0, 2)) if X is None else plane._scores_to_draw(X, every_row=marked)
-        rows = plots.Points.read(scores / np.where(sd, sd, 1), labels, by)
+        rows = plots.BiplotRows.read(scores / np.where(sd, sd, 1), labels, by)
         return plots.biplot(rows, plane.components.T * sd, self.columns, titles, ax)
 
     def _scores_to_draw(self, X: Any, every_row: bool) -> Floats:

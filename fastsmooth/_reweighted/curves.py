@@ -13,7 +13,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.options import Losses
-from fastsmooth._reweighted.descent import Rows
+from fastsmooth._reweighted.descent import WitnessedRows
 from fastsmooth._reweighted.model import Place, ReweightedModel
 from fastsmooth._reweighted.pseudo import pseudo_data
 from fastsmooth._reweighted.rounds import Found, fit_curve, pseudo_noise, settle
@@ -109,12 +109,12 @@ def _choose_shared(
 ) -> Choice:
     """By the mean score over the pseudo-data that each curve has at its own best amount."""
 
-    def problems(rows: Rows, found: Found) -> Problems:
+    def problems(rows: WitnessedRows, found: Found) -> Problems:
         pseudo = pseudo_data(found.loss, found.curve, rows.source, found.loss.longest_step)
         return smoother.problems(pseudo, pseudo_noise(pseudo, smoother, found))
 
     makers: list[Callable[[], Problems]] = []
     for _, source, loss in curves:
-        rows = Rows(smoother.arranged(source), smoother)
+        rows = WitnessedRows(smoother.arranged(source), smoother)
         makers.append(partial(problems, rows, settle(rows, loss, given)))
     return choose_for_all(makers, given, has_own_rows)

@@ -15,7 +15,7 @@ from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.reweighting import Proposal, reweight
 from fastsmooth._losses.robust import Robust
 from fastsmooth._reweighted.pseudo import drawn, newton_rows
-from fastsmooth._reweighted.smoother import Curve, Smoother
+from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
@@ -31,7 +31,7 @@ _LEAST_DAMPING = 1e-4
 _ROUNDING = 1e-14
 
 
-class Rows:
+class WitnessedRows:
     """All the rows of one curve, and the `witnesses` among them by which its loss is tuned."""
 
     def __init__(self, source: Source, smoother: Smoother) -> None:
@@ -49,7 +49,7 @@ class Rows:
         tied = x[1:] == x[:-1]
         return 1.0 if (tied & (y[1:] != y[:-1])).any() else x.size / float(x.size - tied.sum())
 
-    def evidence(self, curve: Curve, df: float) -> Evidence:
+    def evidence(self, curve: LinearCurve, df: float) -> Evidence:
         """What the witnesses show of a fit."""
         eta = curve.evaluate(self.witnesses.x, 0)[:, 0]
         leverage = min(max(df, 1) / self.source.n_rows, 1)
@@ -60,13 +60,18 @@ class Step(NamedTuple):
     """The loop's last step: from `start`, where the loss was `measured`, to `curve`."""
 
     loss: CurveLoss
-    start: Curve
+    start: LinearCurve
     measured: Any
-    curve: Curve
+    curve: LinearCurve
 
 
 def minimise(
-    rows: Rows, loss: CurveLoss, curve: Curve, lam: float, tolerance: float, most_steps: float
+    rows: WitnessedRows,
+    loss: CurveLoss,
+    curve: LinearCurve,
+    lam: float,
+    tolerance: float,
+    most_steps: float,
 ) -> Step:
     """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise.
 
@@ -110,7 +115,7 @@ def minimise(
     return last
 
 
-def reweight_robustly(rows: Rows, loss: Robust, curve: Curve, lam: float) -> Step:
+def reweight_robustly(rows: WitnessedRows, loss: Robust, curve: LinearCurve, lam: float) -> Step:
     """So many weighted fits from a curve, each with the weights that the one before leaves."""
     smoother, steps = rows.smoother, count(1)
     tuned, last = loss, None

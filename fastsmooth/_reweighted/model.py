@@ -18,7 +18,7 @@ from fastsmooth._results.model import Linearised, Model, NoiseLaw, SourceModel, 
 from fastsmooth._reweighted.memory import Memory
 from fastsmooth._reweighted.pseudo import pseudo_data
 from fastsmooth._reweighted.rounds import Found
-from fastsmooth._reweighted.smoother import Curve
+from fastsmooth._reweighted.smoother import LinearCurve
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
@@ -26,7 +26,7 @@ from fastsmooth._runtime.lazy import cached_property
 class Place(NamedTuple):
     """A curve is the one of this `rank`, from the lowest, among several at each x."""
 
-    among: Sequence[Curve]
+    among: Sequence[LinearCurve]
     rank: int
 
 
@@ -42,8 +42,8 @@ class ReweightedModel(SourceModel):
 
     @staticmethod
     @abstractmethod
-    def _curve_from(state: State) -> Curve:
-        """The reverse of `Curve.state`."""
+    def _curve_from(state: State) -> LinearCurve:
+        """The reverse of `LinearCurve.state`."""
 
     @abstractmethod
     def _linear_on(self, rows: Source) -> SourceModel:
@@ -143,5 +143,5 @@ def _ranked(place: Place, x: Floats, deriv: int) -> Floats:
     return np.take_along_axis(values, which, axis=1)
 
 
-def _robustness_weights(loss: Robust, about: Curve, rows: Sample) -> Floats:
+def _robustness_weights(loss: Robust, about: LinearCurve, rows: Sample) -> Floats:
     return loss.weights(rows.x, rows.y[:, 0], rows.w, about.evaluate(rows.x, 0)[:, 0])[:, None]

@@ -14,7 +14,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample, sort_sample
 from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
-from fastsmooth._reweighted.smoother import Curve
+from fastsmooth._reweighted.smoother import LinearCurve
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run_ranges
 
@@ -22,7 +22,9 @@ _IN_CACHE = 1 << 15
 _GOLDEN = 0.6180339887498949
 
 
-def pseudo_data(loss: CurveLoss, curve: Curve, rows: Source, longest: float = math.inf) -> Source:
+def pseudo_data(
+    loss: CurveLoss, curve: LinearCurve, rows: Source, longest: float = math.inf
+) -> Source:
     """With the expected weights; or larger ones, where z would lie more than `longest` from η."""
     return rows.changed(partial(_expected_rows, loss, curve, longest))
 
@@ -35,7 +37,7 @@ def newton_rows(loss: CurveLoss, floor: float, rows: Sample, eta: Floats) -> tup
     return float(total), _moved(rows, eta, score, weight + floor)
 
 
-def _expected_rows(loss: CurveLoss, curve: Curve, longest: float, rows: Sample) -> Sample:
+def _expected_rows(loss: CurveLoss, curve: LinearCurve, longest: float, rows: Sample) -> Sample:
     z, w = np.empty(rows.y.shape), np.empty(rows.n_rows)
 
     def fill(start: int, stop: int) -> None:

@@ -17,10 +17,10 @@ from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
-from fastsmooth._reweighted.descent import Rows, minimise, reweight_robustly
+from fastsmooth._reweighted.descent import WitnessedRows, minimise, reweight_robustly
 from fastsmooth._reweighted.memory import NO_MEMORY, Memory, dithered_noise
 from fastsmooth._reweighted.pseudo import drawn, pseudo_data
-from fastsmooth._reweighted.smoother import Curve, Smoother
+from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.choice import choose
@@ -45,11 +45,11 @@ class Found(NamedTuple):
     """A curve of η, with its loss. `settings` are those of the linear model on its pseudo-data."""
 
     loss: CurveLoss
-    curve: Curve
+    curve: LinearCurve
     settings: State
     df: float = math.nan
     path: NDArray[Any] | None = None
-    about: Curve | None = None
+    about: LinearCurve | None = None
     """For a robust fit, the curve that gave the last weights."""
     memory: Memory = NO_MEMORY
 
@@ -62,7 +62,7 @@ class Found(NamedTuple):
 @reusing_threads()
 def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
     """The fit at the amount that is given, at the best of several, or at the best of all."""
-    rows = Rows(smoother.arranged(source), smoother)
+    rows = WitnessedRows(smoother.arranged(source), smoother)
     is_given = given is not None and len(given) == 1
     if isinstance(loss, Robust) and is_given and not smoother.by_df:
         return _robust_fit(rows, _least_squares(rows.source, smoother, loss, given))
@@ -73,11 +73,11 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
     return _with_df(rows, found, given) if is_given and smoother.by_df else found
 
 
-def settle(rows: Rows, loss: CurveLoss, given: Floats | None) -> Found:
+def settle(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
     """The loss and λ, with a curve that is near their fit."""
     found, is_last = None, False
     if rows.source.n_rows > _MANY_ROWS:
-        some = Rows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
+        some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
         pilot = _towards_least_loss(some, _round(some, _start(some, loss), None)[0])
         found, is_last = _round(rows, pilot._replace(memory=NO_MEMORY), given)
     # A pilot sees neither fine detail nor the correlation of neighbours.
@@ -90,7 +90,7 @@ def settle(rows: Rows, loss: CurveLoss, given: Floats | None) -> Found:
     return found
 
 
-def _start(rows: Rows, loss: CurveLoss) -> Found:
+def _start(rows: WitnessedRows, loss: CurveLoss) -> Found:
     """The automatic least-squares fit, and what its data show of the noise's correlation."""
     smoother = rows.smoother
     started = rows.source.changed(partial(_started, loss, rows.witnesses.y))
@@ -104,7 +104,7 @@ def _start(rows: Rows, loss: CurveLoss) -> Found:
     return _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
 
 
-def _round(rows: Rows, found: Found, given: Floats | None) -> tuple[Found, bool]:
+def _round(rows: WitnessedRows, found: Found, given: Floats | None) -> tuple[Found, bool]:
     """Tune the loss and fit its pseudo-data. Also whether that has hardly moved the curve."""
     bins, memory = rows.bins, found.memory
     before = rows.evidence(found.curve, found.df * memory.gain)
@@ -117,7 +117,7 @@ def _round(rows: Rows, found: Found, given: Floats | None) -> tuple[Found, bool]
     return found, bins.mean(weights * moves**2) < _SETTLED**2 * bins.mean(weights)
 
 
-def _towards_least_loss(rows: Rows, found: Found) -> Found:
+def _towards_least_loss(rows: WitnessedRows, found: Found) -> Found:
     loss = found.loss
     if isinstance(loss, Robust):
         step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
@@ -154,7 +154,7 @@ def _started(loss: CurveLoss, some: Floats, rows: Sample) -> Sample:
     return rows.with_y(loss.start(rows.y, some))
 
 
-def _converged(rows: Rows, found: Found) -> Found:
+def _converged(rows: WitnessedRows, found: Found) -> Found:
     tolerance = _TIGHT if rows.source.n_rows <= _MANY_ROWS else _TIGHT_FOR_MANY
     step = minimise(rows, found.loss, found.curve, found.lam, tolerance, math.inf)
     if exact := rows.smoother.sharpened(step.measured, step.start, found.lam):
@@ -162,7 +162,7 @@ def _converged(rows: Rows, found: Found) -> Found:
     return found._replace(curve=step.curve)
 
 
-def _with_df(rows: Rows, found: Found, df: Floats | None) -> Found:
+def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
     """Correct λ until the expected weights, which may depend on the curve, give the df."""
     for _ in range(_MOST_CORRECTIONS):
         pseudo = pseudo_data(found.loss, found.curve, rows.source)
@@ -174,13 +174,13 @@ def _with_df(rows: Rows, found: Found, df: Floats | None) -> Found:
     return found
 
 
-def _unweighted(rows: Rows, found: Found) -> Curve:
+def _unweighted(rows: WitnessedRows, found: Found) -> LinearCurve:
     """The least-squares fit on the same knots, with the same λ."""
     measured = rows.smoother.measure(rows.source, found.curve, None)
     return found.curve.with_coef(rows.smoother.step(measured, found.curve, found.lam)[0])
 
 
-def _robust_fit(rows: Rows, start: Found, settled: Robust | None = None) -> Found:
+def _robust_fit(rows: WitnessedRows, start: Found, settled: Robust | None = None) -> Found:
     """From least squares, so that a λ gives one fit, whether it was given or chosen."""
     assert isinstance(start.loss, Robust)
     loss, about, measured, curve = reweight_robustly(rows, start.loss, start.curve, start.lam)

@@ -18,7 +18,7 @@ Work = Callable[[Sample, Floats], tuple[float, Sample]]
 """From some rows and η there, to their loss and the rows of a least-squares step."""
 
 
-class Curve(Protocol):
+class LinearCurve(Protocol):
     """One spline, apart from the rows. It is linear in `coef`."""
 
     @property
@@ -57,7 +57,7 @@ class Smoother(ABC):
         """The same, or a cheaper one that is good enough for a start."""
         return self
 
-    def sharpened(self, measured: Any, curve: Any, lam: float) -> Curve | None:
+    def sharpened(self, measured: Any, curve: Any, lam: float) -> LinearCurve | None:
         """The exact `step` from a curve that is a coarse stand-in; None if it is none."""
         return None
 
@@ -66,7 +66,7 @@ class Smoother(ABC):
         """The least-squares problem of some rows, with their noise if that is known."""
 
     @abstractmethod
-    def curve_of(self, model: SourceModel, df: float) -> Curve:
+    def curve_of(self, model: SourceModel, df: float) -> LinearCurve:
         """The spline of a model from one of those problems, or a coarse stand-in for it."""
 
     @abstractmethod

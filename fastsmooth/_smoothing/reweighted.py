@@ -78,7 +78,7 @@ class ReweightedSmoothingModel(ReweightedModel):
         return Cubic(curve.x, *curve.coef)
 
 
-class _Measured(NamedTuple):
+class _MeasuredRows(NamedTuple):
     deviance: float
     rows: Sample
 
@@ -109,10 +109,10 @@ class Smoothing(Smoother):
         means = _run_means(model.sample, starts)
         return replace(self._solved(Knots(means), model.lam[0]), starts=starts)
 
-    def measure(self, rows: Source, curve: KnotsCurve, work: Work | None) -> _Measured:
+    def measure(self, rows: Source, curve: KnotsCurve, work: Work | None) -> _MeasuredRows:
         rows = cast(Sample, rows)
         if work is None:
-            return _Measured(0.0, rows)
+            return _MeasuredRows(0.0, rows)
         z, w = np.empty(rows.y.shape), np.empty(rows.n_rows)
         known = [curve.coef[0]] if curve.x.size == rows.n_rows else []
 
@@ -121,9 +121,9 @@ class Smoothing(Smoother):
             own_z[:], own_w[:] = found.y, found.w if found.w.size else 1
             return deviance
 
-        return _Measured(rows.reduce(task, z, w, *known, in_cache=True), Sample(rows.x, z, w))
+        return _MeasuredRows(rows.reduce(task, z, w, *known, in_cache=True), Sample(rows.x, z, w))
 
-    def step(self, measured: _Measured, curve: KnotsCurve, lam: float) -> tuple[Floats, float]:
+    def step(self, measured: _MeasuredRows, curve: KnotsCurve, lam: float) -> tuple[Floats, float]:
         rows = measured.rows
         if curve.starts is not None:
             # New weights move each run's mean x, from which the slope leads back to its knot.
@@ -134,7 +134,9 @@ class Smoothing(Smoother):
         move = coef[0, :, 0] - curve.coef[0, :, 0]
         return coef, float(knots.weights * move @ move) * knots.units.weight
 
-    def sharpened(self, measured: _Measured, curve: KnotsCurve, lam: float) -> KnotsCurve | None:
+    def sharpened(
+        self, measured: _MeasuredRows, curve: KnotsCurve, lam: float
+    ) -> KnotsCurve | None:
         return None if curve.starts is None else self._solved(Knots(measured.rows), lam)
 
     def _solved(self, knots: Knots, lam: float) -> KnotsCurve:

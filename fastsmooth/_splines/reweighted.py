@@ -80,7 +80,7 @@ class ReweightedKnotModel(ReweightedModel):
         return Splines(curve.space, np.array([self.found.lam]), curve.coef, np.zeros(1), unknown)
 
 
-class _Measured(NamedTuple):
+class _MeasuredSummary(NamedTuple):
     deviance: float
     summary: Summary
 
@@ -107,10 +107,12 @@ class Penalized(Smoother):
         assert solved.system.order is not None
         return PiecesCurve(solved.curves.space, solved.system.order, solved.curves.derivative(0))
 
-    def measure(self, rows: Source, curve: PiecesCurve, work: Work | None) -> _Measured:
+    def measure(self, rows: Source, curve: PiecesCurve, work: Work | None) -> _MeasuredSummary:
         return rows.reduce(partial(_measure, curve, work), in_cache=True)
 
-    def step(self, measured: _Measured, curve: PiecesCurve, lam: float) -> tuple[Floats, float]:
+    def step(
+        self, measured: _MeasuredSummary, curve: PiecesCurve, lam: float
+    ) -> tuple[Floats, float]:
         system = System(curve.space, curve.order, measured.summary)
         ((_, solved),) = solve(system, np.array([lam]), self._options.constraints, _ONLY_CURVE)
         coef = solved.curves.derivative(0)
@@ -134,6 +136,6 @@ def on_the_link(constraints: Constraints, loss: CurveLoss) -> Constraints:
     return Constraints(shapes, None if np.isinf(ends).all() else (float(ends[0]), float(ends[1])))
 
 
-def _measure(curve: PiecesCurve, work: Work | None, chunk: Sample) -> _Measured:
+def _measure(curve: PiecesCurve, work: Work | None, chunk: Sample) -> _MeasuredSummary:
     deviance, rows = work(chunk, curve.evaluate(chunk.x, 0)[:, 0]) if work else (0.0, chunk)
-    return _Measured(deviance, summarise(curve.space.mesh, curve.space.degree + 1, rows))
+    return _MeasuredSummary(deviance, summarise(curve.space.mesh, curve.space.degree + 1, rows))

@@ -91,7 +91,7 @@ def _fitted_or_residuals(fit: MARSFit, X: Any, y: Any) -> Floats:
     return fitted if y is None else _columns(y, "y") - fitted
 
 
-class _Survey(NamedTuple):
+class _TableSurvey(NamedTuple):
     """What the first pass learns. Surveys add up, to lists with an item for each block."""
 
     rows: list[int]
@@ -124,15 +124,15 @@ def _together(*blocks: Any) -> tuple[Any, ...]:
     return blocks
 
 
-def _survey(X: Any, y: Any, w: Any) -> _Survey:
+def _survey(X: Any, y: Any, w: Any) -> _TableSurvey:
     blocks, rows = _blocks(X, y, w), _usable_rows(0, X, y, w)
     with np.errstate(over="ignore"):  # weights that large are refused
         weight = rows.total_weight
     gaps = tuple(np.isnan(block).sum(axis=0) for block in blocks)
-    return _Survey([len(X)], [rows.n_rows], weight, tuple(map(Tally.of, blocks)), gaps)
+    return _TableSurvey([len(X)], [rows.n_rows], weight, tuple(map(Tally.of, blocks)), gaps)
 
 
-def _check(found: _Survey, names: tuple[Any, Any], nan_policy: str) -> None:
+def _check(found: _TableSurvey, names: tuple[Any, Any], nan_policy: str) -> None:
     """Raise what `fastsmooth.mars` would, given the names of the columns of X and of y."""
     if not sum(found.rows):
         raise ValueError("X is empty: there are no rows to fit")
@@ -150,7 +150,7 @@ def _check(found: _Survey, names: tuple[Any, Any], nan_policy: str) -> None:
         raise ValueError("no rows are left to fit: each has a missing value or a weight of 0")
 
 
-def _source(arrays: dict[str, da.Array], found: _Survey) -> ChunkedSample:
+def _source(arrays: dict[str, da.Array], found: _TableSurvey) -> ChunkedSample:
     firsts = np.cumsum([0, *found.usable]).tolist()
     ranges = [(first, stop - 1) for first, stop in pairwise(firsts) if stop > first]
     blocks = map_chunks(_together, *arrays.values(), width=1, dtype=object)

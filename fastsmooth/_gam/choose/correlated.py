@@ -15,7 +15,7 @@ from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.fitter import Fitter
 from fastsmooth._gam.choose.reml import minimise
 from fastsmooth._gam.choose.residuals import FEWEST_VALUES, Correlated, Pooled
-from fastsmooth._gam.reduce.design import Design
+from fastsmooth._gam.reduce.design import BlockDesign
 from fastsmooth._gam.reduce.passes import binned_columns
 from fastsmooth._runtime.compile import Floats
 
@@ -62,7 +62,7 @@ def _curve(blocks: Sequence[Block], fitter: Fitter, j: int, x: Floats) -> Floats
     own = [b for b, block in enumerate(blocks) if block.splines and block.variables == [j]]
     design, coef, _ = fitter.predictor
     part = np.concatenate([np.zeros(1), *(coef[design.slices[b]] for b in own)])
-    return Design([blocks[b] for b in own]).predict(np.tile(x[:, None], j + 1), part)
+    return BlockDesign([blocks[b] for b in own]).predict(np.tile(x[:, None], j + 1), part)
 
 
 def allow_for(

@@ -18,16 +18,16 @@ from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.quantile import Start
 from fastsmooth._gam.choose.reml import Criterion, Range, minimise
 from fastsmooth._gam.choose.separation import Ridge
-from fastsmooth._gam.reduce.design import Design
+from fastsmooth._gam.reduce.design import BlockDesign
 from fastsmooth._gam.reduce.passes import (
     Predictor,
-    Sums,
+    WorkingSums,
     determinant_slope,
     parameter_criteria,
     working_sums,
 )
 from fastsmooth._gam.solve.layout import Layout
-from fastsmooth._gam.solve.system import System, constrain
+from fastsmooth._gam.solve.system import Parabola, constrain
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.parameters import improved, neighbours
 from fastsmooth._losses.reweighting import Proposal, Reach, reweight
@@ -100,7 +100,7 @@ class Fitter:
         self._lams = np.where(which, lams, self._lams)
         self._run(self.criterion.system.base, self._sums, is_start=self.family.is_least_squares)
 
-    def expected_system(self) -> System:
+    def expected_system(self) -> Parabola:
         """The parabola at the fit with Fisher's weights, on which errors and df are based."""
         if self.family.is_canonical:
             return self.criterion.system
@@ -112,7 +112,7 @@ class Fitter:
         """The diagonal of S."""
         return self.layout.penalty(self._lams) + self._ridge.diagonal
 
-    def _lay_out(self, blocks: Sequence[Block], sums: Sums, select: bool) -> Layout:
+    def _lay_out(self, blocks: Sequence[Block], sums: WorkingSums, select: bool) -> Layout:
         # Lines that would pass through every row are shrunk too, as with `select`.
         for shrink_lines in select, True:
             layout = Layout.of(blocks, self._level.design, sums.products, shrink_lines)
@@ -125,7 +125,7 @@ class Fitter:
             )
         return layout
 
-    def _run(self, coef: Floats, sums: Sums, is_start: bool) -> None:
+    def _run(self, coef: Floats, sums: WorkingSums, is_start: bool) -> None:
         self._is_start = is_start
         self._begin_choosing()
         self.coef = reweight(self._measure, self._propose, coef, sums)
@@ -137,15 +137,15 @@ class Fitter:
     def _predictor(self, coef: Floats) -> Predictor:
         return self._level._replace(coef=self.layout.to_raw(coef))
 
-    def _measure(self, coef: Floats) -> Sums:
+    def _measure(self, coef: Floats) -> WorkingSums:
         return self._source.reduce(partial(working_sums, self.family, self._predictor(coef), None))
 
-    def _system(self, coef: Floats, sums: Sums) -> System:
+    def _system(self, coef: Floats, sums: WorkingSums) -> Parabola:
         _, score, gram = sums.products
         layout = self.layout
-        return System(coef, sums.height, layout.from_raw(score), gram.mapped(layout.functions))
+        return Parabola(coef, sums.height, layout.from_raw(score), gram.mapped(layout.functions))
 
-    def _criterion(self, coef: Floats, sums: Sums) -> Criterion:
+    def _criterion(self, coef: Floats, sums: WorkingSums) -> Criterion:
         system = self._system(coef, sums)
         floor = 1e-14 * sums.height + 1e-290  # the rounding error of a sum of squares
         if not self.family.is_least_squares:
@@ -154,7 +154,7 @@ class Fitter:
         freedom = self._n - int(self.layout.flat.sum())
         return Criterion(system, self.layout, scale, freedom, floor, self._ridge.diagonal)
 
-    def _propose(self, coef: Floats, sums: Sums) -> Proposal:
+    def _propose(self, coef: Floats, sums: WorkingSums) -> Proposal:
         self._sums, self.criterion = sums, self._criterion(coef, sums)
         self.point = self.criterion.at(self._lams)
         if self.family.can_separate and self._ridge.tighten(
@@ -255,16 +255,16 @@ def _penalty(diagonal: Floats, coef: Floats) -> float:
 
 def fit_level(source: Source, family: Family, mean: float, has_offset: bool) -> tuple[float, float]:
     """The intercept alone, and its deviance."""
-    design = Design([])
+    design = BlockDesign([])
 
-    def measure(coef: Floats, about: str | None = None) -> Sums:
+    def measure(coef: Floats, about: str | None = None) -> WorkingSums:
         at = Predictor(design, coef, has_offset)
         return source.reduce(partial(working_sums, family, at, about))
 
-    def newton_step(sums: Sums) -> Floats:
+    def newton_step(sums: WorkingSums) -> Floats:
         return sums.products.score / sums.products.gram.dense[0]
 
-    def propose(coef: Floats, sums: Sums) -> Proposal:
+    def propose(coef: Floats, sums: WorkingSums) -> Proposal:
         step = newton_step(sums)
         gain = float(step @ sums.products.score)
         least[0] = max(sums.deviance - gain, 0)

@@ -1,4 +1,4 @@
-"""All the λ at once: Newton's method on the REML score of a `System`, in log λ."""
+"""All the λ at once: Newton's method on the REML score of a `Parabola`, in log λ."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._gam.solve.layout import Layout
-from fastsmooth._gam.solve.system import Solution, System
+from fastsmooth._gam.solve.system import Parabola, Solution
 from fastsmooth._losses.reweighting import NotConverged
 from fastsmooth._runtime.compile import Floats
 
@@ -43,7 +43,7 @@ class Criterion:
     log|H| by the coefficients: with it the score is Laplace's, to first order about the base.
     """
 
-    system: System
+    system: Parabola
     layout: Layout
     scale: float | None
     freedom: float
@@ -98,7 +98,7 @@ class Range(NamedTuple):
     high: Floats
 
     @classmethod
-    def of(cls, system: System, layout: Layout) -> "Range":
+    def of(cls, system: Parabola, layout: Layout) -> "Range":
         """The start holds about half of a penalty's columns."""
         information = np.concatenate((system.gram.dense.diagonal(), system.gram.diagonal))
         found = np.zeros((3, layout.given.size))

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._gam.basis.blocks import Block
-from fastsmooth._gam.reduce.passes import Bins
+from fastsmooth._gam.reduce.passes import EvenBins
 from fastsmooth._gam.rows import SUBSAMPLE, Rows
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.noise import measure_noise
@@ -25,7 +25,7 @@ _LEAST_INFLATION = 1.3
 """Of the long-run variance over that of a row. Less would widen a band by under 14%."""
 
 
-def bins_for(blocks: Sequence[Block], rows: Rows) -> list[Bins]:
+def bins_for(blocks: Sequence[Block], rows: Rows) -> list[EvenBins]:
     """Bins for each variable of a spline. A short, even series has at most one row in each."""
     n = rows.source.n_rows
     size, bins = min(2 * n, _MOST_BINS), {}
@@ -33,7 +33,7 @@ def bins_for(blocks: Sequence[Block], rows: Rows) -> list[Bins]:
         low, high = rows.ranges[variable] if space.period else (space.low, space.high)
         values = distinct if 2 * distinct < SUBSAMPLE or rows.are_few else n
         if distinct >= FEWEST_VALUES and not (space.period and variable in bins):
-            bins[variable] = Bins(variable, float(low), float(high - low) / size, size, values)
+            bins[variable] = EvenBins(variable, float(low), float(high - low) / size, size, values)
     return list(bins.values())
 
 
@@ -58,7 +58,7 @@ class Pooled(NamedTuple):
     is flat at that level if the noise is independent and the fit has missed nothing.
     """
 
-    bins: Bins
+    bins: EvenBins
     held: Ints
     w: Floats
     means: Floats
@@ -66,7 +66,7 @@ class Pooled(NamedTuple):
     power: Floats
 
     @classmethod
-    def of(cls, bins: Bins, sums: Floats, dispersion: float) -> "Pooled":
+    def of(cls, bins: EvenBins, sums: Floats, dispersion: float) -> "Pooled":
         """From the sums of a `Review`."""
         (held,) = np.nonzero(sums[:, 0] > 1e-9 * sums[:, 0].max())
         w, score = sums.take(held, axis=0).T

@@ -15,7 +15,7 @@ from fastsmooth._gam.choose.correlated import Allowance, allow_for, find_noise
 from fastsmooth._gam.choose.fitter import Fitter, fit_level
 from fastsmooth._gam.choose.quantile import Start, tuned_start
 from fastsmooth._gam.choose.residuals import Pooled, bins_for
-from fastsmooth._gam.reduce.design import Bordered, Design
+from fastsmooth._gam.reduce.design import BlockDesign, Bordered
 from fastsmooth._gam.reduce.passes import Predictor, Review, review
 from fastsmooth._gam.rows import Rows
 from fastsmooth._gam.solve.system import Inverse
@@ -40,7 +40,7 @@ _EXACT_FIT = 1e-10
 """The share of the deviance that is left when no larger basis is worth its time."""
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     """What the user asked for, checked."""
 
     formula: Formula
@@ -75,7 +75,7 @@ class Stage(NamedTuple):
 class Search:
     """The fits to some rows."""
 
-    def __init__(self, rows: Rows, request: Request) -> None:
+    def __init__(self, rows: Rows, request: ModelRequest) -> None:
         self.rows, self.request = rows, request
         low, high = rows.ranges[-1].tolist()
         weight = rows.source.total_weight / rows.source.n_rows
@@ -115,7 +115,7 @@ class Search:
 
     def _fit(self, blocks: Sequence[Block]) -> Fitter:
         rows, family = self.rows, self._family
-        design = Design(blocks, self.border)
+        design = BlockDesign(blocks, self.border)
         level = Predictor(design, self._level, self.request.has_offset)
         fit = partial(Fitter, blocks=blocks, level=level, family=family, select=self.request.select)
         if self._start:

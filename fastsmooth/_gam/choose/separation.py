@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.solve.layout import Layout
-from fastsmooth._gam.solve.system import Inverse, System
+from fastsmooth._gam.solve.system import Inverse, Parabola
 
 _FAINT = 1e-7
 """In rows' worth of information."""
@@ -28,7 +28,7 @@ class Ridge:
     """`diagonal` adds to the penalty. `is_firm` says whether the data were seen to separate."""
 
     def __init__(
-        self, blocks: Sequence[Block], layout: Layout, start: System, rows: int, weight: float
+        self, blocks: Sequence[Block], layout: Layout, start: Parabola, rows: int, weight: float
     ) -> None:
         information = start.gram.dense[0, 0]
         self._sizes = (
@@ -48,7 +48,7 @@ class Ridge:
         """Whether any column has the firm prior."""
         return bool(self._firm.any())
 
-    def tighten(self, system: System, inverse: Inverse) -> bool:
+    def tighten(self, system: Parabola, inverse: Inverse) -> bool:
         """Give the firm prior to the columns that separate. Says whether any new one does."""
         if not self._first_variances.size:
             self._first_variances = inverse.diagonal

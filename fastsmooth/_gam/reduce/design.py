@@ -59,7 +59,7 @@ class Products(NamedTuple):
     gram: Bordered
 
 
-class Design:
+class BlockDesign:
     """An intercept and some blocks, of which the one at `border`, if any, comes last.
 
     It holds only arrays, so it travels to Dask's workers cheaply.
@@ -122,7 +122,7 @@ class Design:
 class Accumulator:
     """`Products` of a design, a block of rows at a time. Without `gram`, only the vectors."""
 
-    def __init__(self, design: Design, gram: bool = True) -> None:
+    def __init__(self, design: BlockDesign, gram: bool = True) -> None:
         self._design = design
         width = (design.dense_size + 3) * gram
         levels = design.size - design.dense_size

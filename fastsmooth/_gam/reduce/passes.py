@@ -8,7 +8,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.reduce import loops
-from fastsmooth._gam.reduce.design import Accumulator, Bordered, Design, Products
+from fastsmooth._gam.reduce.design import Accumulator, BlockDesign, Bordered, Products
 from fastsmooth._gam.terms import Term
 from fastsmooth._losses.families import Family
 from fastsmooth._runtime.compile import Floats
@@ -20,7 +20,7 @@ _BLOCK = 1 << 15
 class Predictor(NamedTuple):
     """η = X·coef + offset, in raw coefficients. One coefficient alone is the intercept."""
 
-    design: Design
+    design: BlockDesign
     coef: Floats
     has_offset: bool
 
@@ -33,7 +33,7 @@ class Predictor(NamedTuple):
         return eta + matrix[:, -1] if self.has_offset else eta
 
 
-class Sums(NamedTuple):
+class WorkingSums(NamedTuple):
     """The deviance at some coefficients; the parabola's value there; and the parabola's terms."""
 
     deviance: float
@@ -55,7 +55,7 @@ def _weighted(values: Floats, w: Floats) -> Floats:
 @np.errstate(over="ignore", invalid="ignore")  # a wild step shows as an infinite deviance
 def working_sums(
     family: Family, at: Predictor, about: Predictor | str | None, chunk: Sample
-) -> Sums:
+) -> WorkingSums:
     """The deviance at a predictor, and its parabola there.
 
     The parabola is that about the predictor itself; about another one; about the "data"; or the
@@ -73,7 +73,7 @@ def working_sums(
             working = family.working(y, near).moved(eta - near)
             height += _weighted(working.deviance, w).sum()
         total.add(matrix, _weighted(working.weight, w), _weighted(working.score, w))
-    return Sums(float(deviance), float(height or deviance), total.products())
+    return WorkingSums(float(deviance), float(height or deviance), total.products())
 
 
 def determinant_slope(family: Family, at: Predictor, inverse: Bordered, chunk: Sample) -> Floats:
@@ -111,7 +111,7 @@ def parameter_criteria(
     return values
 
 
-class Bins(NamedTuple):
+class EvenBins(NamedTuple):
     """Equally wide bins of a variable, which has about so many distinct `values`."""
 
     variable: int
@@ -122,11 +122,11 @@ class Bins(NamedTuple):
 
 
 def binned_columns(
-    family: Family, at: Predictor, blocks: Sequence[Block], bins: Bins, chunk: Sample
+    family: Family, at: Predictor, blocks: Sequence[Block], bins: EvenBins, chunk: Sample
 ) -> Floats:
     """Σ weight·x over the rows x of the raw design in each bin: the bins enter as a border."""
     as_levels = Block(Term("re", ()), levels=((chunk.y.shape[1], bins.size, False),))
-    total = Accumulator(Design([*blocks, as_levels], border=len(blocks)))
+    total = Accumulator(BlockDesign([*blocks, as_levels], border=len(blocks)))
     for _, matrix, w in _blocks(chunk):
         places = np.clip((matrix[:, bins.variable] - bins.low) * (1 / bins.width), 0, bins.size - 1)
         weight = _weighted(family.expected_weight(at(matrix)), w)
@@ -135,7 +135,7 @@ def binned_columns(
 
 
 class Review(NamedTuple):
-    """What the residuals show. `pooled` has Σ weight and Σ score in each of some `Bins`."""
+    """What the residuals show. `pooled` has Σ weight and Σ score in each of some `EvenBins`."""
 
     deviance: float
     pearson: float
@@ -147,7 +147,7 @@ def review(
     family: Family,
     at: Predictor,
     scale: float,
-    bins: Sequence[Bins],
+    bins: Sequence[EvenBins],
     chunk: Sample,
     kept: Floats | None = None,
 ) -> Review:

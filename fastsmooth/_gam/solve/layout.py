@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._gam.basis.blocks import Block, Columns, block_diagonal
-from fastsmooth._gam.reduce.design import Design, Products
+from fastsmooth._gam.reduce.design import BlockDesign, Products
 from fastsmooth._runtime.compile import Floats, Ints
 
 _ALIASED = 1e-11
@@ -38,7 +38,9 @@ class Layout:
     aliased: Ints
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], design: Design, raw: Products, select: bool) -> "Layout":
+    def of(
+        cls, blocks: Sequence[Block], design: BlockDesign, raw: Products, select: bool
+    ) -> "Layout":
         """The columns, given the raw design's products under any sensible weights."""
         order = sorted(range(len(blocks)), key=lambda b: design.slices[b].start)
         one, nothing = np.ones((1, 1)), np.empty((0, 1))

@@ -77,7 +77,7 @@ class Solution(NamedTuple):
     inverse: Inverse
 
 
-class System(NamedTuple):
+class Parabola(NamedTuple):
     """The deviance as a parabola: at `base` + δ it is height − 2·scoreᵀδ + δᵀ·gram·δ."""
 
     base: Floats

@@ -55,7 +55,7 @@ _PARTS = np.array(
 )
 
 
-class Layout(NamedTuple):
+class LaneLayout(NamedTuple):
     """Where the products φⱼ φₖ · value lie among the lanes.
 
     `lanes` holds j, k and the column of the value by (block of lanes, field, lane). `slots` is the
@@ -67,7 +67,7 @@ class Layout(NamedTuple):
 
 
 @cache
-def layout(degree: int, curves: int) -> Layout:
+def layout(degree: int, curves: int) -> LaneLayout:
     """One curve shares its lanes with the Gram matrix; several have a lane each."""
     orders, unused = range(degree + 1), (0, 0, 0)
     products = [(j, k, 0) for k in orders for j in orders if j <= k]
@@ -79,7 +79,7 @@ def layout(degree: int, curves: int) -> Layout:
     wanted = [(min(j, k), max(j, k), 0) for j in orders for k in orders]
     wanted += [(0, k, 1 + curve) for curve in range(curves) for k in orders]
     lanes = np.array(products, float).reshape(-1, WIDTH, 3).transpose(0, 2, 1)
-    return Layout(lanes.copy(), np.array([products.index(product) for product in wanted]))
+    return LaneLayout(lanes.copy(), np.array([products.index(product) for product in wanted]))
 
 
 @inline
@@ -143,8 +143,8 @@ def sweep(
     """Add to ``sums[0]``, by (target, slot), and to ``sums[1]`` the size of each first term.
 
     `firsts` begins each group. `a`, `b` and `taylor` describe the kernel, and `lanes` is the
-    `Layout`'s. `work` has `RING` + 1 rows of terms · WIDTH. The loops stay in one function, which
-    runs and compiles sooner than several.
+    `LaneLayout`'s. `work` has `RING` + 1 rows of terms · WIDTH. The loops stay in one function,
+    which runs and compiles sooner than several.
     """
     keep_small()
     x, values, extents, n, count = points

@@ -15,7 +15,7 @@ from fastsmooth._local.solve.errors import Errors, errors_of
 from fastsmooth._local.solve.gaps import Blend, find_blend
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
-from fastsmooth._local.solve.smoother import Smoother
+from fastsmooth._local.solve.smoother import LocalSmoother
 from fastsmooth._local.solve.unsorted import fit_unsorted
 from fastsmooth._local.solve.weights import interpolated_leverage, mixing_matrix, weight_matrix
 from fastsmooth._losses.along import Bins
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class LocalModel(Model):
-    """The local fits of some curves, with the settings that `Smoother` describes.
+    """The local fits of some curves, with the settings that `LocalSmoother` describes.
 
     A robust model has one curve, since each has its own weights.
     """
@@ -47,8 +47,8 @@ class LocalModel(Model):
         return cls(SortedCurves(SortedRows(sample), sample.y), settings)
 
     @cached_property
-    def _smoother(self) -> Smoother:
-        return Smoother(self._curves.rows, self._settings)
+    def _smoother(self) -> LocalSmoother:
+        return LocalSmoother(self._curves.rows, self._settings)
 
     @cached_property
     def _fit(self) -> Weighted:

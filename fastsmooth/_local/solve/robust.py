@@ -7,7 +7,7 @@ import numpy as np
 from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.rows import IN_CACHE, SortedCurves
 from fastsmooth._local.solve.attempts import Attempt
-from fastsmooth._local.solve.smoother import Smoother
+from fastsmooth._local.solve.smoother import LocalSmoother
 from fastsmooth._losses.along import median
 from fastsmooth._losses.robust import bisquare
 from fastsmooth._runtime.compile import Floats
@@ -28,7 +28,7 @@ class Weighted(NamedTuple):
     values: Floats | None
 
 
-def reweight(smoother: Smoother, curves: SortedCurves, most: int) -> Weighted:
+def reweight(smoother: LocalSmoother, curves: SortedCurves, most: int) -> Weighted:
     """Iterate on one curve `most` times, or until its residuals are mostly 0."""
     rows, w = curves.rows, curves.rows.w
     points = rows.points(w, curves.y, smoother.moment_count)
@@ -48,7 +48,7 @@ def reweight(smoother: Smoother, curves: SortedCurves, most: int) -> Weighted:
     return Weighted(points, w, most, values)
 
 
-def _absolute_residuals(smoother: Smoother, curves: SortedCurves, values: Floats) -> Floats:
+def _absolute_residuals(smoother: LocalSmoother, curves: SortedCurves, values: Floats) -> Floats:
     fitted, y = smoother.at_rows(values)[:, 0], curves.y[:, 0]
     sizes = np.empty(y.size) if np.may_share_memory(fitted, values) else fitted
 

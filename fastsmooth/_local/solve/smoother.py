@@ -50,7 +50,7 @@ def widening(settings: State) -> Any:
     return np.sqrt(np.minimum(np.maximum(settings["span"], 1), 1e30))
 
 
-class Smoother:
+class LocalSmoother:
     """The windows that some settings give on some rows.
 
     The settings are `kernel`, `degree`, and either `bandwidth`, or `span` with its `method`

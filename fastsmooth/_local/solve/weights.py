@@ -11,7 +11,7 @@ from fastsmooth._local.solve.attempts import Attempt
 from fastsmooth._local.solve.gaps import place_between
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted
-from fastsmooth._local.solve.smoother import Smoother
+from fastsmooth._local.solve.smoother import LocalSmoother
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.threads import run, run_ranges
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def weight_matrix(smoother: Smoother, fit: Weighted, at: Floats, deriv: int) -> "csr_array":
+def weight_matrix(smoother: LocalSmoother, fit: Weighted, at: Floats, deriv: int) -> "csr_array":
     """The weights of the local fits, by (increasing target, input row)."""
     from scipy.sparse import csr_array, get_index_dtype
 
@@ -51,7 +51,7 @@ def mixing_matrix(members: Ints, shares: Floats, count: int) -> "csr_array":
     return csr_array((shares.ravel(), members.ravel(), pointers), shape=(len(members), count))
 
 
-def interpolated_leverage(smoother: Smoother, fit: Weighted) -> Floats:
+def interpolated_leverage(smoother: LocalSmoother, fit: Weighted) -> Floats:
     """The leverage of a unit weight at each level, through the anchors on its two sides."""
     levels, stations = smoother.rows.levels, smoother.stations
     influences = Influences.from_rows(smoother.fit(fit.points, stations, 0, Attempt.influences))
