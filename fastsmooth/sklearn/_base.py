@@ -51,6 +51,12 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
+    def _require_target(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """X once its shape and names are checked. Our functions check its values in their own pass.
 
@@ -69,6 +75,11 @@ class Estimator(BaseEstimator):
             ensure_all_finite=False,
             ensure_min_samples=self._fewest_rows if reset else 0,
         )
+
+    def _check_every_column(self, X: Any) -> None:
+        """scikit-learn requires that an array's bad values be refused, even in an unused column."""
+        if isinstance(X, np.ndarray) and self.nan_policy == "raise" and not np.isfinite(X.sum()):
+            read_table(X).complete_rows(self.nan_policy)
 
     def _complete(self, result: Floats, X: Any) -> Floats:
         """Apply `nan_policy` to the new rows X, of which those with a missing value gave NaN."""

@@ -14,22 +14,19 @@ from fastsmooth.sklearn._base import Estimator, weights_for
 
 
 class Classifier(ClassifierMixin, Estimator, ABC):
-    """All of a classifier but how it fits the log odds of one event."""
+    """All of a classifier but how it fits one event."""
 
     @abstractmethod
     def _fit_event(self, X: Any, event: Floats, weights: Any) -> Any:
         """The fit of a y of 0 and 1."""
 
     @abstractmethod
-    def _log_odds(self, fit: Any, X: Any) -> Floats:
-        """Its log odds at some rows."""
+    def _linear_predictor(self, fit: Any, X: Any) -> Floats:
+        """Its values at some rows on the scale of the link, which by default are log odds."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the labels y to X. `sample_weight` holds precisions, not counts."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        """Fit the labels y to X. `sample_weight` multiplies each row's deviance."""
+        self._require_target(y)
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
@@ -47,9 +44,9 @@ class Classifier(ClassifierMixin, Estimator, ABC):
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds: of the second of two classes, or a column for each of more."""
+        """The linear predictor: of the second of two classes, or a column for each of more."""
         X = self._checked(X, reset=False)
-        odds = [self._complete(self._log_odds(fit, X), X) for fit in self._fits]
+        odds = [self._complete(self._linear_predictor(fit, X), X) for fit in self._fits]
         return odds[0] if len(odds) == 1 else np.column_stack(odds)
 
     def predict_proba(self, X: Any) -> Floats:
@@ -66,6 +63,7 @@ class Classifier(ClassifierMixin, Estimator, ABC):
         return self.classes_[odds.argmax(axis=1)]
 
     def _by_class(self, X: Any) -> Floats:
+        """A column for each class, of numbers that rise with its probability."""
         odds = self.decision_function(X)
         return odds if odds.ndim == 2 else np.column_stack((-odds, odds))
 

@@ -3,14 +3,13 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import column_or_1d
 
 import fastsmooth as fs
-from fastsmooth._data.tables import read_table
 from fastsmooth._runtime.compile import Floats
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
+from fastsmooth.sklearn._classifier import Classifier
 
 
 @parameters
@@ -24,23 +23,13 @@ class _GAM(Estimator):
 
     _fewest_rows: ClassVar[int] = 2
 
-    def _read(self, X: Any, y: Any) -> tuple[Any, Any]:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        is_vector = len(getattr(y, "shape", ())) == 1  # kept as it is, with any mask or nulls
-        return self._checked(X, reset=True), y if is_vector else column_or_1d(y, warn=True)
-
     def _gam(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> fs.GAMFit:
         options = self.get_params(deep=False) | more
         return fs.gam(X, y, weights=weights_for(X, sample_weight), **options)
 
-    def _predict(self, fit: fs.GAMFit, X: Any, scale: str) -> Floats:
-        # scikit-learn requires that an array's bad values be refused, even in an unused column.
-        if isinstance(X, np.ndarray) and self.nan_policy == "raise" and not np.isfinite(X.sum()):
-            read_table(X).complete_rows(self.nan_policy)
-        return self._complete(fit(X, scale), X)
+    def _mean(self, fit: fs.GAMFit, X: Any) -> Floats:
+        self._check_every_column(X)
+        return self._complete(fit(X), X)
 
 
 @parameters
@@ -76,17 +65,20 @@ class GAMRegressor(RegressorMixin, _GAM):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,), to X. `sample_weight` holds precisions, not counts."""
-        self.fit_ = self._gam(*self._read(X, y), sample_weight)
+        self._require_target(y)
+        X = self._checked(X, reset=True)
+        is_vector = len(getattr(y, "shape", ())) == 1  # kept as it is, with any mask or nulls
+        self.fit_ = self._gam(X, y if is_vector else column_or_1d(y, warn=True), sample_weight)
         return self
 
     def predict(self, X: Any) -> Floats:
         """The mean of y at each row of X."""
         X = self._checked(X, reset=False)
-        return self._predict(self.fit_, X, "response")
+        return self._mean(self.fit_, X)
 
 
 @parameters
-class GAMClassifier(ClassifierMixin, _GAM):
+class GAMClassifier(_GAM, Classifier):
     """`fastsmooth.gam` with the binomial family, for labels of any kind.
 
     More than two classes are each fitted against the rest, and their probabilities scaled to add
@@ -110,40 +102,21 @@ class GAMClassifier(ClassifierMixin, _GAM):
     ['far', 'near', 'far']
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the labels y to X. `sample_weight` counts the trials that a row stands for."""
-        X, y = self._read(X, y)
-        assert_all_finite(np.asarray(y), input_name="y")
-        check_classification_targets(y)
-        classes, codes = np.unique(np.asarray(y), return_inverse=True)
-        if classes.size < 2:
-            raise ValueError("y holds only one class; at least two classes are needed")
-        events = range(classes.size) if classes.size > 2 else [1]
-        fits = tuple(self._gam(X, codes == k, sample_weight, family="binomial") for k in events)
-        self.classes_, self.fit_ = classes, fits if classes.size > 2 else fits[0]
-        return self
-
-    def decision_function(self, X: Any) -> Floats:
-        """The linear predictor: of the second of two classes, or a column for each of more."""
-        return self._each(X, "link")
-
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, in the order of `classes_`."""
-        chances = self._each(X, "response")
-        if chances.ndim == 1:
-            return np.column_stack((1 - chances, chances))
-        chances += np.finfo(float).tiny  # where every class is ruled out, all are alike
+        # Where every class is ruled out, all are alike.
+        chances = self._by_class(X) + np.finfo(float).tiny
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def predict(self, X: Any) -> Any:
-        """The likeliest class. A row that misses a value has none, and is an error."""
-        chances = self.predict_proba(X)
-        if missing := np.count_nonzero(np.isnan(chances[:, 0])):
-            raise ValueError(f"{missing} row(s) of X miss a value, so they have no class")
-        return self.classes_[chances.argmax(axis=1)]
+    def _fit_event(self, X: Any, event: Floats, weights: Any) -> fs.GAMFit:
+        return self._gam(X, event, weights, family="binomial")
 
-    def _each(self, X: Any, scale: str) -> Floats:
+    def _linear_predictor(self, fit: fs.GAMFit, X: Any) -> Floats:
+        self._check_every_column(X)
+        return fit(X, "link")
+
+    def _by_class(self, X: Any) -> Floats:
+        """The fitted means, since with another `link` the linear predictor is not log odds."""
         X = self._checked(X, reset=False)
-        if isinstance(self.fit_, tuple):
-            return np.column_stack([self._predict(fit, X, scale) for fit in self.fit_])
-        return self._predict(self.fit_, X, scale)
+        means = [self._mean(fit, X) for fit in self._fits]
+        return np.column_stack(means if len(means) > 1 else (1 - means[0], means[0]))

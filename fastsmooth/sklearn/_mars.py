@@ -45,6 +45,6 @@ class MARSClassifier(MARSOptions, Classifier):
     def _fit_event(self, X: Any, event: Floats, weights: Any) -> Any:
         return fs.mars(X, event, family="binomial", weights=weights, **self.get_params(deep=False))
 
-    def _log_odds(self, fit: Any, X: Any) -> Floats:
+    def _linear_predictor(self, fit: Any, X: Any) -> Floats:
         self._check_unused(fit, X)
         return fit(X, "link")

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 import fastsmooth as fs
-from fastsmooth._data.tables import read_table
 from fastsmooth._runtime.compile import Floats
 from fastsmooth.sklearn._base import Estimator, from_fit, parameters, weights_for
 
@@ -22,10 +20,7 @@ class _Regressor(RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,) or (n, m), to X. `sample_weight` holds precisions, not counts."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        self._require_target(y)
         X = self._checked(X, reset=True)
         weights = weights_for(X, sample_weight)
         self.fit_ = type(self)._function(X, y, weights=weights, **self.get_params(deep=False))
@@ -240,7 +235,7 @@ class LoessRegressor(_CurveRegressor):
 
 
 @parameters
-class MARSOptions:
+class MARSOptions(Estimator):
     """The keywords that the MARS estimators share."""
 
     max_degree: int = 1
@@ -254,10 +249,8 @@ class MARSOptions:
     nan_policy: str = "raise"
 
     def _check_unused(self, fit: Any, X: Any) -> None:
-        # scikit-learn requires that an array's bad values be refused, even in an unused column.
-        unchecked = isinstance(X, np.ndarray) and not fit.importance.all()
-        if unchecked and self.nan_policy == "raise" and not np.isfinite(X.sum()):
-            read_table(X).complete_rows(self.nan_policy)
+        if not fit.importance.all():
+            self._check_every_column(X)
 
 
 @parameters
