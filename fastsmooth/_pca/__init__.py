@@ -11,8 +11,9 @@ from fastsmooth._data.tables import Schema, read_table
 from fastsmooth._pca.iterative import of_dense
 from fastsmooth._pca.passes import moments
 from fastsmooth._pca.result import PCA
-from fastsmooth._pca.solve import from_moments, from_rows, read_request
+from fastsmooth._pca.solve import Request, from_moments, from_rows, read_request
 from fastsmooth._pca.sparse import is_sparse, of_sparse, read_sparse
+from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
 
 _TINY = 4096
@@ -89,6 +90,13 @@ def pca(
     if first.counts.missing and nan_policy == "raise":
         table.complete_rows(nan_policy)
     return PCA(from_moments(request, first, lambda to: moments(table, w, to)))
+
+
+def state_of_whole(request: Request, X: Any, weights: Any) -> State:
+    """The state of `pca`, for options that are checked and an array that lost its column names."""
+    options = {name: getattr(request, name) for name in ("scale", "whiten", "nan_policy")}
+    state = pca(X, request.n_components, weights=weights, **options)._state()
+    return state | {"schema": state["schema"] | {"names": request.schema.names}}
 
 
 def _read_weights(weights: ArrayLike | None, n: int) -> Floats:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_DOTS = 10_000
-_CELLS_ACROSS, _CELLS_UP, _FEWEST_CELLS = 240, 160, 50
+_CELLS_ACROSS = 240
+_CELLS_UP = 160
+_FEWEST_CELLS = 50
 _STRIPS = 1000
 _BLOCK_VALUES = 1 << 18
 _SECONDS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -341,6 +341,31 @@ class Parts(Stored):
         fit = cls(cls._data_from(state), (), Rule(*state["rule"]))
         fit._parts = [Part(*part) for part in state["parts"]]
         return fit
+
+
+class Blueprint(NamedTuple):
+    """What was chosen for a fit. With the same data it gives the fit again, without a search."""
+
+    kind: type[Parts]
+    rule: Rule
+    parts: list[Part]
+
+    @classmethod
+    def of(cls, fit: Parts) -> Self:
+        """That of a fit, which holds neither its rows nor its paths."""
+        bare = [replace(part, path=None, model=None) for part in fit._parts]
+        return cls(type(fit), fit._rule, bare)
+
+    def build(self, data: Data) -> Any:
+        """The fit of these data."""
+        fit = self.kind(data, (), self.rule)
+        fit._parts = list(map(replace, self.parts))  # copies, which may keep their models
+        return fit
+
+
+def relabel(fit: Parts, **names: Any) -> None:
+    """Give a fit that no user holds yet other `labels`, or other names for its variables."""
+    fit._data = replace(fit._data, **names)
 
 
 def _fitted(model: Any) -> Floats:

@@ -1,6 +1,7 @@
 """The members of a fit that read its curves, in the user's units. See docs/reading.md."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,13 +22,13 @@ class Readable(Parts):
     """What a fit answers about its curves, beyond their values."""
 
     @property
+    @abstractmethod
     def criterion(self) -> str | None:
         """The rule that chose the smoothness; None if it was given."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _reading(self, column: int) -> Curve:
         """The curve in a column that has rows."""
-        raise NotImplementedError
 
     def integrate(self, a: ArrayLike, b: ArrayLike) -> tuple[Any, Any]:
         """The area under the curve from a to b, and its standard error.

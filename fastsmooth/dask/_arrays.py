@@ -12,9 +12,10 @@ import dask.array as da
 import numpy as np
 from dask.utils import key_split
 
-from fastsmooth._data.arrays import unwrap
+from fastsmooth._data.arrays import as_floats, unwrap
 from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.source import add
+from fastsmooth._runtime.compile import Floats
 from fastsmooth.dask._tasks import chunk_results, map_chunks, one_per_chunk, reduce_tree
 
 T = TypeVar("T")
@@ -119,6 +120,12 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, da.Array]:
         name: map_chunks(itemgetter(k), together, width=_width(sample), dtype=sample.dtype)
         for k, (name, sample) in enumerate(samples.items())
     }
+
+
+def float_columns(block: Any, name: str) -> Floats:
+    """A block of one column or several, as floats of shape (rows, columns)."""
+    values = as_floats(block, name)
+    return values if values.ndim == 2 else values[:, None]
 
 
 def width_of(array: Any) -> int:

@@ -23,7 +23,7 @@ from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import add
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth.dask._arrays import first_pass, has_time_zone, read_arrays, width_of
+from fastsmooth.dask._arrays import first_pass, float_columns, has_time_zone, read_arrays, width_of
 from fastsmooth.dask._sample import ChunkedSample, Outline
 from fastsmooth.dask._tasks import chunk_results, map_chunks, reduce_tree
 
@@ -111,18 +111,13 @@ def _clean_rows(columns: Ints, complete: bool, x: Floats, y: Floats, w: Floats |
     return block_data(x, y, w, complete).clean_rows(columns)
 
 
-def _as_columns(name: str, block: Any) -> Floats:
-    values = as_floats(block, name)
-    return values if values.ndim == 2 else values[:, None]
-
-
 def _ends(x: NDArray[Any]) -> NDArray[Any]:
     return np.array([x.min(), x.max()]) if x.size else np.empty(0)
 
 
 def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
     """X stays as it was given: its origin is known only once every block has been seen."""
-    x, y = unwrap(x, "x")[0], _as_columns("y", y)
+    x, y = unwrap(x, "x")[0], float_columns(y, "y")
     masked, x = np.ma.getmaskarray(x), np.asarray(x)
     present = ~(masked | np.isnan(x))
     known = x if present.all() else x[present]
@@ -135,7 +130,7 @@ def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
     if tallies["y"].missing:
         usable, gaps = usable & ~np.isnan(y), np.isnan(y).any(axis=0)
     if w is not None:
-        w = _as_columns("weights", w)
+        w = float_columns(w, "weights")
         tallies["weights"] = Tally.of(w)
         usable = usable & (w > 0)
     counts = [int(np.count_nonzero(rows)) for rows in usable.T]
@@ -183,7 +178,7 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> ChunkedData:
 
     def lazy_columns(name: str) -> da.Array:
         width = width_of(arrays[name])
-        return map_chunks(partial(_as_columns, name), arrays[name], width=width, rows=rows)
+        return map_chunks(partial(float_columns, name=name), arrays[name], width=width, rows=rows)
 
     data = ChunkedData(
         x=map_chunks(partial(axis.positions, name="x"), arrays["x"], rows=rows),

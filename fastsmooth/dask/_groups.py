@@ -1,7 +1,6 @@
 """`by` on Dask. Whole groups are gathered into *bundles*, and each bundle is a fit in memory."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from itertools import count, repeat
 from operator import attrgetter, getitem, methodcaller
@@ -21,6 +20,7 @@ from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._results.canvas import note
 from fastsmooth._results.compact import CompactFit
 from fastsmooth._results.fit import Fit
+from fastsmooth._results.parts import Blueprint, relabel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._arrays import (
@@ -109,7 +109,7 @@ class DaskGroupedFit:
         # The rows are let go, and what was chosen for them is kept.
         chosen = dask.compute(*each)
         self._fits = [
-            _task(partial(_restore, *own), rows)
+            _task(partial(_restore, own), rows)
             for own, rows in zip(chosen, self._rows, strict=True)
         ]
 
@@ -195,7 +195,7 @@ class DaskGroupedFit:
         some = chunk_results(partial(_some_groups, drawn), *self._arrays.values())
         rows = _joined(self._zoned, *dask.compute(*some))
         fit = _fit(self._method, self._options_of(drawn), rows)
-        fit._data = replace(fit._data, labels=self._groups[drawn], **self._names)
+        relabel(fit, labels=self._groups[drawn], **self._names)
         ax = fit.plot(ax, **options)
         if m > _MOST_DRAWN:
             note(ax, f"{_MOST_DRAWN} of {m:,} groups")
@@ -339,15 +339,12 @@ def _fit(method: Callable[..., Fit], options: dict[str, Any], rows: _Rows) -> Fi
     return method(rows.x, rows.y, weights=rows.weights, by=rows.codes, **options)
 
 
-def _choose(method: Callable[..., Fit], options: dict[str, Any], rows: _Rows) -> tuple[Any, ...]:
-    fit = _fit(method, options, rows)
-    return type(fit), fit._rule, [replace(part, path=None, model=None) for part in fit._parts]
+def _choose(method: Callable[..., Fit], options: dict[str, Any], rows: _Rows) -> Blueprint:
+    return Blueprint.of(_fit(method, options, rows))
 
 
-def _restore(kind: type[Fit], rule: Any, parts: list[Any], rows: _Rows) -> Fit:
-    fit = kind(read_curves(*rows, "omit"), (), rule)
-    fit._parts = list(map(replace, parts))  # copies, which may keep their models
-    return fit
+def _restore(blueprint: Blueprint, rows: _Rows) -> Fit:
+    return blueprint.build(read_curves(*rows, "omit"))
 
 
 def _read(member: str, x_new: Any, args: Any, options: dict[str, Any], fit: Fit) -> Any:

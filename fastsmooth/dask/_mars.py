@@ -8,7 +8,6 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._data.arrays import as_floats
 from fastsmooth._data.checks import (
     Tally,
     check_nan_policy,
@@ -24,7 +23,14 @@ from fastsmooth._mars.fit import MARSFit, predict
 from fastsmooth._mars.function import response_names
 from fastsmooth._mars.model import Contents, fit_source
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth.dask._arrays import first_pass, is_frame, read_arrays, refuse_shuffled, width_of
+from fastsmooth.dask._arrays import (
+    first_pass,
+    float_columns,
+    is_frame,
+    read_arrays,
+    refuse_shuffled,
+    width_of,
+)
 from fastsmooth.dask._sample import ChunkedSample, Outline
 from fastsmooth.dask._tables import encoded, learn_schema, map_rows
 from fastsmooth.dask._tasks import map_chunks, one_per_chunk
@@ -81,14 +87,9 @@ class DaskMARSFit(MARSFit):
         return DaskMARSFit, (self._schema, self._contents, *self._rows)
 
 
-def _columns(block: Any, name: str) -> Floats:
-    values = as_floats(block, name)
-    return values if values.ndim == 2 else values[:, None]
-
-
 def _fitted_or_residuals(fit: MARSFit, X: Any, y: Any) -> Floats:
-    fitted = predict(fit, Table(_columns(X, "X"), Schema(width_of(X))))
-    return fitted if y is None else _columns(y, "y") - fitted
+    fitted = predict(fit, Table(float_columns(X, "X"), Schema(width_of(X))))
+    return fitted if y is None else float_columns(y, "y") - fitted
 
 
 class _TableSurvey(NamedTuple):
@@ -103,7 +104,7 @@ class _TableSurvey(NamedTuple):
 
 def _blocks(X: Any, y: Any, w: Any) -> list[Floats]:
     given = {"X": X, "y": y, "weights": w}
-    return [_columns(block, name) for name, block in given.items() if block is not None]
+    return [float_columns(block, name) for name, block in given.items() if block is not None]
 
 
 def _usable_rows(first: int, X: Any, y: Any, w: Any) -> Sample:

@@ -11,11 +11,10 @@ import numpy as np
 
 from fastsmooth._data.checks import check_weights_shape
 from fastsmooth._data.tables import Schema, Table, read_table
-from fastsmooth._pca import pca as pca_in_memory
+from fastsmooth._pca import state_of_whole
 from fastsmooth._pca.chunks import chunk_moments, from_chunks
 from fastsmooth._pca.result import PCA
-from fastsmooth._pca.solve import Request, read_request
-from fastsmooth._pickle import State
+from fastsmooth._pca.solve import read_request
 from fastsmooth._runtime.compile import Floats
 from fastsmooth.dask._arrays import (
     ROWS_TO_DRAW,
@@ -83,12 +82,6 @@ def _map_rows(
     return map_chunks(function, array, width=width)
 
 
-def _fit_whole(request: Request, X: Any, weights: Any) -> State:
-    options = {name: getattr(request, name) for name in ("scale", "whiten", "nan_policy")}
-    state = pca_in_memory(X, request.n_components, weights=weights, **options)._state()
-    return state | {"schema": state["schema"] | {"names": request.schema.names}}
-
-
 def _example(X: Any) -> Table:
     """A table with the names and the dtypes of X's columns."""
     if is_frame(X):
@@ -147,7 +140,7 @@ def pca(
         if math.isnan(arrays["X"].shape[0]):
             arrays = same_chunks(arrays)
         if len(arrays["X"]) <= request.schema.width:
-            whole = dask.delayed(partial(on_one_core, _fit_whole, request), traverse=False)
+            whole = dask.delayed(partial(on_one_core, state_of_whole, request), traverse=False)
             return DaskPCA(whole(*arrays.values()).compute())
 
     arrays, first = first_pass(chunk_moments, arrays)
