@@ -167,8 +167,8 @@ class Effect:
             if b != estimate.border:
                 own, start = functions[start : start + block.size], start + block.size
                 parts += [own] * (b in chosen)
-                if block.numbers and not centred:
-                    parts[0] = parts[0] + block.numbers[0][1] * ((b in chosen) - intercept) * own[0]
+                if block.shift and not centred:
+                    parts[0] = parts[0] + block.shift * ((b in chosen) - intercept) * own[0]
         self.functions = np.concatenate(parts)
         size = functions.shape[1]
         levels = estimate.coef[size:] if self._has_border else np.empty(0)
@@ -197,11 +197,7 @@ def estimate_of(search: Search, stage: Stage) -> Estimate:
     """Finish the fit that a search has chosen."""
     rows, fitter, inverse = search.rows, stage.fitter, stage.inverse
     family, point, penalty, n = fitter.family, fitter.point, fitter.penalty, rows.source.n_rows
-    size = inverse.size
-    df = stage.df.copy()
-    if fitter.bound.size:  # binding constraints count as fixed
-        pushed = fitter.bound[:size] * (stage.gram.dense @ fitter.bound[:size])
-        df[:size] -= pushed.sum(axis=1)
+    size, df = inverse.size, stage.df
     freedom = max(n - df.sum(), 1e-3) if family.has_scale else math.inf
     scale = stage.dispersion if family.is_scale_pearsons else family.scale or 1.0
     spread = fitter.criterion.spread(point, fitter.free)

@@ -1,7 +1,7 @@
 """The result of `gam`, and its terms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -278,6 +278,10 @@ class GAMFit(Stored, kind="gam"):
         """A term by its name, such as ``"s(age)"``."""
         return self._terms[self._find(name)]
 
+    def __iter__(self) -> Iterator[str]:
+        """The names of the terms, as a dict gives its keys."""
+        return iter(self.terms)
+
     @property
     def terms(self) -> tuple[str, ...]:
         """The names of the terms."""
@@ -436,7 +440,7 @@ class GAMFit(Stored, kind="gam"):
     @cached_property
     def _shifts(self) -> Floats:
         """What was subtracted from each column for the fit."""
-        centres = [block.numbers[0][1] if block.numbers else 0.0 for block in self._estimate.blocks]
+        centres = [block.shift for block in self._estimate.blocks]
         return np.array([*centres, 0.0])[self._estimate.layout.owner]
 
     def _find(self, name: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._data.arrays import frozen, numbers
+from fastsmooth._data.arrays import as_floats, frozen, numbers
 from fastsmooth._data.categories import is_categorical
 from fastsmooth._data.checks import check_lengths, check_nan_policy
 from fastsmooth._data.frames import label
@@ -109,7 +109,7 @@ def gam(
     check_nan_policy(nan_policy)
     columns = named_columns(X)
     roles = {"y": y, "weights": weights, "offset": offset}
-    formula = read_formula(terms, columns, lambda name: is_categorical(columns[name]), roles)
+    formula = read_formula(terms, columns, is_categorical, _are_same, roles)
     request = read_request(formula, family, link, select, correlation, offset, quantile)
     learnt = [Variable.learn(name, columns[name], own) for name, own in request.formula.variables]
     variables, arrays = [variable for variable, _ in learnt], [array for _, array in learnt]
@@ -170,6 +170,12 @@ def check_vector_shape(shape: tuple[float, ...], name: str, n: float) -> None:
     if not shape or shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} must have shape (n,), or be the name of a column; got {shape}")
     check_lengths("X", n, name, shape[0])
+
+
+def _are_same(column: Any, values: Any) -> bool:
+    if is_categorical(column) or is_categorical(values):
+        return False
+    return np.array_equal(as_floats(column, "X"), as_floats(values, "y").ravel(), equal_nan=True)
 
 
 def _read_vector(values: Any, name: str, n: int) -> Any:

@@ -105,7 +105,8 @@ class _Picture:
             values = np.ma.masked_array(values, ~near)
         name, axis, _ = self._estimate.variables[second]
         shown = canvas.across(across), axis.times(up) if axis.is_dates else up + axis.origin
-        reach = np.abs(values).max() or 1.0
+        # A surface that is far within its own error stays pale.
+        reach = max(np.abs(values).max(), np.median(self._effect.se(rows))) or 1.0
         style = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
         filled = self.ax.contourf(*shown, values.T, 14, **style)
         self.ax.contour(filled, colors="0.3", linewidths=0.4)

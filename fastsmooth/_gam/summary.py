@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsmooth._gam.estimate import Estimate
 from fastsmooth._gam.solve.significance import wald_test
+from fastsmooth._gam.variables import Variable
 from fastsmooth._runtime.compile import Floats
 
 _MOST_LINES = 30
@@ -80,6 +81,9 @@ def _remarks(estimate: Estimate) -> Iterator[str]:
         if block.term.kind == "re" and (lam := estimate.lams[estimate.layout.lam_owner == b][0]):
             scale = estimate.totals.scale / estimate.family.deviance_unit
             yield f"{block.term.name} has a standard deviation of {math.sqrt(scale / lam):.4g}."
+        if not block.shift and any(centre for _, centre in block.numbers):
+            origins = (_measured_from(estimate.variables[j], at) for j, at in block.numbers if at)
+            yield f"Lest rounding swamp it, {block.term.name} measures {' and '.join(origins)}."
         if count := np.count_nonzero(estimate.layout.aliased == b):
             yield f"{block.term.name} lost {count} column(s) that other terms determine."
     if (along := estimate.totals.correlated_along) is not None:
@@ -89,6 +93,10 @@ def _remarks(estimate: Estimate) -> Iterator[str]:
         )
     if estimate.totals.separated:
         yield "The data separate: some coefficients are finite only through a weak prior."
+
+
+def _measured_from(variable: Variable, centre: float) -> str:
+    return f"{variable.name} from {variable.axis.restore(np.array([centre]))[0]}"
 
 
 def _p_text(p_value: float) -> str:

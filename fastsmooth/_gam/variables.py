@@ -118,26 +118,38 @@ class Formula(NamedTuple):
 
 
 def read_formula(
-    text: Any, names: Collection[str], has_levels: Callable[[str], bool], roles: dict[str, Any]
+    text: Any,
+    columns: dict[str, Any],
+    has_levels: Callable[[Any], bool],
+    are_same: Callable[[Any, Any], bool],
+    roles: dict[str, Any],
 ) -> Formula:
-    """Match `terms` to the columns. `roles` holds y and the other arguments that may name one."""
+    """Match `terms` to the columns. `roles` holds y and the other arguments that may name one.
+
+    A column that is passed itself, as in ``gam(table, table.y)``, gets no term by default either.
+    """
     if roles["y"] is None:
         raise TypeError("y must be an array or the name of a column; got None")
     taken = {value: role for role, value in roles.items() if isinstance(value, str)}
     for column, role in taken.items():
-        require_column(column, names, role)
+        require_column(column, columns, role)
+    passed = {label(value, ""): value for value in roles.values()}
     if text is not None:
         terms = parse_terms(text)
-    elif others := [name for name in names if name not in taken]:
-        terms = [Term("", (name,)) if has_levels(name) else smooth_of(name) for name in others]
+    elif others := [
+        name
+        for name, own in columns.items()
+        if not (name in taken or (name in passed and are_same(own, passed[name])))
+    ]:
+        terms = [Term("", (c,)) if has_levels(columns[c]) else smooth_of(c) for c in others]
     else:
         raise ValueError("X has no columns to fit y to; at least one is needed")
     for term in terms:
         for column in term.all_columns:
-            require_column(column, names, term.name)
+            require_column(column, columns, term.name)
             if taken.get(column) == "y":
                 raise ValueError(f"{term.name} uses {column!r}, which is y; leave it out of terms")
-    categorical = {c: has_levels(c) for term in terms for c in term.all_columns}
+    categorical = {c: has_levels(columns[c]) for term in terms for c in term.all_columns}
     for term in list(terms):
         _check_kinds(term, categorical)
         if term.is_smooth and term.by is not None and categorical[term.by]:

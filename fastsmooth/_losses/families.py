@@ -140,19 +140,22 @@ def _log_gamma(values: Any) -> Any:
 
 
 class Gaussian(Family):
-    """Normal errors. With the log link, its `working` weights are the expected ones."""
+    """Normal errors. With the log link, the `working` weights of y ≥ 0 are the expected ones."""
 
     name = "gaussian"
     links = "identity", "log"
     support = -math.inf, math.inf
     has_scale = is_scale_pearsons = True
     can_separate = False
-    is_canonical = True
     scale = None
 
     @property
     def is_least_squares(self) -> bool:
         return self.link_name == "identity"
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.is_least_squares
 
     def for_data(self, low: float, high: float, mean: float, weight: float = 1.0) -> Self:
         if not (self.is_least_squares or mean > 0):
@@ -167,7 +170,8 @@ class Gaussian(Family):
             residuals = y - eta
             return Working(residuals * residuals, residuals, np.ones(residuals.shape))
         mean = _exp(np.minimum(eta, 300))
-        return Working((y - mean) ** 2, (y - mean) * mean, mean * mean)
+        # At a negative y the loss bends far more than expected, and steps would overshoot.
+        return Working((y - mean) ** 2, (y - mean) * mean, mean * (mean - np.minimum(y, 0)))
 
     def saturated(self, y: Floats, w: Floats | float, scale: float) -> float:
         return 0.5 * y.size * float(np.mean(np.log(w)) - math.log(2 * math.pi * scale))

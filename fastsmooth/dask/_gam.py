@@ -123,7 +123,7 @@ def gam(
     """
     check_nan_policy(nan_policy)
     columns, roles = _named_columns(X), {"y": y, "weights": weights, "offset": offset}
-    formula = read_formula(terms, columns, lambda name: _has_levels(columns[name]), roles)
+    formula = read_formula(terms, columns, _has_levels, _are_same, roles)
     request = read_request(formula, family, link, select, correlation, offset, quantile)
     variables = _learn(columns, formula.variables)
 
@@ -198,6 +198,10 @@ def _column(j: int, block: Any) -> Any:
 
 def _has_levels(column: Any) -> bool:
     return is_frame(column) and is_categorical(column._meta_nonempty)
+
+
+def _are_same(column: Any, values: Any) -> bool:
+    return dask.is_dask_collection(values) and column.__dask_keys__() == values.__dask_keys__()
 
 
 def _learn(columns: dict[str, Any], wanted: Sequence[tuple[str, bool]]) -> list[Variable]:

@@ -90,6 +90,8 @@ def test_a_dask_frame_with_text_dates_gaps_and_correlated_noise():
     assert len(found.plot_residuals()) == 3
     with pytest.raises(ValueError, match=r"X has 300 missing value.*'a'.* y has 1.*599 of the 900"):
         fsd.gam(lazy, "y", terms="s(a)")
+    some = lazy[["b", "z"]]
+    assert fsd.gam(some, some.z).terms == ("s(b)",)
 
 
 @pytest.mark.usefixtures("in_this_thread")

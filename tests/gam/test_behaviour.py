@@ -74,6 +74,13 @@ def test_the_terms_add_up_and_can_be_left_out(mixed):
     assert_allclose(fit.residuals, D["y"] + np.sin(d["h"]) - fit.fitted)
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_column_that_is_passed_as_y_or_weights_gets_no_term(kind):
+    frame = kind({name: D[name] for name in "aby"})
+    assert list(fs.gam(frame, frame["y"], weights=frame["b"])) == ["s(a)"]
+    assert "s(a)" in fs.gam(frame, frame["a"] + D["y"])  # which has only the name of a
+
+
 def test_errors_allow_for_the_choice_of_lam(mixed):
     d, fit = mixed
     X = fit.basis(d)
@@ -185,6 +192,48 @@ def test_shifts_do_not_matter():
     moved = fs.gam(far, "y", terms="s(a) + b")
     assert_allclose(moved.fitted - 1e9, fit.fitted, atol=1e-5)
     assert_allclose(moved.se(far), fit.se(D), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shift", [1e3, 1e9])
+@pytest.mark.parametrize("terms", ["a*b", "a*b*g", "g + a:g", "a*b*z"])
+def test_shifts_do_not_matter_in_products(terms, shift):
+    far = D | {name: D[name] + shift for name in "ab"}
+    fit, moved = fs.gam(D, "y", terms=terms), fs.gam(far, "y", terms=terms)
+    assert_allclose(moved.fitted, fit.fitted, atol=1e-5)
+    assert_allclose(moved.se(far), fit.se(D), rtol=1e-4)
+    assert_allclose(moved.basis(far) @ moved.coef, fit.fitted, atol=1e-5)
+    assert_allclose(moved.coef[0] + sum(moved[name](far) for name in moved), fit.fitted, atol=1e-5)
+    assert "measures" not in fit.summary()
+
+
+def test_a_product_is_centred_only_where_simpler_terms_make_up_for_it():
+    a, b = D["a"] + 100, D["b"] + 1000
+    fit = fs.gam({"a": a, "b": b}, D["y"], terms="b + a:b")
+    X = np.column_stack((np.ones(400), b, a * b))
+    assert_allclose(fit.fitted, X @ np.linalg.lstsq(X, D["y"])[0], atol=1e-6)
+    assert "a:b measures a from 100.5" in fit.summary()
+
+
+def test_a_log_link_for_a_y_that_is_often_negative():
+    for seed in range(4):
+        d = table(300, seed=seed)
+        fit = fs.gam(d, d["y"] - 0.1, terms="s(a)", link="log")
+        assert rms(fit.fitted - np.maximum(np.sin(6 * d["a"]) + 0.4, 0)) < 0.12
+        assert fit.sigma**2 == pytest.approx(fit.deviance / (300 - fit.df))
+
+
+def test_sigma_and_aic_are_those_of_the_fit_that_has_the_shape():
+    fit = fs.gam(D, "y", terms="s(a, shape='increasing')", correlation=0)
+    level = fs.gam(D, "y", terms="1")
+    assert fit.sigma**2 == pytest.approx(fit.deviance / (400 - fit.df))
+    assert fit.aic == pytest.approx(level.aic, abs=5)
+
+
+def test_a_surface_that_has_vanished_is_pale():
+    fit = fs.gam(D, "y", terms="s(a) + s(b) + g + ti(a, b)", select=True)
+    colours = fit["ti(a, b)"].plot().collections[0].get_facecolor()
+    assert fit["ti(a, b)"].df < 0.01
+    assert colours.min() > 0.9
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])

@@ -66,6 +66,11 @@ class Block:
         of_splines = [margin.variable for margin in self.splines]
         return of_splines + [j for j, _, _ in self.levels] + [j for j, _ in self.numbers]
 
+    @property
+    def shift(self) -> float:
+        """What a lone number loses for the fit, and the intercept makes up for."""
+        return self.numbers[0][1] if len(self.variables) == len(self.numbers) == 1 else 0.0
+
     def state(self) -> State:
         """Plain data for a pickle."""
         splines = [(j, space.state(), *rest) for j, space, *rest in self.splines]

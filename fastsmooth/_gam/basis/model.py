@@ -19,6 +19,8 @@ _ROWS_PER_FIRST_FUNCTION = 100_000
 """Beyond 50 functions, a solve takes longer than a pass unless each has this many rows."""
 _FIRST_COLUMNS = 500
 """The smooths of one variable start with no more functions than this in all, if each has 10."""
+_FARTHEST_PRODUCT = 1e4
+"""Of a product's distances from 0, in deviations. Its square takes half the digits of the sums."""
 
 Sizes = list[tuple[int, ...]]
 """For each term, the k of each of its splines."""
@@ -84,18 +86,39 @@ class Terms:
             variable = self._rows.variables[j]
             if variable.levels is not None:
                 levels.append((j, len(variable.levels), self._has_contrasts(term, variable.name)))
-            elif not term.kind and len(uses) == 1:  # centred, lest it cancel with the intercept
-                mean = np.clip(self._rows.subsample.y[:, j].mean(), *self._rows.ranges[j])
-                numbers.append((j, float(mean)))
             else:
-                numbers.append((j, 0.0))
-        return Block(term, tuple(levels), tuple(numbers), splines)
+                numbers.append(j)
+        centres = [0.0] * len(numbers) if term.kind else self._centres(term, numbers)
+        return Block(term, tuple(levels), tuple(zip(numbers, centres, strict=True)), splines)
+
+    def _centres(self, term: Term, numbers: list[int]) -> list[float]:
+        """What each number of a product loses, lest the product cancel with simpler terms.
+
+        Those terms must be there to make up for it, and their coefficients then hold at the
+        centres. So a product of several columns stays as in R unless rounding would harm it.
+        """
+        values = self._rows.subsample.y[:, numbers]
+        means = np.clip(values.mean(axis=0), *self._rows.ranges[numbers].T)
+        if len(term.columns) == 1:
+            return means.tolist()
+        spreads = values.std(axis=0)
+        distances = np.hypot(1, means / np.where(spreads > 0, spreads, np.inf))
+        centres, rests = [0.0] * len(numbers), [frozenset(term.columns)]
+        for k in np.argsort(-distances) if distances.prod() > _FARTHEST_PRODUCT else ():
+            simpler = [rest - {self._rows.variables[numbers[k]].name} for rest in rests]
+            if spreads[k] and all(map(self._has_product, simpler)):
+                digits = 1 - math.floor(math.log10(spreads[k]))  # a round number, to be printed
+                centres[k], rests = round(float(means[k]), digits), rests + simpler
+        return centres
+
+    def _has_product(self, columns: frozenset[str]) -> bool:
+        """Whether the model has the product of some columns. That of none is the intercept."""
+        present = (term.identity[:3] == ("", columns, None) for term in self._formula.terms)
+        return not columns or any(present)
 
     def _has_contrasts(self, term: Term, column: str) -> bool:
         """As in R, a factor loses its first level if the product without it is in the model."""
-        rest = frozenset(term.columns) - {column}
-        present = (other.identity[:3] == ("", rest, None) for other in self._formula.terms)
-        return not term.kind and (not rest or any(present))
+        return not term.kind and self._has_product(frozenset(term.columns) - {column})
 
     def _margin(self, j: int, k: int, period: float | str | None) -> Margin:
         if j not in self._values:

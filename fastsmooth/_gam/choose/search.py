@@ -148,6 +148,8 @@ class Search:
     def _reviewed(self, blocks: list[Block], fitter: Fitter) -> Stage:
         rows = self.rows
         n, solution = rows.source.n_rows, fitter.point.solution
+        if fitter.bound.size:  # binding constraints have moved the coefficients
+            solution = fitter.criterion.system.at(fitter.coef, fitter.penalty, solution.inverse)
         scale = fitter.family.scale or (solution.deviance + fitter.criterion.floor) / n
         bins = bins_for(blocks, rows)
         eta = np.empty(n) if isinstance(rows.source, Sample) else None
@@ -156,6 +158,8 @@ class Search:
         system, penalty = fitter.expected_system(), fitter.penalty
         inverse = solution.inverse if fitter.family.is_canonical else Inverse(system.gram, penalty)
         df = 1 - inverse.diagonal * penalty
+        bound = fitter.bound[: inverse.size]  # binding constraints count as fixed
+        df[: inverse.size] -= np.sum(bound * (system.gram.dense @ bound), axis=1)
         dispersion = (found.pearson + fitter.criterion.floor) / max(n - df.sum(), 1e-3)
         pooled = {
             own.variable: Pooled.of(own, sums, dispersion)
