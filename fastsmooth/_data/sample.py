@@ -58,6 +58,11 @@ class Sample(Source):
         return float(min(ends)[0]), float(max(high for _, high in ends))
 
     @cached_property
+    def order(self) -> Ints:
+        """The `argsort` of x, which a method and the noise model both need."""
+        return argsort(self.x)
+
+    @cached_property
     def total_weight(self) -> float:
         """The sum of the weights."""
         return float(self.w.sum()) if self.w.size else float(self.x.size)
@@ -149,7 +154,7 @@ class Sorted(NamedTuple):
 
 def sort_sample(sample: Sample) -> Sorted:
     """Sort by x. Sorted input is not copied, and its order is `IN_ORDER`."""
-    order = argsort(sample.x)
+    order = sample.order
     if not order.size:
         return Sorted(sample, order)
     w = take_rows(sample.w, order) if sample.w.size else sample.w

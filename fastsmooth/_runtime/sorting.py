@@ -12,6 +12,7 @@ from fastsmooth._runtime.threads import run, run_ranges, thread_count
 IN_ORDER: Ints = np.empty(0, np.int64)
 """Stands for the order of rows that were sorted already."""
 
+_TINY = 256
 _SMALL = 2048
 """Up to this many rows, NumPy alone is quicker."""
 
@@ -25,7 +26,9 @@ _RANGE = 1 << 17
 def tie_starts(x: Floats) -> Ints | None:
     """Where each distinct value of sorted x begins, then the size of x; None if nothing ties."""
     changes = x[1:] != x[:-1]
-    return None if changes.all() else np.flatnonzero(np.concatenate(([True], changes, [True])))
+    if np.count_nonzero(changes) == changes.size:
+        return None
+    return np.flatnonzero(np.concatenate(([True], changes, [True])))
 
 
 def take_rows(values: Floats, order: Ints) -> Floats:
@@ -58,9 +61,13 @@ def _move(values: Floats, order: Ints, scatter: bool) -> Floats:
 def argsort(x: Floats) -> Ints:
     """The stable order of finite x, or `IN_ORDER`."""
     head = x[:16].tolist()  # which spares most unsorted x a pass
-    if head == sorted(head) and (x[1:] >= x[:-1]).all():
+    if head == sorted(head) and not np.count_nonzero(x[1:] < x[:-1]):
         return IN_ORDER
     n = x.size
+    if _TINY < n <= _SMALL:  # without ties any sort is stable, and the default is much quicker
+        order = x.argsort()
+        if tie_starts(x.take(order)) is None:
+            return order
     if n <= _SMALL:
         return x.argsort(kind="stable")
     row_bits = (n - 1).bit_length()

@@ -47,7 +47,8 @@ class Levels(NamedTuple):
     @classmethod
     def unpooled(cls, x: Floats, y: Floats, w: Floats) -> "Levels":
         """Each of some sorted rows as a level."""
-        ones = np.ones(x.size)
+        ones = np.empty(x.size)
+        ones.fill(1)
         return cls(x, ones, w if w.size else ones, y, np.zeros(y.shape))
 
     @classmethod

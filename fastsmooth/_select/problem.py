@@ -163,7 +163,10 @@ def by_value(values: Floats, m: int) -> Iterator[tuple[float, Ints]]:
 
 
 def _y_range(chunk: Sample) -> Floats:
-    return np.array([chunk.y.min(axis=0), chunk.y.max(axis=0)])
+    y = chunk.y
+    return (
+        y.take([y.argmin(), y.argmax()], 0) if y.shape[1] == 1 else np.array([y.min(0), y.max(0)])
+    )
 
 
 def _wider(left: Floats, right: Floats) -> Floats:

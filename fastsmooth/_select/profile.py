@@ -72,21 +72,23 @@ def profile(designs: Designs, variances: Floats) -> Profile:
     """From the variances of the levels' y, with a column for each of y's or one for all."""
     (x, _, _, y, _), starts, firsts = designs
     shares, scales = np.empty((2, x.size)), np.empty(firsts.size - 1, np.int64)
+    m = designs.n_curves
     longest, most = _survey(x, starts, firsts, shares[0], shares[1], scales)
-    sums = np.zeros((_INVERSES + 3, designs.n_curves, max(most, 1)))
+    sums = np.zeros((_INVERSES + 3, m, max(most, 1)))
 
     def task(first: int, stop: int) -> None:
         work = np.empty((7, longest))
         _add_stretches(x, y, variances, shares[0], starts, firsts, scales, first, stop, work, sums)
 
-    run_ranges(task, designs.n_curves, 1 + (1 << 17) // longest)
+    run_ranges(task, m, 1 + (1 << 17) // longest)
     sums += _TINY
+    count = sums[_COUNT]
     return Profile(
         scales,
-        sums[_COUNT] / _OVERLAP[: sums.shape[2]] + 1,
-        sums[_SQUARES] / sums[_COUNT],
+        count / _OVERLAP[: sums.shape[2]] + 1,
+        sums[_SQUARES] / count,
         sums[_SIGNED_BENDS] / sums[_BENDS],
-        np.ascontiguousarray((sums[_WINDOWS] / sums[_INVERSES:]).transpose(1, 2, 0)),
+        np.divide(sums[_WINDOWS, ..., None], sums[_INVERSES:].transpose(1, 2, 0), order="C"),
         sums[_BY_SPACING, :, 0].copy(),
     )
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._runtime.compile import Floats, In2, Ints, Out2, inline, loop
+from fastsmooth._runtime.compile import Floats, In2, Ints, IntsOut, Out2, Out3, inline, loop
+from fastsmooth._runtime.lanes import keep_small
 
 PATH = np.dtype([("value", np.float64), ("df", np.float64), ("score", np.float64)])
 _MAX_ROUNDS = 60
@@ -39,19 +40,22 @@ class Path(NamedTuple):
     def of(cls, score: Scorer, values: Floats) -> "Path":
         """Try some values."""
         scores, df = score(values)
-        blank = np.where(np.isnan(values), np.nan, 0)
-        return cls(values + np.zeros(scores.shape), df + blank, scores + blank)
+        blank = np.empty(scores.shape)
+        np.minimum(values, 0, out=blank)  # 0, or NaN where nothing was asked
+        each = [np.add(field, blank, order="C") for field in (values, df, scores)]
+        return cls(*each)
 
     def merged(self, other: "Path") -> "Path":
         """Both paths together, in increasing value."""
-        value, df, score = map(np.concatenate, zip(self, other, strict=True))
-        order = value.argsort(axis=0, kind="stable"), np.arange(value.shape[1])
-        return Path(value[order], df[order], score[order])
+        both = np.empty((3, len(self.value) + len(other.value), self.value.shape[1]))
+        _merge(*self, *other, both)  # type: ignore[call-arg]
+        return Path(both[0], both[1], both[2])
 
     def best(self) -> tuple[Ints, Ints]:
         """The index of each curve's lowest score; among equal ones, that with the fewest df."""
-        lowest = self.score == np.fmin.reduce(self.score)
-        return np.where(lowest, self.df, np.inf).argmin(axis=0), np.arange(lowest.shape[1])
+        rows, columns = np.empty(self.df.shape[1], np.int64), np.arange(self.df.shape[1])
+        _find_best(np.ascontiguousarray(self.df), np.ascontiguousarray(self.score), rows)
+        return rows, columns
 
     def records(self) -> NDArray[Any]:
         """As users see it."""
@@ -69,6 +73,37 @@ def minimize(score: Scorer, scan: Floats, batch: int, tolerance: float) -> Path:
             break
         path = path.merged(Path.of(score, values))
     return path
+
+
+@loop
+def _merge(
+    value: In2, df: In2, score: In2, new_value: In2, new_df: In2, new_score: In2, both: Out3
+) -> None:
+    """Sort each curve's two paths into one, by insertion: the first is mostly in order."""
+    keep_small()
+    old = len(value)
+    for i in range(both.shape[1]):
+        for j in range(both.shape[2]):
+            if i < old:
+                entry = value[i, j], df[i, j], score[i, j]
+            else:
+                entry = new_value[i - old, j], new_df[i - old, j], new_score[i - old, j]
+            k = i
+            while k and not (both[0, k - 1, j] <= entry[0] or np.isnan(entry[0])):
+                for field in range(3):
+                    both[field, k, j] = both[field, k - 1, j]
+                k -= 1
+            both[0, k, j], both[1, k, j], both[2, k, j] = entry
+
+
+@loop
+def _find_best(df: In2, score: In2, rows: IntsOut) -> None:
+    keep_small()
+    for j in range(rows.size):
+        rows[j], lowest, fewest = 0, np.inf, np.inf
+        for i in range(len(score)):
+            if score[i, j] < lowest or (score[i, j] == lowest and df[i, j] < fewest):
+                rows[j], lowest, fewest = i, score[i, j], df[i, j]
 
 
 @loop

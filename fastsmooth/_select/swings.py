@@ -39,7 +39,7 @@ def swings(
         own = columns[some]
         grid = np.multiply.outer(_of(high - low, own), _GRID).T + _of(low, own)
         curves = curves_at(grid, values[some], own)
-        least, most = problem.y_range[:, own]
+        least, most = problem.y_range[0][own], problem.y_range[1][own]
         beyond = np.maximum(least - curves.min(axis=0), curves.max(axis=0) - most)
         found[some] = (beyond > _MARGIN * (most - least)) & (most > least)
     return found

@@ -6,7 +6,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._local.reduce.points import Points, blank_points, grow_tree
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.sorting import argsort, take_rows, tie_starts
+from fastsmooth._runtime.sorting import take_rows, tie_starts
 from fastsmooth._runtime.threads import run_ranges
 
 IN_CACHE = 1 << 15
@@ -22,7 +22,7 @@ class SortedRows:
     @cached_property
     def order(self) -> Ints:
         """The input's rows in order of x."""
-        return argsort(self.sample.x)
+        return self.sample.order
 
     @cached_property
     def x(self) -> Floats:

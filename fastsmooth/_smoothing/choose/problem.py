@@ -145,6 +145,7 @@ class SampleProblem(LamProblem):
         self.knots = Knots(sample)
         self.solver, self.by_df = solver, by_df
         self.units, self.n_knots = self.knots.units, self.knots.x.size
+        self._looked_at: SmoothingModel | None = None
 
     def _by_panel(self, task: Callable[[Panel, Floats], Any], lam: Floats) -> Any:
         """Join a task's results for each panel along their last axis."""
@@ -165,6 +166,8 @@ class SampleProblem(LamProblem):
         return results
 
     def totals(self, lam: Floats) -> Totals:
+        if self.rows.n_curves == 1:
+            return two_filter.solve(self.knots, self.knots.panel(FIRST_CURVE), lam)[0]
         return Totals(*self._by_panel(lambda p, own: two_filter.solve(self.knots, p, own)[0], lam))
 
     def likelihood(self, lam: Floats) -> Floats:
@@ -192,14 +195,20 @@ class SampleProblem(LamProblem):
     @property
     def widest_gap(self) -> float:
         x = self.knots.x
-        return float((x[1:] - x[:-1]).max(initial=0))
+        gaps = x[1:] - x[:-1]
+        return gaps.item(gaps.argmax()) if gaps.size else 0.0
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, Model]]:
-        yield columns, SmoothingModel(self._knots_of(columns), values, self.solver)
+        model, seen = SmoothingModel(self._knots_of(columns), values, self.solver), self._looked_at
+        is_seen = seen and (seen.solver, seen.lam.tolist()) == (model.solver, values.tolist())
+        yield columns, seen if seen and is_seen else model
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         # The solver that was asked for may refuse a candidate that is only being looked at.
-        return SmoothingModel(self._knots_of(columns), values, "two-filter").evaluate(x, 0)
+        model = SmoothingModel(self._knots_of(columns), values, "two-filter")
+        if self.rows.n_curves == 1:  # it is mostly the one that is chosen
+            self._looked_at = model
+        return model.evaluate(x, 0)
 
     def _knots_of(self, columns: Ints) -> Knots:
         sample = self.knots.sample

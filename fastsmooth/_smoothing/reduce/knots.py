@@ -8,7 +8,7 @@ from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.sorting import argsort, put_rows, take_rows, tie_starts
+from fastsmooth._runtime.sorting import put_rows, take_rows, tie_starts
 
 WIDTH = 4
 """The filters' lanes: a state of nine such vectors fits in AVX2's sixteen registers."""
@@ -84,7 +84,8 @@ class Units(NamedTuple):
 
     def scaled(self, lam: Floats) -> Floats:
         """The user's λ in these units, where anything beyond 1e100 is the straight line."""
-        return np.minimum(lam, 1e100 * self.lam) / self.lam
+        unit = self.lam
+        return np.minimum(lam, 1e100 * unit) / unit
 
 
 class Knots:
@@ -99,7 +100,7 @@ class Knots:
 
     def __init__(self, sample: Sample, units: Units | None = None) -> None:
         self.sample = sample
-        self.order = argsort(sample.x)
+        self.order = sample.order
         x = take_rows(sample.x, self.order)
         self.units = units or Units.of(sample, float(x[-1] - x[0]))
         w = take_rows(sample.w, self.order) / self.units.weight if sample.w.size else sample.w

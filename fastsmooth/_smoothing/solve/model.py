@@ -13,7 +13,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.criteria import gcv, loocv
-from fastsmooth._smoothing.reduce.knots import Knots, Panel, Units
+from fastsmooth._smoothing.reduce.knots import FIRST_CURVE, Knots, Panel, Units
 from fastsmooth._smoothing.solve import reinsch, two_filter
 from fastsmooth._smoothing.solve.cubic import Cubic
 from fastsmooth._smoothing.solve.solution import SMALLEST_LAM, Totals
@@ -91,9 +91,14 @@ class SmoothingModel(ModelFromTotals, Model):
         """
         knots, m = self.knots, self.sample.y.shape[1]
         solve = reinsch.solve if self.solver == "reinsch" else two_filter.solve
+        place = to_rows or np.ascontiguousarray
+        if m == 1:
+            panel = knots.panel(FIRST_CURVE)
+            sums, found = solve(knots, panel, self._lam[None], wanted)
+            self._sums = Totals(*[field[0] for field in sums])
+            return [place(in_user_units(name, found.pop(name), knots, panel)) for name in wanted]
         blocks = knots.blocks(np.arange(m))
         rows = knots.x.size if to_rows is None else self.sample.n_rows
-        place = to_rows or np.ascontiguousarray
         joined = [np.empty((rows, m)) for _ in wanted] if len(blocks) > 1 else []
 
         def task(columns: Ints) -> Totals:
@@ -127,6 +132,8 @@ class SmoothingModel(ModelFromTotals, Model):
 
     @cached_property
     def _fitted(self) -> Floats:
+        if "cubic" in vars(self):
+            return self.knots.to_rows(self.cubic.value)
         return self._solve(("value",), self.knots.to_rows)[0]
 
     def evaluate(self, x: Floats, deriv: int) -> Floats:
@@ -181,7 +188,7 @@ def in_user_units(name: str, values: Floats, knots: Knots, panel: Panel) -> Floa
 def solver_lam(knots: Knots, lam: Floats) -> Floats:
     """λ in the solvers' units, if they can reach it."""
     scaled = knots.units.scaled(lam)
-    if scaled.min() < SMALLEST_LAM and knots.x.size > 2:
+    if scaled.item(scaled.argmin()) < SMALLEST_LAM and knots.x.size > 2:
         refuse_close_knots(knots.x, lam.min())
     return scaled
 
@@ -201,7 +208,7 @@ def _pick_solver(knots: Knots, lam: Floats, solver: str) -> str:
     # With one or two knots there is no system to solve.
     if solver == "two-filter" or knots.x.size < 3 or (solver == "auto" and not small):
         return "two-filter"
-    rho = reinsch.stiffness(knots, lam.max())
+    rho = reinsch.stiffness(knots, lam.item(lam.argmax()))
     if rho <= reinsch.MAX_STIFFNESS:
         return "reinsch"
     if solver == "auto":

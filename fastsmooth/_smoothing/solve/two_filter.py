@@ -14,6 +14,7 @@ from fastsmooth._smoothing.solve.filters import BLOCK, ONE_STRETCH, STATE, WIDTH
 from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 _PARALLEL_STEPS = 1 << 15
+_NO_FIELDS = (NOTHING,) * len(FIELDS)
 _NO_LIKELIHOOD = np.empty((0, 0, 0))
 
 
@@ -109,17 +110,20 @@ def solve(
     """
     x, n = knots.x, knots.x.size
     qs = to_jobs(lam, panel.centre.size)
-    if sides is None:
-        flat = flat_start(len(qs), slope_prior=n == 1)
-        sides = Sides(Side(flat, x[0]), Side(flat, x[-1]))
-    left, right = sides
     points = points_of(knots, panel.y)
     ties = knots.starts, knots.row_w, knots.others_w, panel.deviation
     found = {name: np.empty(panel.y.shape) for name in wanted}
-    fields = tuple([found.get(name, NOTHING) for name in FIELDS])
-    groups = _job_groups(len(qs), n, panel.y.shape[1])
-
-    if n < _PARALLEL_STEPS:
+    fields = tuple([found.get(name, NOTHING) for name in FIELDS]) if found else _NO_FIELDS
+    if sides is None:
+        flat = flat_start(len(qs), n == 1)
+        left, right = Side(flat, x[0]), Side(flat, x[-1])
+    else:
+        left, right = sides
+    if n <= BLOCK and n * len(qs) <= _PARALLEL_STEPS:
+        sums, stretch = np.empty((len(qs), 4, WIDTH)), (0, n, 1, left.x, right.x)
+        near, far = left.states[:, None], right.states
+        finish(points, ties, stretch, ONE_STRETCH, qs, near, far, fields, sums)
+    elif n < _PARALLEL_STEPS:
         checkpoints = _checkpoints(left.states, n) if n > BLOCK else left.states[:, None]
         sums = np.empty((len(qs), 4, WIDTH))
 
@@ -140,13 +144,14 @@ def solve(
                 sums[jobs],
             )
 
-        run(both_ways, groups)
+        run(both_ways, _job_groups(len(qs), n, panel.y.shape[1]))
     else:
         # The filters start from the two ends, meet in the middle and cross: two threads for one λ.
         half = n // 2
         stretches = (0, half, 1, left.x, x[half]), (n - 1, n - half, -1, right.x, x[half - 1])
         stores = _checkpoints(left.states, half), _checkpoints(right.states, n - half)
         halves = np.empty((2, len(qs), 4, WIDTH))
+        groups = _job_groups(len(qs), n, panel.y.shape[1])
         tasks = [(end, jobs) for jobs in groups for end in (0, 1)]
 
         def inwards(task: tuple[int, slice]) -> None:
@@ -171,4 +176,5 @@ def solve(
         run(inwards, tasks)
         run(outwards, tasks)
         sums = halves[0] + halves[1]
-    return Totals(*from_jobs(sums, len(lam), panel.centre.size)).with_ties(knots, panel), found
+    parts = from_jobs(sums, len(lam), panel.centre.size)  # indexing is quicker than unpacking
+    return Totals(parts[0], parts[1], parts[2], parts[3]).with_ties(knots, panel), found
