@@ -195,7 +195,7 @@ class Data(SourceData[Sample]):
         usable[np.isnan(self.x)] = False
         if self.w is not None:
             usable &= self.w > 0
-        return usable.sum(axis=0)
+        return usable.sum(axis=0, dtype=np.min_scalar_type(self.x.size)).astype(np.int64)
 
     def smallest_gap(self, enough: float) -> float:
         """The least distance between distinct x; or any such distance that is at most `enough`."""
@@ -218,20 +218,36 @@ def scan(array: NDArray[Any], name: str, nan_policy: str) -> Scanned:
             return Scanned(frozen(copy), 0, copy.flat[copy.argmin()])
     copy = np.empty(array.shape)
 
-    def block(start: int, stop: int) -> tuple[float, float]:
+    def block(start: int, stop: int) -> tuple[float, float, int]:
         part = copy[start:stop]
         part[...] = array[start:stop]
-        return part.min(), part.max()
+        if not np.isnan(low := part.min()):
+            return low, part.max(), 0
+        low, high = (
+            np.fmin.reduce(part, None, initial=np.inf),
+            np.fmax.reduce(part, None, initial=0),
+        )
+        return low, high, int(np.count_nonzero(np.isnan(part)))
 
-    ends = run_ranges(block, len(array), max(1, (1 << 17) * len(array) // array.size))
-    if all(low >= -LARGEST and high <= LARGEST for low, high in ends):
-        return Scanned(frozen(copy), 0, min(ends)[0])
-    tally = Tally.of(copy)
-    tally.check(name)
-    if tally.missing and nan_policy == "raise":
+    size = max(1, (1 << 17) * len(array) // array.size)
+    lows, highs, counts = zip(*run_ranges(block, len(array), size), strict=True)
+    if min(lows) < -LARGEST or max(highs) > LARGEST:
+        Tally.of(copy).check(name)
+    if any(counts) and nan_policy == "raise":
         left = np.count_nonzero(~np.isnan(copy), axis=0)
         refuse_missing([Missing.of(name, copy)], left, len(copy))
-    return Scanned(frozen(copy), tally.missing, np.fmin.reduce(copy, axis=None))
+    return Scanned(frozen(copy), sum(counts), min(lows) if min(lows) < np.inf else np.nan)
+
+
+def _refuse_tiny(y: Floats) -> None:
+    """One ordinary value clears a curve, which nearly always spares a pass."""
+    if y.shape[1] == 1 and abs(y.item(len(y) // 2)) >= 1 / LARGEST:
+        return
+    doubtful = np.arange(y.shape[1])
+    for row in y[:: len(y) // 8 + 1]:
+        doubtful = doubtful[~(np.abs(row[doubtful]) >= 1 / LARGEST)]
+    if doubtful.size:
+        Tally.of(take_columns(y, doubtful)).check_curves()
 
 
 def read_x(x: Any, nan_policy: str) -> tuple[Axis, Scanned]:
@@ -260,9 +276,7 @@ def read_data(x: Any, y: Any, weights: Any, nan_policy: str) -> Data:
     array = numbers(y, "y")
     check_y_shape(array.shape, n)
     ys = scan(array.reshape(n, -1), "y", "omit")
-    # One ordinary value clears a curve, which nearly always spares a pass.
-    if not all(abs(value) >= 1 / LARGEST for value in ys.values[n // 2].tolist()):
-        Tally.of(ys.values).check_curves()
+    _refuse_tiny(ys.values)
     ws = None if weights is None else read_weights(weights, n, "omit", ys.values.shape[1])
     missing = xs.missing or ys.missing or (ws is not None and ws.missing)
     complete = not missing and (ws is None or bool(ws.low > 0))

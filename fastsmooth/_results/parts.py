@@ -90,8 +90,14 @@ class Parts(Stored):
         pieces.clear()
 
     def _blank_rows(self) -> Floats:
-        shape = self._data.y.shape
-        return np.empty(shape) if self._data.complete else np.full(shape, np.nan)
+        """An array shaped as y, with NaN wherever no model will write."""
+        data = self._data
+        if isinstance(data, GroupedData) and not data.complete:
+            return np.full(data.y.shape, np.nan)
+        out = np.empty(data.y.shape)
+        if not data.complete:
+            out[np.isnan(data.x)] = out[:, data.rows_used() == 0] = np.nan
+        return out
 
     @property
     def _has_few_groups(self) -> bool:

@@ -28,6 +28,7 @@ def results():
     for name in SMOOTHERS:
         yield call(name, x, y), x[:4] + 0.01
         yield call(name, dates, Y, weights=1 + x, nan_policy="omit"), dates[:4]
+        yield call(name, x, y, by=["a", "b"] * 12), x[:4]
     steps = np.linspace(0, 1, 120)
     yield fs.smoothing_spline(steps, 4 * (steps > 0.5) + noisy()[1], adaptive=True), x[:4]
     yield fs.penalized_spline(x, y, period=1), x[:4] + 1
