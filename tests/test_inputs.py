@@ -588,6 +588,17 @@ def test_widths_take_durations(name, keyword):
         assert_close(call(name, dates, y, **{keyword: two_days}).fitted, expected)
 
 
+@each(["penalized_spline", "regression_spline", "bspline_basis"])
+def test_a_period_of_times_takes_text(name):
+    dates, y = np.datetime64("2024-01-01") + np.arange(120), noisy()[1]
+    expected = outcome(name, dates, y, period=dt.timedelta(14))
+    assert_close(outcome(name, dates, y, period="2 weeks"), expected)
+    with pytest.raises(ValueError, match="days, weeks or years; got '1 month'"):
+        outcome(name, dates, y, period="1 month")
+    with pytest.raises(TypeError, match="period holds text"):
+        outcome(name, np.arange(120), y, period="2 weeks")
+
+
 @each(["penalized_spline", "regression_spline"])
 def test_knots_take_dates(name):
     days, y = np.arange(120), noisy()[1]

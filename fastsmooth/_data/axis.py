@@ -1,6 +1,7 @@
 """The units of x: how numbers, huge integers, dates and durations map to floats and back."""
 
 import datetime as dt
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ from fastsmooth._runtime.compile import Floats
 _EXACT_INTEGERS = 2**53
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
 _TICKS_PER_SECOND |= {"fs": 10**15, "as": 10**18}
+_DAY = 86400.0
+_SECONDS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY}
+_SECONDS |= {"year": 365.2425 * _DAY, "s": 1.0, "min": 60.0, "h": 3600.0, "d": _DAY, "w": 7 * _DAY}
+_DURATION = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)?\s*([a-z]+?)s?\s*"
 
 
 class Axis(NamedTuple):
@@ -79,6 +84,12 @@ class Axis(NamedTuple):
             array = Axis("durations")._convert(array, name)
         return as_floats(array, name)
 
+    def period(self, value: Any) -> Floats:
+        """A `period`: a length, or text such as "1 year" where x held times."""
+        if isinstance(value, str) and self.kind != "numbers":
+            value = seconds_in(value)
+        return self.lengths(value, "period")
+
     def refuse_mistaken_unit(
         self, values: Any, name: str, gap_in_x: Callable[[float], float]
     ) -> None:
@@ -86,7 +97,7 @@ class Axis(NamedTuple):
 
         `gap_in_x` is `smallest_gap` of x, wherever its rows are.
         """
-        if self.kind == "numbers" or values is None:
+        if self.kind == "numbers" or values is None or isinstance(values, str):
             return
         array, _ = unwrap(values, name)
         if array.dtype.kind in "mM" or not array.size or not (width := array.max()) > 0:
@@ -163,6 +174,17 @@ _PLAIN = Axis()
 def _is_floats(values: Any) -> bool:
     """Whether this is what the loops take already."""
     return type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray
+
+
+def seconds_in(duration: str) -> float:
+    """The length of a duration such as "7 days"."""
+    parts = re.fullmatch(_DURATION, duration.lower())
+    if not parts or parts[2] not in _SECONDS or not 0 < float(parts[1] or 1) < 1e100:
+        raise ValueError(
+            'period must be a positive number or a duration, such as "1 year" or "24 hours", in '
+            f"seconds, minutes, hours, days, weeks or years; got {duration!r}"
+        )
+    return float(parts[1] or 1) * _SECONDS[parts[2]]
 
 
 def smallest_gap(x: Floats, enough: float) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import chain, combinations
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from fastsmooth._data.axis import seconds_in
 from fastsmooth._data.frames import quoted
 from fastsmooth._runtime.options import real_number, whole_number
 from fastsmooth._splines.solve.shapes import read_shapes
@@ -27,9 +28,6 @@ _OPTIONS = {
     "re": ("by", "lam"),
 }
 _WORDS = {"None": None, "inf": float("inf")}
-_DAY = 86400.0
-_SECONDS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY}
-_SECONDS |= {"year": 365.2425 * _DAY, "s": 1.0, "min": 60.0, "h": 3600.0, "d": _DAY, "w": 7 * _DAY}
 
 
 class Term(NamedTuple):
@@ -99,17 +97,6 @@ def parse_terms(text: Any) -> list[Term]:
         unique.setdefault(term.identity, term)
     stems = Counter(identity[:3] for identity in unique)
     return [term._replace(has_twin=stems[key[:3]] > 1) for key, term in unique.items()]
-
-
-def seconds_in(duration: str) -> float:
-    """The length of a duration such as "7 days"."""
-    parts = re.fullmatch(rf"\s*({_NUMBER})?\s*([a-z]+?)s?\s*", duration.lower())
-    if not parts or parts[2] not in _SECONDS or not 0 < float(parts[1] or 1) < 1e100:
-        raise ValueError(
-            'period must be a positive number or a duration, such as "1 year" or "24 hours", in '
-            f"seconds, minutes, hours, days, weeks or years; got {duration!r}"
-        )
-    return float(parts[1] or 1) * _SECONDS[parts[2]]
 
 
 def _written(column: str) -> str:

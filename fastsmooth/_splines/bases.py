@@ -278,7 +278,7 @@ def bspline_basis(
         Where to place the knots that `df` asks for.
     bounds : (low, high), optional
         The two ends; by default the range of x.
-    period : float or duration, optional
+    period : float, duration or str, optional
         Make the functions repeat, from the lower bound. K knots then give K + 1 of them.
     nan_policy : {"raise", "omit"}
         Whether missing x are an error, or are left out in placing the knots.

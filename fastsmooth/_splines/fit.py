@@ -198,8 +198,8 @@ def regression_spline(
         From 0 to 7. With no knots, it drops to what the distinct x can determine.
     natural : bool
         Make a cubic spline straight at and beyond the bounds, as R's ``ns`` does.
-    period : float or duration, optional
-        Make the spline repeat, from the lower bound.
+    period : float, duration or str, optional
+        Make the spline repeat, from the lower bound. Times take text too, such as ``"1 year"``.
     criterion : {"auto", "loocv", "gcv"}
         What picks the number of knots. "auto" allows for
         noise that is correlated or shared by tied rows; the others are the textbook criteria.

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fastsmooth._data.axis import smallest_gap
+from fastsmooth._data.axis import seconds_in, smallest_gap
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.basis.margins import Margin, distinct_values
 from fastsmooth._gam.rows import Rows
-from fastsmooth._gam.terms import Term, seconds_in
+from fastsmooth._gam.terms import Term
 from fastsmooth._gam.variables import Formula
 from fastsmooth._runtime.compile import Floats
 

@@ -212,7 +212,7 @@ def read_knot_options(
         return KnotOptions(axis, knots, placement, bounds, degree, ends, 0.0)
     if ends == "natural":
         raise ValueError("a periodic spline has no ends to be natural at; drop period or natural")
-    length = axis.lengths(period, "period")
+    length = axis.period(period)
     if length.ndim or not 0 < length < np.inf:
         raise ValueError(f"period must be one positive, finite length; got {period!r}")
     if bounds is not None:
