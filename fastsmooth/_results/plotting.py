@@ -62,8 +62,10 @@ def draw_fit(
         else:
             for (lower, upper), color in zip(bands, colors, strict=True):
                 _shade(canvas.ax, across, lower, upper, color)
-    if points:
-        canvas.points(y, colors if m > 1 else [_DOT_COLOR], values)
+    if points and all(np.array_equal(y[:, 0], other, equal_nan=True) for other in y.T[1:]):
+        canvas.points(y[:, :1], [_DOT_COLOR], values)  # one curve, or several quantiles of one y
+    elif points:
+        canvas.points(y, colors, values)
     return canvas.ax
 
 
@@ -244,5 +246,5 @@ def _draw_lines(ax: "Axes", x: Floats, y: Floats, data: Data, style: dict[str, A
     if m > _MOST_LINES:
         note(ax, f"{_MOST_LINES} of {m:,} curves")
     elif 1 < m <= MOST_NAMED:
-        ax.legend(loc="upper right")
+        ax.legend(loc="best")
     return lines

@@ -221,6 +221,18 @@ def test_a_spike_narrower_than_the_grid_is_drawn(ax):
     assert fit.plot(ax).lines[0].get_ydata().max() == pytest.approx(fit.fitted.max())
 
 
+def test_quantiles_share_their_points_and_keep_clear_of_the_legend(ax):
+    x = np.linspace(0, 1, 200)
+    y = 10 * x + np.random.default_rng(0).normal(size=200)
+    fs.smoothing_spline(x, y, quantile=[0.1, 0.9], df=3).plot(ax, band=False)
+    (dots,) = ax.collections
+    assert len(dots.get_offsets()) == 200
+    ax.figure.canvas.draw()
+    legend = ax.get_legend().get_window_extent()
+    for line in ax.lines:
+        assert legend.count_contains(ax.transData.transform(line.get_xydata())) == 0
+
+
 def test_a_frames_columns_name_its_curves(ax):
     x, y = sample(50, 2)
     fs.smoothing_spline(x, pd.DataFrame(y, columns=["north", "south"])).plot(ax)
