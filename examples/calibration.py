@@ -14,7 +14,7 @@ curve = fs.penalized_spline(dose, assay["density"], shape="increasing")
 print(curve)
 
 figure, ax = plt.subplots(figsize=(7, 4), layout="constrained")
-curve.plot(ax, band=False).set(xlabel="log₂ concentration (ng/ml)", ylabel="optical density")
+curve.plot(ax).set(xlabel="log₂ concentration (ng/ml)", ylabel="optical density")
 for reading in 0.3, 0.8, 1.5:
     found, lower, upper = curve.solve(reading)[0]
     print(f"a density of {reading} means {2**found:.2f} ng/ml ({2**lower:.2f} to {2**upper:.2f})")

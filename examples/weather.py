@@ -19,8 +19,8 @@ print(pressure)
 change = 3600 * pressure(weather["time"], deriv=1)
 print(f"fastest fall: {change.min():.1f} hPa an hour, at {weather['time'].iloc[change.argmin()]}")
 
-# Cross-validation follows each day's weather. For the seasons, say how smooth.
-seasons = fs.penalized_spline(weather["time"], weather["temp"], period=pd.Timedelta(days=365), df=6)
+# The default follows each day's warming and cooling. For the seasons, say how smooth.
+seasons = fs.penalized_spline(weather["time"], weather["temp"], period="1 year", df=6)
 print(seasons)
 
 figure, (top, bottom) = plt.subplots(2, figsize=(9, 6), layout="constrained")

@@ -1,1 +1,1 @@
-"""The cubic smoothing spline. docs/methods/smoothing-spline.md derives it."""
+"""The cubic smoothing spline. docs/internals/smoothing-spline.md derives it."""

@@ -6,7 +6,7 @@ outwards. So sums are only ever added to, and a huge y leaves no trace in window
 
 Within a part the kernel is a polynomial in s, the distance from where the moving end began. Its
 coefficients depend on the target, and the sums of sʲ times each product do not. Expanding about an
-edge keeps the digits of the tiny weights there. See docs/methods/local-fits.md.
+edge keeps the digits of the tiny weights there. See docs/internals/local-fits.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Finding a λ for each stretch of x. See docs/methods/smoothing-spline.md."""
+"""Finding a λ for each stretch of x. See docs/internals/smoothing-spline.md."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
