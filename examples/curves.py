@@ -36,9 +36,7 @@ date = pd.date_range("1920-01-01", periods=len(months), freq="MS")
 cycle = fs.penalized_spline(date, months["value"], period="1 year")
 cycle.plot(season).set(title='period="1 year"', xlabel="", ylabel="temperature (°F)")
 
-cars = data("datasets", "cars")
-stop = fs.penalized_spline(
-    cars["speed"], cars["dist"], shape=("increasing", "convex"), limits=(0, None)
-)
-stop.plot(shape).set(title="shape and limits", ylabel="stopping distance")
+enzyme = data("datasets", "Puromycin")
+rate = fs.penalized_spline(enzyme["conc"], enzyme["rate"], shape=("increasing", "concave"))
+rate.plot(shape).set_title('shape=("increasing", "concave")')
 figure.savefig("curves.png", dpi=90)
