@@ -117,7 +117,7 @@ def test_checks_on_the_first_column(kind):
 @pytest.mark.parametrize(("kind", "function"), [row[:2] for row in REGRESSORS] + [(PCA, fs.pca)])
 def test_parameters_are_the_functions_keywords(kind, function):
     keywords = inspect.signature(function).parameters
-    data = "x", "X", "y", "weights"
+    data = "x", "X", "y", "weights", "by"  # each has a value for every row
     assert kind().get_params() == {k: p.default for k, p in keywords.items() if k not in data}
 
 
