@@ -23,7 +23,7 @@ from fastsmooth._runtime.compile import (
     inline,
     loop,
 )
-from fastsmooth._runtime.lanes import WIDTH, aligned
+from fastsmooth._runtime.lanes import WIDTH, aligned, whole_vectors
 from fastsmooth._runtime.threads import run_ranges
 
 PAGE = 2048
@@ -165,7 +165,7 @@ def page_order(
 
 def _transposed(rows: Sample, heaviest: float) -> Floats:
     n, width = rows.y.shape
-    columns = aligned(width + 1, -(-n // WIDTH) * WIDTH)
+    columns = aligned(width + 1, whole_vectors(n))
     columns[:, n:] = 0
     columns[-1, :n] = np.sqrt((rows.w if rows.w.size else 1.0) / heaviest)
     size = max(_BLOCK_VALUES // width, WIDTH)

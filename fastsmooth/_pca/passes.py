@@ -11,7 +11,7 @@ from fastsmooth._data.source import add
 from fastsmooth._data.tables import Table
 from fastsmooth._pca.loops import PANEL, add_gram, fill, multiply, weigh
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lanes import WIDTH, whole_vectors
 from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.threads import run_ranges
 
@@ -71,7 +71,7 @@ class Projection(NamedTuple):
         if p > _WIDEST_FOR_LOOPS:
             with np.errstate(invalid="ignore"):
                 return np.add((block - self.shift) @ self.matrix, self.offset, out=out)
-        padded = np.zeros((p + 1, _padded(k)))
+        padded = np.zeros((p + 1, whole_vectors(k)))
         padded[:p, :k], padded[p, :k] = self.matrix, self.offset
         multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
         return out
@@ -149,13 +149,9 @@ def _moments_about(shift: Floats, blocks: Iterator[tuple[slice, Floats]], w: Flo
     return Moments(Counts(*tally.tolist()), weight, shift, offset, scatter)
 
 
-def _padded(size: int) -> int:
-    return -(-size // WIDTH) * WIDTH
-
-
 def _tile(p: int) -> Floats:
     """Zeros, with whole panels of rows and a spare one, aligned so that no vector is split."""
-    step = _padded(p + 1)
+    step = whole_vectors(p + 1)
     rows = PANEL * max(8, _TILE_VALUES // step // PANEL) if p <= _WIDEST_FOR_LOOPS else _BLAS_ROWS
     room = np.zeros((rows + 2) * step)
     skip = -room.ctypes.data // 8 % WIDTH

@@ -24,6 +24,11 @@ Lanes = Any
 """Annotates a value in compiled code that is a vector."""
 
 
+def whole_vectors(size: int) -> int:
+    """A size rounded up to a multiple of `WIDTH`."""
+    return -(-size // WIDTH) * WIDTH
+
+
 def aligned(*shape: int) -> Any:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)

@@ -9,7 +9,7 @@ from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._results.ragged import RaggedModel
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lanes import whole_vectors
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.solve.model import KnotModel
@@ -45,7 +45,7 @@ class ShortCurves:
     ) -> Floats:
         """The fields of `fit_each` by λ and curve, with variances over that of one row."""
         k, m = len(lams), len(knots)
-        lanes = np.full((m, -(-k // WIDTH) * WIDTH), np.nan)
+        lanes = np.full((m, whole_vectors(k)), np.nan)
         lanes[:, :k] = lams.T
         sums = np.full((4, *lanes.shape), np.nan)
         fit_each(self._rows, knots, lanes, most_looseness, sums, at_rows, coef)
