@@ -161,6 +161,23 @@ def test_correlated_noise_is_not_chased_and_widens_the_bands(n, repeats):
         assert assumed == pytest.approx(0.8, abs=0.1)
 
 
+@pytest.mark.parametrize(("n", "period", "correlation"), [(240, 12, 0.8), (700, 7, 0.9)])
+def test_a_season_is_told_from_correlated_noise(n, period, correlation):
+    t, seen = np.arange(n), []
+    season = np.sin(2 * np.pi * t / period) + 0.5 * np.cos(4 * np.pi * t / period)
+    trend = 3 * (t / n) ** 2 - np.mean(3 * (t / n) ** 2)
+    for seed in range(10):
+        noise = lfilter([0.3], [1, -correlation], np.random.default_rng(seed).normal(size=n))
+        fit = fs.gam({"t": t}, trend + season + noise, terms=f"s(t) + s(t, period={period})")
+        slow, repeating = (fit[name] for name in fit)
+        lower, upper = slow.band(t)
+        error = rms(repeating(t) - season)
+        seen.append((np.mean((lower < trend) & (trend < upper)), error * np.sqrt(n / period)))
+    covered, error = np.mean(seen, axis=0)
+    assert covered > 0.9
+    assert error < 0.45
+
+
 def test_independent_noise_gives_the_fit_without_correlation():
     d = series(2000, 0, 0)
     fit = fs.gam(d, "y", terms="s(t)")

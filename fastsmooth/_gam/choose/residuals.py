@@ -50,6 +50,14 @@ class Correlated(NamedTuple):
         """The long-run variance over that of one bin."""
         return 1 + 2 * self.correlation / (1 - self.decay)
 
+    def spectrum(self, radians: float) -> float:
+        """The variance that a wave of so many radians a bin meets. At 0, the long-run one."""
+        if not radians:
+            return self.variance
+        turn = np.exp(1j * radians)
+        gain = 1 + 2 * self.correlation * (turn / (1 - self.decay * turn)).real
+        return float(self.variance * gain / max(self.gain, 1))
+
 
 class Pooled(NamedTuple):
     """The bins that hold rows: which they are, their weights, and their mean working residuals.

@@ -141,7 +141,7 @@ class Search:
         if fitter.is_separated and self.request.correlation is None:
             return stage  # the residuals of rows that are fitted exactly say nothing of the noise
         if along := find_noise(blocks, fitter, stage.pooled, self.request.correlation):
-            noise = allow_for(along, blocks, fitter, stage.dispersion)
+            noise = allow_for(along, blocks, fitter, stage.pooled, stage.dispersion)
             stage = self._reviewed(blocks, fitter)._replace(noise=noise)
         return stage
 
