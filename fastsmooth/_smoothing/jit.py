@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, loop
-from fastsmooth._smoothing.solve.filters import BLOCK, STATE, WIDTH, advance, finish
+from fastsmooth._smoothing.solve.filters import BLOCK, LANES, STATE, advance, finish
 from fastsmooth._smoothing.solve.solution import SMALLEST_LAM
 
 
@@ -55,11 +55,11 @@ def smoothing_spline_solve(x: In, y: In, w: In, lam: float) -> tuple[Floats, Flo
     centred, weights = np.empty((n, 1)), np.empty(n)
     for i in range(n):
         centred[i, 0], weights[i] = y[i] - centre, w[i] / mean_w
-    qs, flat = np.empty((1, WIDTH)), np.empty((1, STATE))
+    qs, flat = np.empty((1, LANES)), np.empty((1, STATE))
     checkpoints = np.empty((1, n // BLOCK + 2, STATE))
     for k in range(STATE):
-        qs[0, k % WIDTH] = 1 / max(lam * scale * scale * scale / mean_w, SMALLEST_LAM)
-        flat[0, k] = checkpoints[0, 0, k] = k < WIDTH
+        qs[0, k % LANES] = 1 / max(lam * scale * scale * scale / mean_w, SMALLEST_LAM)
+        flat[0, k] = checkpoints[0, 0, k] = k < LANES
     points, stretch = (x, weights, centred, scale, np.empty(0)), (0, n, 1, x[0], x[n - 1])
     value, variance, nothing = np.empty((n, 1)), np.empty((n, 1)), np.empty((0, 0))
     no_ties = np.empty(0, np.int64), weights, weights, nothing  # tied rows are gaps of length 0
@@ -75,7 +75,7 @@ def smoothing_spline_solve(x: In, y: In, w: In, lam: float) -> tuple[Floats, Flo
         checkpoints,
         flat,
         fields,
-        np.empty((1, 4, WIDTH)),
+        np.empty((1, 4, LANES)),
     )
     fitted, leverage = np.empty(n), weights
     for i in range(n):

@@ -10,7 +10,7 @@ from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loo
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import put_rows, take_rows, tie_starts
 
-WIDTH = 4
+LANES = 4
 """The filters' lanes: a state of nine such vectors fits in AVX2's sixteen registers."""
 
 NO_TIES: Ints = np.empty(0, np.int64)
@@ -41,7 +41,7 @@ class Panel(NamedTuple):
 
 def padded(curves: int) -> int:
     """The number of columns in a panel of so many curves."""
-    return 1 if curves == 1 else -(-curves // WIDTH) * WIDTH
+    return 1 if curves == 1 else -(-curves // LANES) * LANES
 
 
 class Units(NamedTuple):
@@ -128,8 +128,8 @@ class Knots:
 
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns of y, in groups whose panels stay in the cache."""
-        width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (self.sample.x.size * WIDTH)) * WIDTH)
-        if columns.size < 8 * WIDTH and self.sample.x.size * WIDTH > _PANEL_SIZE:
+        width = min(_PANEL_WIDTH, max(1, _PANEL_SIZE // (self.sample.x.size * LANES)) * LANES)
+        if columns.size < 8 * LANES and self.sample.x.size * LANES > _PANEL_SIZE:
             width = 1  # panels of a few long curves would outweigh y
         return [columns[start : start + width] for start in range(0, columns.size, width)]
 

@@ -20,7 +20,7 @@ from fastsmooth._smoothing.reduce.chunks import ChunkedKnots, Scaling
 from fastsmooth._smoothing.reduce.knots import Knots, padded
 from fastsmooth._smoothing.solve import two_filter
 from fastsmooth._smoothing.solve.cubic import Cubic
-from fastsmooth._smoothing.solve.filters import WIDTH
+from fastsmooth._smoothing.solve.filters import LANES
 from fastsmooth._smoothing.solve.joining import Transfer, chain, in_lanes, transfer
 from fastsmooth._smoothing.solve.model import ModelFromTotals, in_user_units, solver_lam
 from fastsmooth._smoothing.solve.solution import Totals
@@ -45,7 +45,7 @@ class Joined:
         m = knots.source.n_curves
         q = two_filter.to_jobs(lam, m).ravel()[: len(lam) * padded(m)]
         chunks = knots.source.reduce(partial(_condense, knots.scaling, q), list(knots.entries))
-        flat = two_filter.flat_start(q.size, slope_prior=knots.count == 1)[:, ::WIDTH]
+        flat = two_filter.flat_start(q.size, slope_prior=knots.count == 1)[:, ::LANES]
         (*lefts, self._end), self._halvings = chain(flat, (chunk.forwards for chunk in chunks))
         (*rights, _), _ = chain(flat, (chunk.backwards for chunk in reversed(chunks)))
         self.sides = [

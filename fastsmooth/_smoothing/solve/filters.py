@@ -33,11 +33,11 @@ from fastsmooth._runtime.lanes import (
     store,
     where_less,
 )
-from fastsmooth._smoothing.reduce.knots import WIDTH
+from fastsmooth._smoothing.reduce.knots import LANES
 
-splat, load = makers(WIDTH)
+splat, load = makers(LANES)
 
-STATE = 9 * WIDTH
+STATE = 9 * LANES
 BLOCK = 1024
 """Knots between checkpoints. A block's states are recomputed in cache rather than all stored."""
 _LARGE = 2.0**128  # e only grows; a state is scaled back once it passes this
@@ -45,7 +45,7 @@ _LARGE = 2.0**128  # e only grows; a state is scaled back once it passes this
 Spread = tuple[float, float, float, float, float, float, float]
 State = tuple[Any, ...]
 Points = Annotated[tuple[Any, ...], tuple_of(In, In, In2, float, In)]
-"""Sorted x, weights (empty for all 1), y with one column or a multiple of `WIDTH`, 1/length, and
+"""Sorted x, weights (empty for all 1), y with one column or a multiple of `LANES`, 1/length, and
 `Knots.flexibility`."""
 Ties = Annotated[tuple[Any, ...], tuple_of(IntsIn, In, In, In2)]
 """`starts`, `row_w`, `others_w` and `deviation`, as in `Knots` and `Panel`."""
@@ -103,21 +103,21 @@ def _observe(state: State, w: float, y: Any) -> State:
 def _load_state(array: Any, at: int) -> State:
     return (
         load(array, at),
-        load(array, at + WIDTH),
-        load(array, at + 2 * WIDTH),
-        load(array, at + 3 * WIDTH),
-        load(array, at + 4 * WIDTH),
-        load(array, at + 5 * WIDTH),
-        load(array, at + 6 * WIDTH),
-        load(array, at + 7 * WIDTH),
-        load(array, at + 8 * WIDTH),
+        load(array, at + LANES),
+        load(array, at + 2 * LANES),
+        load(array, at + 3 * LANES),
+        load(array, at + 4 * LANES),
+        load(array, at + 5 * LANES),
+        load(array, at + 6 * LANES),
+        load(array, at + 7 * LANES),
+        load(array, at + 8 * LANES),
     )
 
 
 @inline
 def _store_state(array: Any, at: int, state: State) -> None:
     for k in range(9):
-        store(array, at + k * WIDTH, state[k])
+        store(array, at + k * LANES, state[k])
 
 
 @inline
@@ -136,7 +136,7 @@ def _put(array: Any, row: int, column: int, values: Lanes) -> None:
 
 @loop
 def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likelihood: Out3) -> None:
-    """Filter along a stretch, for each job: a row of `qs`, on the next `WIDTH` columns in turn.
+    """Filter along a stretch, for each job: a row of `qs`, on the next `LANES` columns in turn.
 
     A job starts from its first checkpoint and writes one after each block. Unless `likelihood` is
     empty, it gets the sum of squared innovations and log₂ of what the state was divided by.
@@ -144,7 +144,7 @@ def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likeli
     x, w, y, scale, flexibility = points
     first, count, step, before, _ = stretch
     for job in range(len(qs)):
-        q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
+        q, column = load(qs, job * LANES), job * LANES % y.shape[1]
         at = job * checkpoints.shape[1] * STATE
         state = _load_state(checkpoints, at)
         previous = before
@@ -168,8 +168,8 @@ def advance(points: Points, stretch: Stretch, qs: In2, checkpoints: Out3, likeli
                 at += STATE
                 _store_state(checkpoints, at, state)
         if likelihood.size:
-            store(likelihood, 2 * job * WIDTH, squares)
-            store(likelihood, (2 * job + 1) * WIDTH, halvings)
+            store(likelihood, 2 * job * LANES, squares)
+            store(likelihood, (2 * job + 1) * LANES, halvings)
 
 
 @loop
@@ -199,9 +199,9 @@ def finish(
     value, slope, curvature, variance = fields
     sums_only = value.size + slope.size + variance.size == 0
     stored = np.empty((BLOCK + 1) * STATE)
-    aligned: Any = -np.int64(stored.ctypes.data // 8) % WIDTH
+    aligned: Any = -np.int64(stored.ctypes.data // 8) % LANES
     for job in range(len(qs)):
-        q, column = load(qs, job * WIDTH), job * WIDTH % y.shape[1]
+        q, column = load(qs, job * LANES), job * LANES % y.shape[1]
         sides = job
         if firsts.size:
             if np.isnan(qs[job, 0]):
@@ -266,10 +266,10 @@ def finish(
                     _put(curvature, i, column, q * where_less(C * e, c * E, bends[0], bends[1]))
             total_loo, total_rss = total_loo + loo, total_rss + rss
             total_df, total_slack = total_df + df, total_slack + slack
-        store(sums, 4 * job * WIDTH, total_loo)
-        store(sums, (4 * job + 1) * WIDTH, total_rss)
-        store(sums, (4 * job + 2) * WIDTH, total_df)
-        store(sums, (4 * job + 3) * WIDTH, total_slack)
+        store(sums, 4 * job * LANES, total_loo)
+        store(sums, (4 * job + 1) * LANES, total_rss)
+        store(sums, (4 * job + 2) * LANES, total_df)
+        store(sums, (4 * job + 3) * LANES, total_slack)
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._smoothing.reduce.knots import Knots
-from fastsmooth._smoothing.solve.filters import STATE, WIDTH
+from fastsmooth._smoothing.solve.filters import LANES, STATE
 from fastsmooth._smoothing.solve.two_filter import Side, filter_through
 
 _MATRIX_PART = 5  # e, a, b, c and d
@@ -30,9 +30,9 @@ class Transfer(NamedTuple):
 
 
 def in_lanes(rows: Floats) -> Floats:
-    """Rows as the loops take them: `WIDTH` to a job, the last row repeated to fill up."""
-    filled = np.pad(rows, ((0, -len(rows) % WIDTH), (0, 0)), "edge")
-    return filled.reshape(-1, WIDTH, rows.shape[1]).swapaxes(1, 2).reshape(len(filled) // WIDTH, -1)
+    """Rows as the loops take them: `LANES` to a job, the last row repeated to fill up."""
+    filled = np.pad(rows, ((0, -len(rows) % LANES), (0, 0)), "edge")
+    return filled.reshape(-1, LANES, rows.shape[1]).swapaxes(1, 2).reshape(len(filled) // LANES, -1)
 
 
 def transfer(knots: Knots, y: Floats, q: Floats, entry: float, step: int) -> Transfer:
@@ -45,7 +45,7 @@ def transfer(knots: Knots, y: Floats, q: Floats, entry: float, step: int) -> Tra
         start, qs = in_lanes(basis.repeat(q.size, 0)), in_lanes(np.tile(q, len(basis))[:, None])
         ends, parts = filter_through(knots, curves, qs, Side(start, entry), step)
         count = len(basis) * q.size
-        ends = ends.reshape(-1, STATE // WIDTH, WIDTH).swapaxes(1, 2).reshape(-1, STATE // WIDTH)
+        ends = ends.reshape(-1, STATE // LANES, LANES).swapaxes(1, 2).reshape(-1, STATE // LANES)
         return ends[:count], parts[:, 1].ravel()[:count]
 
     basis = np.eye(9)

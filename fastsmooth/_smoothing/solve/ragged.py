@@ -14,7 +14,7 @@ from fastsmooth._select.criteria import gcv, loocv
 from fastsmooth._smoothing.reduce.knots import NOTHING
 from fastsmooth._smoothing.reduce.ragged import RaggedKnots
 from fastsmooth._smoothing.solve.cubic import Cubic
-from fastsmooth._smoothing.solve.filters import WIDTH, finish
+from fastsmooth._smoothing.solve.filters import LANES, finish
 from fastsmooth._smoothing.solve.model import SmoothingModel, refuse_close_knots
 from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 from fastsmooth._smoothing.solve.two_filter import flat_start
@@ -27,15 +27,15 @@ def solve(
 ) -> tuple[Totals, dict[str, Floats]]:
     """As `two_filter.solve`, for λ of shape (k, curves). A NaN asks for nothing."""
     k, m = lam.shape
-    qs = np.zeros((m, -(-k // WIDTH) * WIDTH))
+    qs = np.zeros((m, -(-k // LANES) * LANES))
     qs[:, :k] = 1 / np.maximum(lam.T, SMALLEST_LAM)
     found = {name: np.empty(knots.y.shape) for name in wanted}
     fields = tuple(found.get(name, NOTHING) for name in FIELDS)
-    sums = np.full((qs.size // WIDTH, 4, WIDTH), np.nan)
+    sums = np.full((qs.size // LANES, 4, LANES), np.nan)
     points, stretch = (knots.x, knots.w, knots.y, 0.0, np.empty(0)), (0, 0, 1, 0.0, 0.0)
-    curves, jobs = (knots.firsts, 1 / knots.units.length), qs.reshape(-1, WIDTH)
+    curves, jobs = (knots.firsts, 1 / knots.units.length), qs.reshape(-1, LANES)
     finish(points, knots.ties, stretch, curves, jobs, _STARTS[:, None], _STARTS, fields, sums)
-    by_value = sums.reshape(m, -1, 4, WIDTH).transpose(2, 1, 3, 0)[:, :, :k]
+    by_value = sums.reshape(m, -1, 4, LANES).transpose(2, 1, 3, 0)[:, :, :k]
     loo, rss, df, slack = by_value.reshape(4, -1, m)[:, :k]
     return Totals(loo, rss + knots.scatter, df, slack + (knots.rows.n_rows - knots.counts)), found
 

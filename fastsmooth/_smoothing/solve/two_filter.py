@@ -10,7 +10,7 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.reduce.knots import NOTHING, Knots, Panel, padded
-from fastsmooth._smoothing.solve.filters import BLOCK, ONE_STRETCH, STATE, WIDTH, advance, finish
+from fastsmooth._smoothing.solve.filters import BLOCK, LANES, ONE_STRETCH, STATE, advance, finish
 from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 _PARALLEL_STEPS = 1 << 15
@@ -36,23 +36,23 @@ class Sides(NamedTuple):
 def flat_start(jobs: int, slope_prior: float = 0.0) -> Floats:
     """States that know nothing; or only that the slope is 0, which a single knot needs."""
     states = np.zeros((jobs, STATE))
-    states[:, :WIDTH] = 1
-    states[:, 3 * WIDTH : 4 * WIDTH] = slope_prior
+    states[:, :LANES] = 1
+    states[:, 3 * LANES : 4 * LANES] = slope_prior
     return frozen(states)
 
 
 def to_jobs(lam: Floats, curves: int) -> Floats:
     """Lay out q = 1/λ in lanes, from λ of shape (k, 1) or (k, curves)."""
     k, q = len(lam), np.reciprocal(np.maximum(lam, SMALLEST_LAM), order="C")
-    shape = (k, padded(curves)) if curves > 1 else (-(-k // WIDTH) * WIDTH, 1)
+    shape = (k, padded(curves)) if curves > 1 else (-(-k // LANES) * LANES, 1)
     if q.shape != shape:
         given, q = q, np.zeros(shape)
         q[:k, :curves] = given
-    return q.reshape(-1, WIDTH)
+    return q.reshape(-1, LANES)
 
 
 def from_jobs(values: Floats, k: int, curves: int) -> Floats:
-    """The reverse of `to_jobs`: from (jobs, parts, `WIDTH`) to (parts, k, curves)."""
+    """The reverse of `to_jobs`: from (jobs, parts, `LANES`) to (parts, k, curves)."""
     by_part = values.transpose(1, 0, 2).reshape(values.shape[1], -1, padded(curves))
     return by_part[:, :k, :curves]
 
@@ -73,7 +73,7 @@ def filter_through(
 ) -> tuple[Floats, Floats]:
     """The states after one pass over all the knots, and the likelihood's parts from `advance`."""
     n = knots.x.size
-    checkpoints, parts = _checkpoints(side.states, n), np.empty((len(qs), 2, WIDTH))
+    checkpoints, parts = _checkpoints(side.states, n), np.empty((len(qs), 2, LANES))
     stretch = (0 if step > 0 else n - 1, n, step, side.x, side.x)
     run(
         lambda jobs: advance(
@@ -86,13 +86,13 @@ def filter_through(
 
 def likelihood(states: Floats, parts: Floats) -> Floats:
     """From the end of `filter_through`: yᵀW(y − f), and −log det⁺(I − S) up to a constant."""
-    d = states[:, 4 * WIDTH : 5 * WIDTH]
+    d = states[:, 4 * LANES : 5 * LANES]
     return np.stack([parts[:, 0], np.log(d) + np.log(2) * parts[:, 1]], axis=1)
 
 
 def _job_groups(jobs: int, n: int, width: int) -> list[slice]:
     """Jobs in groups that are worth a thread, each group covering all of the panel's columns."""
-    row = -(-width // WIDTH)
+    row = -(-width // LANES)
     size = row * (1 + _PARALLEL_STEPS // (n * row))
     return [slice(start, start + size) for start in range(0, jobs, size)]
 
@@ -120,12 +120,12 @@ def solve(
     else:
         left, right = sides
     if n <= BLOCK and n * len(qs) <= _PARALLEL_STEPS:
-        sums, stretch = np.empty((len(qs), 4, WIDTH)), (0, n, 1, left.x, right.x)
+        sums, stretch = np.empty((len(qs), 4, LANES)), (0, n, 1, left.x, right.x)
         near, far = left.states[:, None], right.states
         finish(points, ties, stretch, ONE_STRETCH, qs, near, far, fields, sums)
     elif n < _PARALLEL_STEPS:
         checkpoints = _checkpoints(left.states, n) if n > BLOCK else left.states[:, None]
-        sums = np.empty((len(qs), 4, WIDTH))
+        sums = np.empty((len(qs), 4, LANES))
 
         def both_ways(jobs: slice) -> None:
             if n > BLOCK:  # `finish` needs no checkpoint after the last block
@@ -150,7 +150,7 @@ def solve(
         half = n // 2
         stretches = (0, half, 1, left.x, x[half]), (n - 1, n - half, -1, right.x, x[half - 1])
         stores = _checkpoints(left.states, half), _checkpoints(right.states, n - half)
-        halves = np.empty((2, len(qs), 4, WIDTH))
+        halves = np.empty((2, len(qs), 4, LANES))
         groups = _job_groups(len(qs), n, panel.y.shape[1])
         tasks = [(end, jobs) for jobs in groups for end in (0, 1)]
 
