@@ -6,7 +6,8 @@ import numpy as np
 
 import fastsmooth as fs
 
-from ..rows import Case, Data, Own, Peer, RPeer, noisy_sine
+from ..measure import best_time
+from ..rows import Case, Data, Figure, Own, Peer, RPeer, noisy_sine
 
 KNOTS = np.linspace(0, 1, 8)[1:-1]
 
@@ -16,7 +17,8 @@ def groups(count):
     sizes = np.random.default_rng(1).integers(20, 41, count)
     d, by = noisy_sine(sizes.sum()), np.arange(count).repeat(sizes)
     order, ends = np.lexsort((d.x, by)), pairwise([0, *sizes.cumsum().tolist()])
-    return Data(x=d.x[order], y=d.y[order], by=by, rows=[slice(*own) for own in ends])
+    apart = 2e-6 * (np.arange(by.size) - (sizes.cumsum() - sizes)[by])  # for whittaker-eilers
+    return Data(x=d.x[order] + apart, y=d.y[order], by=by, rows=[slice(*own) for own in ends])
 
 
 def pixels():
@@ -56,6 +58,11 @@ def against_a_loop(name, function, count):
         return [function(d.x[rows], d.y[rows]).fitted for rows in d.rows[::20]]
 
     return by_group(name, function, count, Own("our loop, on 1 group in 20", loop, at_most=1))
+
+
+def local_per_group():
+    d = groups(5000)
+    return best_time(lambda: fs.local_polynomial(d.x, d.y, by=d.by).fitted)[0] / 5000 * 1e6
 
 
 def small(name, work, call, peer):
@@ -122,7 +129,14 @@ ROWS = [
             target=1,
         ),
     ),
-    against_a_loop("local", fs.local_polynomial, 5000),
+    # One local fit runs in the groups' own loop, so the yardstick is a twentieth of 3 ms.
+    Figure(
+        "local",
+        "`local_polynomial`, 5,000 groups of about 30 rows",
+        measure=local_per_group,
+        unit="µs a group",
+        at_most=150,
+    ),
     against_a_loop("penalized", fs.penalized_spline, 5000),
     against_a_loop("regression", fs.regression_spline, 5000),
     automatic("small_smoothing", fs.smoothing_spline, 1),

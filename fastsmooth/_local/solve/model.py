@@ -264,7 +264,7 @@ class LocalModel(Model):
 
 def refuse_overflow(values: Floats) -> Floats:
     """Return the values, unless a polynomial has been followed too far for floating point."""
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:
         raise ValueError(
             "x_new is so far beyond the data that the local polynomial overflows there; "
             "evaluate nearer to the data, or fit a lower degree"

@@ -104,7 +104,7 @@ class Mesh:
 
 def _refuse_overflow(values: Floats) -> None:
     """Raise if a polynomial has been evaluated so far out that it is infinite."""
-    if np.isinf(values).any():
+    if np.count_nonzero(np.isinf(values)):
         raise ValueError(
             "the spline overflows a float at this x_new; evaluate closer to the knots, or rescale x"
         )
