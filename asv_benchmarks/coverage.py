@@ -24,7 +24,7 @@ CURVES = [
     lambda x: np.exp(2 * x) / 3,
     lambda x: np.sin(20 * x**2),
 ]
-RUNS = {200: 300, 3000: 150, 100_000: 40}
+RUNS = {200: 150, 3000: 60, 100_000: 10}
 GRID = np.linspace(0.01, 0.99, 100)
 SIZES = (1000, 10_000)
 DEPENDENT = (
@@ -57,7 +57,7 @@ def line(name, n):
     return f"`{name}`", f"{n:,}", *shares[:2], widths[0], shares[2], widths[1]
 
 
-def dependent_line(name, condition, runs=40, first_seed=5000):
+def dependent_line(name, condition, runs=48, first_seed=5000):
     """The pointwise coverage, on average along x and over the curves, at each of `SIZES`."""
 
     def covered(curve, n, seed):
@@ -76,7 +76,7 @@ if __name__ == "__main__":
     parser.add_argument("--write", action="store_true", help="update docs/methods/bands.md")
     options = parser.parse_args()
     table = print_table(HEADER, (line(name, n) for name in options.smoothers for n in RUNS))
-    lines = ((c, *(dependent_line(name, c, 100) for name in options.smoothers)) for c in DEPENDENT)
+    lines = ((c, *(dependent_line(name, c) for name in options.smoothers)) for c in DEPENDENT)
     dependent = print_table(("noise", *(f"`{name}`" for name in options.smoothers)), lines)
     if options.write:
         page = PAGE.parent / "methods" / "bands.md"
