@@ -102,8 +102,8 @@ ROWS = [
         peers=[RPeer("R `dpill`", "dpill(x, y)", package="KernSmooth", target=4)],
     ),
     Case(
-        "loocv",
-        "leave-one-out bandwidth",
+        "automatic",
+        "automatic bandwidth",
         data=million,
         call=fitted(fs.local_polynomial),
         error=rms_error,
@@ -163,7 +163,7 @@ ROWS = [
     ),
     Figure(
         "memory",
-        "peak memory, leave-one-out bandwidth",
+        "peak memory, automatic bandwidth",
         measure=lambda: peak(fs.local_polynomial),
         unit="bytes a point",
         at_most=100,
