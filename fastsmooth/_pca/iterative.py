@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastsmooth._data.tables import Table
-from fastsmooth._pca.krylov import BLOCK, block_size, leading
+from fastsmooth._pca.krylov import BLOCK, SMALLEST_SHARE, block_size, leading, leading_in_stages
 from fastsmooth._pca.products import DenseRows, SparseRows
 from fastsmooth._pca.solve import Request, state_of
 from fastsmooth._pickle import State
@@ -16,9 +16,6 @@ from fastsmooth._runtime.threads import reusing_threads
 
 _FEWEST_PASSES = 14
 """Most spectra need up to so many. Where the direct way costs fewer, it is taken at once."""
-
-_SMALLEST_SHARE = 1e-6
-"""Of the largest variance. Products with the covariance give a smaller one under 8 digits."""
 
 
 def has_room(k: int, n: int, p: int) -> bool:
@@ -49,7 +46,7 @@ def of_dense(request: Request, table: Table, w: Floats) -> State | None:
     if state is None:
         return None
     variances = state["explained_variance"]
-    return state if variances[-1] > _SMALLEST_SHARE * variances[0] else None
+    return state if variances[-1] > SMALLEST_SHARE * variances[0] else None
 
 
 def _direct_cost(n: int, p: int) -> float:
@@ -70,8 +67,10 @@ def solve(
     scale = request.scales(variances, rows.offset != 0)
     total = float((variances / scale**2).sum())
     multiply = partial(_times_covariance, rows, math.sqrt(n / (n - 1)) / scale)
+    # Where small variances drown, a dense table has the direct way to turn to.
+    find = leading if isinstance(rows, DenseRows) else leading_in_stages
     with reusing_threads():
-        found = leading(multiply, scale.size, k, passes)
+        found = find(multiply, scale.size, k, passes)
     return None if found is None else state_of(request, n, rows.mean, scale, total, *found)
 
 

@@ -1,6 +1,7 @@
 """The iterative solver, on dense and sparse tables; and whitening."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -41,14 +42,15 @@ def assert_converged(result, X, weights=None, scale=False):
 @pytest.fixture
 def solved(monkeypatch):
     """For each run of the solver, whether it converged."""
-    outcomes, leading = [], iterative.leading
+    outcomes = []
 
-    def spy(*arguments):
-        found = leading(*arguments)
+    def spy(solver, *arguments):
+        found = solver(*arguments)
         outcomes.append(found is not None)
         return found
 
-    monkeypatch.setattr(iterative, "leading", spy)
+    for name in "leading", "leading_in_stages":
+        monkeypatch.setattr(iterative, name, partial(spy, getattr(iterative, name)))
     return outcomes
 
 
@@ -64,6 +66,16 @@ def solved(monkeypatch):
 def test_dense_tables_converge(form, n, k, solved):
     X = form(factors(n))
     assert_converged(fs.pca(X, k), X)
+    assert solved == [True]
+
+
+@pytest.mark.parametrize("units", [[1e6], [1e9], [1e6, 1e6], [1e9, 1e5]])
+def test_huge_columns_do_not_drown_a_sparse_matrixs_other_components(units, solved):
+    X = np.c_[units * np.random.default_rng(0).lognormal(size=(400, len(units))), counts(400, 200)]
+    result = fs.pca(sparse.csr_array(X), 5)
+    _, values, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    assert_allclose(result.singular_values, values[:5], rtol=1e-7)
+    assert_allclose(abs(result.components @ axes[:5].T), np.eye(5), atol=1e-4)
     assert solved == [True]
 
 
