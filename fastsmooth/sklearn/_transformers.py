@@ -146,6 +146,10 @@ class SplineFeatures(TransformerMixin, Estimator):
             return [
                 {"knots": self.knots.get(name, self.knots.get(j))} for j, name in enumerate(names)
             ]
+        if isinstance(self.knots, str):
+            raise ValueError(f"knots holds positions; did you mean placement={self.knots!r}?")
+        if isinstance(self.knots, list | tuple) and len(set(map(np.shape, self.knots))) > 1:
+            raise ValueError("knots has rows of unequal length; give a dict from columns to knots")
         if np.ndim(self.knots) != 2:
             return [{"knots": self.knots}] * len(names)
         table = np.sort(self.knots, axis=0)

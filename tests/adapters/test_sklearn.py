@@ -270,6 +270,8 @@ class TestSplineFeatures:
             ({"knots": {"d": [0.5]}}, "knots names 'd'"),
             ({"knots": [[0, 1], [1, 2]]}, r"shape \(k, 3\)"),
             ({"knots": [2.0]}, "column 'a' of X"),
+            ({"knots": "uniform"}, "placement='uniform'"),
+            ({"knots": [[0.5], [-1, 1], [2]]}, "give a dict"),
         ],
     )
     def test_bad_options(self, options, message):
