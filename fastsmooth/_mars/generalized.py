@@ -25,7 +25,7 @@ _LEAST_WEIGHT = 0.05
 """Of the constant fit's working weight. With less, one surprising row would steer the search."""
 
 _RIDGE = 0.3
-"""The penalty on the variance of η, in mean weights. It keeps separated classes' η finite."""
+"""The penalty on the variance of η, in `_event_weight`s. It keeps separated classes' η finite."""
 
 _SETTLED = 1e-9
 """The share of the null deviance below which a Newton step's promise ends the loop."""
@@ -55,12 +55,13 @@ def select_for(
     floor = _LEAST_WEIGHT * float(family.expected_weight(start)[0, 0])
     evaluate, coef = Evaluator([()]), start
     null = in_blocks(source, partial(_deviance, family, evaluate, coef))
+    strength = _RIDGE * _event_weight(family, source)
     best, best_deviance = None, null
     for _ in range(_MOST_SEARCHES):
         working = source.changed(partial(_working_rows, family, floor, evaluate, coef))
         found = select(working, schema, roles, rules)
         evaluate = Evaluator(found.terms)
-        coef = _maximize_likelihood(family, source, found, float(start[0, 0]))
+        coef = _maximize_likelihood(family, source, found, float(start[0, 0]), strength)
         deviance = in_blocks(source, partial(_deviance, family, evaluate, coef))
         if best is not None:
             more = len(coef) - len(best.coef)
@@ -88,6 +89,22 @@ def _describe_y(rows: Sample) -> tuple[list[float], float, int]:
     return [y.min(), y.max()], weighted, int(np.count_nonzero(y != np.floor(y)))
 
 
+def _event_weight(family: Family, source: Source) -> float:
+    """The mean weight; or if that is less, the mean of w·y in the rows that have any event.
+
+    A rate of a few events in a million trials tells no more than those few, whatever its weight.
+    """
+    amounts, rows = source.reduce(partial(_events, family.name == "binomial"))
+    return min(source.total_weight / source.n_rows, float((amounts / rows).min()))
+
+
+def _events(failures: bool, rows: Sample) -> tuple[Floats, Ints]:
+    """Σ w·y and the number of rows that add to it; with `failures`, also those of 1 − y."""
+    y = rows.y[:, -1]
+    events = np.array([y, 1 - y] if failures else [y])
+    return (events * (rows.w if rows.w.size else 1.0)).sum(axis=1), (events > 0).sum(axis=1)
+
+
 def _working_rows(
     family: Family, floor: float, evaluate: Evaluator, coef: Floats, rows: Sample
 ) -> Sample:
@@ -99,8 +116,10 @@ def _working_rows(
     return Sample(rows.x, matrix, weight * rows.w if rows.w.size else weight)
 
 
-def _maximize_likelihood(family: Family, source: Source, found: Selection, start: float) -> Floats:
-    """The coefficients of the terms, from a constant η."""
+def _maximize_likelihood(
+    family: Family, source: Source, found: Selection, start: float, strength: float
+) -> Floats:
+    """The coefficients of the terms, from a constant η, with a penalty on the variance of η."""
     sums = partial(_sums, family, Evaluator(found.terms), found.sizes)
 
     def measure(coef: Floats) -> _Sums:
@@ -110,8 +129,7 @@ def _maximize_likelihood(family: Family, source: Source, found: Selection, start
     null = measure(constant)
     # At a constant η the information is in proportion to the terms' weighted second moments.
     moments = null.information / null.information[0, 0]
-    ridge = (moments - np.outer(moments[0], moments[0])) * (_RIDGE * source.total_weight)
-    ridge /= source.n_rows
+    ridge = (moments - np.outer(moments[0], moments[0])) * strength
 
     def penalty(coef: Floats) -> float:
         return float(coef @ ridge @ coef)

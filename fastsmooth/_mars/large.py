@@ -27,7 +27,10 @@ MOST_SEARCHED = 1 << 16
 """Up to this many rows, the search runs on them all."""
 
 _SAMPLED = 1 << 14
-"""The rows that are drawn evenly. Rare and heavy rows add at most twice as many."""
+"""The rows that are drawn evenly. Rare and heavy rows add up to twice as many, or their quotas."""
+
+_LEAST_QUOTA = 20
+"""The rows drawn of each level and tail, so that chance leaves it the few that a term needs."""
 
 _TAIL_ROWS = 16
 """What lies beyond so many of the evenly drawn rows is a column's tail."""
@@ -92,23 +95,40 @@ def grow_in_rounds(
     return whole, sample
 
 
+def level_counts(source: Source, schema: Schema) -> tuple[Ints, ...]:
+    """The rows of each level, for each categorical column."""
+    sizes = {j: len(levels) for j, levels in schema.levels.items()}
+    return source.reduce(partial(_count_levels, sizes)) if sizes else ()
+
+
+def _count_levels(sizes: dict[int, int], rows: Sample) -> tuple[Ints, ...]:
+    return tuple(np.bincount(rows.y[:, j].astype(int), minlength=size) for j, size in sizes.items())
+
+
 class _Boosts(NamedTuple):
-    """How much likelier than others a row is to be drawn, for a rare level or a value in a tail."""
+    """What makes a row likelier to be drawn: a value in a tail, its weight, and its levels.
+
+    `tails` holds the factors below `lows` and above `highs`, and `levels` holds chances.
+    """
 
     levels: dict[int, Floats]
     lows: Floats
     highs: Floats
-    tails: float
+    tails: Floats
     mean_weight: float
 
     def of(self, rows: Sample) -> Floats:
-        """Each row's factor, which also grows with its weight."""
+        """Each row's factor in the even draw."""
         boost = np.ones(rows.n_rows)
-        in_tails = np.flatnonzero((rows.y < self.lows) | (rows.y > self.highs))
-        boost[in_tails // rows.n_curves] = self.tails
-        for j, factors in self.levels.items():
-            np.maximum(boost, factors[rows.y[:, j].astype(np.intp)], out=boost)
+        beyond = np.flatnonzero((rows.y < self.lows) | (rows.y > self.highs))
+        i, j = np.divmod(beyond, rows.n_curves)
+        np.maximum.at(boost, i, self.tails[(rows.y[i, j] > self.highs[j]).astype(np.intp), j])
         return np.maximum(boost, rows.w / self.mean_weight) if rows.w.size else boost
+
+    def for_levels(self, rows: Sample) -> Floats:
+        """Each row's chance of being drawn for its rarest level."""
+        each = (chances[rows.y[:, j].astype(np.intp)] for j, chances in self.levels.items())
+        return reduce(np.maximum, each)
 
 
 def _draw(source: Source, schema: Schema) -> tuple[Sample, Floats]:
@@ -118,13 +138,15 @@ def _draw(source: Source, schema: Schema) -> tuple[Sample, Floats]:
     ordered = even.y.T.copy()
     ordered.sort()
     # Each tail and each level is entitled to an equal number of rows.
-    quota = _SAMPLED / (2 * source.n_curves + sum(map(len, schema.levels.values())))
-    levels = {
-        j: quota / (1 + np.bincount(even.y[:, j].astype(np.intp), minlength=len(names)))
-        for j, names in schema.levels.items()
-    }
-    ends = ordered[:, _TAIL_ROWS].copy(), ordered[:, -1 - _TAIL_ROWS].copy()
-    boosts = _Boosts(levels, *ends, max(quota / _TAIL_ROWS, 1), source.total_weight / source.n_rows)
+    claims = 2 * source.n_curves + sum(map(len, schema.levels.values()))
+    quota = max(_SAMPLED / claims, _LEAST_QUOTA)
+    counts = zip(schema.levels, level_counts(source, schema), strict=True)
+    levels = {j: quota / np.maximum(count, quota) for j, count in counts}
+    lows, highs = ordered[:, _TAIL_ROWS].copy(), ordered[:, -1 - _TAIL_ROWS].copy()
+    # Ties shorten a tail: that of an indicator column is its few ones.
+    seen = np.array([(even.y < lows).sum(axis=0), (even.y > highs).sum(axis=0)])
+    tails = quota / np.maximum(seen, 1)
+    boosts = _Boosts(levels, lows, highs, tails, source.total_weight / source.n_rows)
     quantiles = ordered[:, np.arange(QUANTILES) * (even.n_rows - 1) // (QUANTILES - 1)]
     return Sample.followed_by(*in_blocks(source, partial(_pick, rate, boosts))), quantiles
 
@@ -133,6 +155,20 @@ def _pick(rate: float, boosts: _Boosts | None, chunk: Sample) -> list[Sample]:
     """Draw rows by their position alone, so that it does not matter how they are cut in chunks."""
     chance = np.minimum(rate * (boosts.of(chunk) if boosts else np.ones(chunk.n_rows)), 1)
     turns = chunk.x * _GOLDEN_RATIO  # spread evenly over any stretch, and over any short cycle
-    chosen = np.flatnonzero(turns - np.floor(turns) < chance)
+    drawn = turns - np.floor(turns) < chance
+    if boosts and boosts.levels:
+        # Levels that come round in a long cycle can fall in step with the even draw.
+        second = boosts.for_levels(chunk)
+        drawn |= _scrambled(chunk.x) < second
+        chance += second * (1 - chance)
+    chosen = np.flatnonzero(drawn)
     rows = chunk.rows(chosen)
     return [replace(rows, w=(rows.w if chunk.w.size else 1.0) / chance[chosen])]
+
+
+def _scrambled(positions: Floats) -> Floats:
+    """A number from 0 to 1 for each position, with no pattern: the SplitMix64 generator."""
+    bits = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(11)) * 2.0**-53

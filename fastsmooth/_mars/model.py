@@ -14,11 +14,11 @@ from fastsmooth._losses.families import Family, read_family
 from fastsmooth._mars.backward import gcv_factor
 from fastsmooth._mars.design import SearchUnits
 from fastsmooth._mars.generalized import select_for
-from fastsmooth._mars.large import in_blocks
+from fastsmooth._mars.large import in_blocks, level_counts
 from fastsmooth._mars.rules import Rules, read_roles
 from fastsmooth._mars.selection import Selection, gathered, select
 from fastsmooth._mars.terms import Evaluator, PlainTerm
-from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
 
 _MARGIN = 0.03
@@ -99,13 +99,8 @@ def fit_source(
 
 def _count_inputs(source: Source, schema: Schema) -> int:
     """The number of columns, with a categorical one counted as the levels that occur, less one."""
-    sizes = {j: len(levels) for j, levels in schema.levels.items()}
-    counts = source.reduce(partial(_level_counts, sizes)) if sizes else ()
+    counts = level_counts(source, schema)
     return schema.width + sum(max(int(np.count_nonzero(count)) - 2, 0) for count in counts)
-
-
-def _level_counts(sizes: dict[int, int], rows: Sample) -> tuple[Ints, ...]:
-    return tuple(np.bincount(rows.y[:, j].astype(int), minlength=size) for j, size in sizes.items())
 
 
 def _outcome(

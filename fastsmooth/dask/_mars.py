@@ -178,8 +178,9 @@ def mars(
 ) -> DaskMARSFit:
     """As `fastsmooth.mars`, for a Dask array or DataFrame. It gives the same model.
 
-    Up to 65,536 rows are gathered. Of more, a sample of at most about 50,000 is, and the rest is
-    read in about 10 to 20 passes; with a `family`, several times as many.
+    Up to 65,536 rows are gathered. Of more, a sample is: at most about 50,000 rows, and 20 for
+    each category. The rest is read in about 10 to 20 passes; with a `family`, several times as
+    many.
 
     Parameters
     ----------

@@ -34,9 +34,12 @@ def test_the_coefficients_have_the_least_penalized_deviance(family):
     fit = fs.mars(X, y, family=family, weights=w)
     B, mean = fit.basis(X), MEANS[family]
 
+    events = [y, 1 - y] if family == "binomial" else [y]
+    unit = min(w.mean(), *((w * each)[each > 0].mean() for each in events))
+
     def objective(coef):
         eta = B @ coef
-        return deviance(family, y, mean(eta), w) + 0.3 * w.mean() * np.cov(eta, aweights=w, ddof=0)
+        return deviance(family, y, mean(eta), w) + 0.3 * unit * np.cov(eta, aweights=w, ddof=0)
 
     best = minimize(objective, np.zeros(B.shape[1]), jac="3-point", tol=1e-10)
     assert_allclose(fit.coef, best.x, rtol=1e-5)
@@ -46,6 +49,15 @@ def test_the_coefficients_have_the_least_penalized_deviance(family):
     assert_allclose([fit.path["rss"][len(fit.terms) - 1], fit.r2], [own, 1 - own / null], 1e-10)
     scaled = fs.mars(X, y, family=family, weights=1e-6 * w)
     assert_allclose(scaled.fitted, fit.fitted, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("family", "sign"), [("poisson", 1), ("binomial", 1), ("binomial", -1)])
+def test_rates_of_a_few_in_a_million_are_not_shrunk(family, sign):
+    rng = np.random.default_rng(0)
+    x, exposure = rng.normal(size=400), rng.uniform(5e5, 2e6, 400)
+    rate = rng.poisson(exposure * np.exp(x - 13)) / exposure
+    fit = fs.mars(x, rate if sign > 0 else 1 - rate, family=family, weights=exposure)
+    assert_allclose(sign * fit([-1, 0, 1], "link"), [-14, -13, -12], atol=0.15)
 
 
 @families

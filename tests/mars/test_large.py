@@ -66,3 +66,19 @@ def test_a_constant_and_a_few_distinct_rows_are_reproduced():
     X = np.resize([[0, 0], [0, 1], [1, 0], [1, 1]], (N, 2))
     assert str(fs.mars(X, np.full(N, 0.1))) == "y = 0.1"
     assert_allclose(fs.mars(X, X[:, 0] ^ X[:, 1], max_degree=2).residuals, 0, atol=1e-10)
+
+
+@pytest.mark.parametrize("cycling", [False, True])
+def test_every_one_of_thousands_of_levels_can_get_a_term(cycling):
+    rng, n, levels = np.random.default_rng(0), 80_000, 2584  # a Fibonacci number: the worst cycle
+    codes = np.arange(n) % levels if cycling else rng.integers(levels, size=n)
+    fit = fs.mars({"shop": pd.Categorical(codes)}, 4 * (codes < 30) + rng.normal(size=n))
+    assert_allclose(fit.fitted[codes < 30], 4, atol=1)
+
+
+def test_many_rare_indicator_columns_are_not_missed():
+    rng, n = np.random.default_rng(0), 100_000
+    X = np.zeros((n, 100), bool)
+    X[rng.choice(n, 800, replace=False), np.arange(800) % 100] = True
+    fit = fs.mars(X, 8 * X[:, :30].sum(axis=1) + rng.normal(size=n))
+    assert (fit.importance[:30] > 0).all()
