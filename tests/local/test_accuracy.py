@@ -112,7 +112,7 @@ def test_a_grid_needs_no_sort_where_windows_are_well_filled(design, kernel, degr
     x, y = data(design, 70_000)
     w, grid = np.random.default_rng(1).uniform(0.5, 2, x.size), np.linspace(x.min(), x.max(), 17)
     if design in ("uniform", "offset"):
-        monkeypatch.setattr(model, "Smoother", None)
+        monkeypatch.setattr(model, "LocalSmoother", None)
     options = {"kernel": kernel, "degree": degree, "bandwidth": 0.25}
     fit = fs.local_polynomial(x, y, weights=w, **options)
     for deriv in 0, 1:

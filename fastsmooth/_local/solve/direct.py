@@ -1,6 +1,6 @@
 """Local fits of short curves. A window holds so few rows that summing them beats sharing sums.
 
-The windows and the gaps follow the rules of `Smoother`. In each, the polynomials are made
+The windows and the gaps follow the rules of `LocalSmoother`. In each, the polynomials are made
 orthogonal by Stieltjes's recurrence and taken out of y one by one, which is as accurate as QR.
 """
 
