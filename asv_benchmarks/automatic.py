@@ -15,10 +15,10 @@ import fastsmooth as fs
 
 from .report import PAGE, print_table, write_table
 
-SEEDS = range(7000, 7012)
-PLACES = np.array([0.07, 0.12, 0.2, 0.27, 0.3, 0.46, 0.52, 0.61, 0.74, 0.8, 0.91])
-HEIGHTS = np.array([3, -5, 4, -3.5, 5, -2, 4, -4.5, 2.5, 3, -5])
-PEAKS = np.random.default_rng(77).uniform([0, 0.002, 0.3], [1, 0.008, 1], (25, 3))
+SEEDS = range(9000, 9012)
+PLACES, HEIGHTS = np.random.default_rng(99).uniform([0, 2], [1, 5], (11, 2)).T
+HEIGHTS *= np.random.default_rng(98).choice([-1, 1], 11)
+PEAKS = np.random.default_rng(97).uniform([0, 0.002, 0.3], [1, 0.008, 1], (25, 3))
 
 
 def standardised(signal):

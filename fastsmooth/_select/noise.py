@@ -19,6 +19,7 @@ from fastsmooth._runtime.options import one_of, real_number
 from fastsmooth._select.correlation import FEWEST_LEVELS, fit_correlation, long_run_gain
 from fastsmooth._select.levels import ROWS_MEASURED, Designs
 from fastsmooth._select.profile import compiled_third_difference, profile
+from fastsmooth._select.steps import discount_steps
 
 _NOISELESS = 50
 """From one scale to the next, a smooth curve's variance grows 128-fold, and noise's at most 4."""
@@ -90,6 +91,7 @@ def measure_noise(
     noise[1:3] = correlation or 0.0
     if correlation is None:
         fit_correlation(found, counts, noise)
+        discount_steps(designs, variances, found.variance[:, 0].copy(), noise)
     evidence = found.scales, found.freedom, found.variance, found.by_spacing
     _settle(counts, spare_rows, within, *evidence, shares, noise)
     _find_noiseless(levels.x, levels.y, ends, within, noise[0])

@@ -104,3 +104,16 @@ def test_a_local_fit_of_large_unsorted_chunks_has_a_df():
     x = np.random.default_rng(0).random(6000)
     fit = fsd.local_polynomial(da.from_array(x, 3000), da.from_array(x**2, 3000), bandwidth=0.1)
     assert fit.df == pytest.approx(fs.local_polynomial(x, x**2, bandwidth=0.1).df)
+
+
+@pytest.mark.parametrize(("n", "noise"), [(300, 0.2), (3000, 1.0)])
+def test_level_shifts_are_not_taken_for_correlated_noise(n, noise):
+    rng, x = np.random.default_rng(5), np.linspace(0, 1, n)
+    for _ in range(10):
+        truth = (x[:, None] > rng.random(10)) @ (rng.choice([-1, 1], 10) * rng.uniform(4, 8, 10))
+        y = truth + rng.normal(0, noise, n)
+        automatic, independent = (
+            np.mean((fs.smoothing_spline(x, y, correlation=c).fitted - truth) ** 2)
+            for c in ("auto", 0)
+        )
+        assert automatic < 1.5 * independent
