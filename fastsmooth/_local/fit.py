@@ -141,4 +141,4 @@ class LoessFit(LocalFit, kind="loess"):
 
         It multiplies the row's own weight. A row that was left out has 0, or NaN without an x.
         """
-        return self._weight_of_rows(lambda model: model.robustness_weights())
+        return self._weight_of_rows("robustness_weights")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -116,7 +117,7 @@ class Fit(Readable):
     @cached_property
     def leverage(self) -> Floats:
         """How much each row's y moves its own fitted value: the smoother matrix's diagonal."""
-        return self._weight_of_rows(lambda model: model.leverage())
+        return self._weight_of_rows("leverage")
 
     @cached_property
     def df(self) -> Any:
@@ -433,9 +434,9 @@ class Fit(Readable):
     def _uncertainty(self, column: int) -> Bands:
         return self._curve(column)._only_uncertainty
 
-    def _weight_of_rows(self, result: Callable[[Any], Floats]) -> Floats:
-        """A share from each model's rows, which is 0 for the rows that it left out."""
-        return self._of_rows(result, lambda *_: 0.0)
+    def _weight_of_rows(self, name: str) -> Floats:
+        """The share of that name from each model's rows, and 0 for the rows that it left out."""
+        return self._of_rows(methodcaller(name), lambda *_: 0.0)
 
     def _noise(self, model: SourceModel) -> Noise:
         return measure_noise(linear_twin(model).sample, self._rule.correlation, model.period)

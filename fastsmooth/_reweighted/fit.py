@@ -22,7 +22,7 @@ class ReweightedFit(Fit):
         """
         if self._parts and self._parts[0].settings["about"] is None:
             raise AttributeError("only a fit with robust_iters has robustness_weights")
-        return self._weight_of_rows(lambda model: model.robustness_weights())
+        return self._weight_of_rows("robustness_weights")
 
     @cached_property
     def family_parameters(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import threading
 
 from numba.core.compiler_lock import global_compiler_lock
 
-SCIPY_PARTS = "interpolate", "linalg", "optimize", "sparse", "special"
+SCIPY_PARTS = "interpolate", "linalg", "ndimage", "optimize", "sparse", "special"
 """What the package imports on first use, to keep its own import quick."""
 
 

@@ -1,6 +1,5 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -89,14 +88,15 @@ class DaskFit(Fit):
         """Each row's y minus `fitted`, lazily."""
         return self._by_row("residuals", self._data.y - self._fitted())
 
-    def _weight_of_rows(self, result: Callable[[Any], Any]) -> da.Array:
+    def _weight_of_rows(self, name: str) -> da.Array:
         data, models = self._data, list(self._models())
 
         def of(columns: Ints, model: SourceModel) -> da.Array:
             spread = partial(_leverage_of_all_rows, columns)
-            return map_chunks(spread, data.x, data.y, data.w, result(model), width=columns.size)
+            shares = getattr(model, name)()
+            return map_chunks(spread, data.x, data.y, data.w, shares, width=columns.size)
 
-        return self._by_row("this result", side_by_side(models, [of(*each) for each in models]))
+        return self._by_row(name, side_by_side(models, [of(*each) for each in models]))
 
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
