@@ -41,6 +41,10 @@ nav:
       - internals/smoothing-spline.md
       - internals/splines.md
       - internals/local-fits.md
+      - internals/losses.md
+      - internals/gam.md
+      - internals/mars.md
+      - internals/pca.md
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.snippets:

@@ -10,10 +10,7 @@ figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
 centiles, risk, clouds, spectrum = axes.ravel()
 
 urine = data("MASS", "GAGurine")
-fs.smoothing_spline(urine["Age"], urine["GAG"], quantile=[0.03, 0.5, 0.97]).plot(
-    centiles, points=False
-)
-centiles.scatter(urine["Age"], urine["GAG"], 6, "0.5", zorder=0)
+fs.smoothing_spline(urine["Age"], urine["GAG"], quantile=[0.03, 0.5, 0.97]).plot(centiles)
 centiles.set(title="quantile=[0.03, 0.5, 0.97]", xlabel="age (years)", ylabel="GAG in urine")
 
 cards = data("ISLR", "Default")

@@ -1,4 +1,4 @@
-"""Products of a table's shifted rows, a cache-sized tile at a time. See docs/methods/pca.md.
+"""Products of a table's shifted rows, a cache-sized tile at a time. See docs/internals/pca.md.
 
 BLAS would need a shifted copy, and is slow on matrices this narrow. A block of rows comes as an
 (n, p) array, or with `by_column` as its transpose. A tile holds each row less the shift, then a 1,

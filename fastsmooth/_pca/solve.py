@@ -1,4 +1,4 @@
-"""From moments, or from the rows themselves, to principal components. See docs/methods/pca.md."""
+"""From moments, or from the rows themselves, to principal components. See docs/internals/pca.md."""
 
 from collections.abc import Callable
 from numbers import Integral, Real

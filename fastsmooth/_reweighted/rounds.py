@@ -1,6 +1,6 @@
 """Fitting one curve: rounds that tune the loss to the noise and choose λ on pseudo-data.
 
-See docs/methods/losses.md.
+See docs/internals/losses.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A quantile's loss, tuned to the residuals of a fit. See docs/methods/losses.md."""
+"""A quantile's loss, tuned to the residuals of a fit. See docs/internals/losses.md."""
 
 from typing import NamedTuple
 
