@@ -9,6 +9,8 @@ from fastsmooth._runtime.compile import Floats, In, loop
 
 _MOST_BINS = 16
 _BLOCK = 1024
+_FAR_OUT = 5
+"""Times the range of the middle 80% of y."""
 
 
 class Along(NamedTuple):
@@ -71,6 +73,20 @@ def median(values: Floats) -> float:
     half = values.size // 2
     parted = np.partition(values, half)
     return float(parted[half] if values.size % 2 else (parted[:half].max() + parted[half]) / 2)
+
+
+def far_out(y: Floats) -> tuple[float, float]:
+    """The limits beyond which a first fit should not follow y."""
+    low, high = np.quantile(y, [0.1, 0.9], method="nearest")
+    reach = _FAR_OUT * (high - low) or np.inf
+    return low - reach, high + reach
+
+
+def resolution(y: Floats) -> float:
+    """The usual step between the distinct values of y, if there are few of them; else 0."""
+    steps = np.diff(np.sort(y))
+    steps = steps[steps > 0]
+    return median(steps) if 0 < 2 * steps.size < y.size else 0.0
 
 
 def _shrunk(estimates: Floats, centre: float, variances: Floats) -> Floats:

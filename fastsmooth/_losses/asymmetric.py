@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastsmooth._losses.along import UNTUNED, Along, median
+from fastsmooth._losses.along import UNTUNED, Along, Bins, far_out, resolution
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.loss import Working
@@ -18,8 +18,7 @@ _NARROWEST = 1e-3
 """Of the median absolute residual, for noise that has an atom at the quantile."""
 _MOST_LEVERAGE = 8
 _FEWEST_IN_A_TAIL = 4
-_FAR_OUT = 5
-"""Times the range of the middle 80% of y. The first fit does not follow y beyond."""
+_HALVINGS = 16
 
 
 @dataclass(frozen=True)
@@ -62,30 +61,35 @@ class Quantile(Asymmetric):
     damping = 0.03
 
     def start(self, y: Floats, some: Floats) -> Floats:
-        low, high = np.quantile(some, [0.1, 0.9], method="nearest")
-        reach = _FAR_OUT * (high - low) or np.inf
-        return np.clip(y, low - reach, high + reach)
+        return np.clip(y, *far_out(some))
 
     def tuned(self, evidence: Evidence, narrower: float = 1.0) -> Self:
         bins, y, eta, leverage = evidence
         residuals, tail = y - eta + self._left_out(evidence), min(self.tau, 1 - self.tau)
-        scale = bins.local_size(np.abs(residuals), evidence.negligible)
+        # A rounded y counts as spread over its step, or whole levels would change sides at once.
+        step = min(resolution(y), np.ptp(residuals))  # a y without noise is not rounded
+        scale = bins.local_size(np.abs(residuals), max(step / 4, evidence.negligible))
         scales = scale(bins.x)
         seen = min(max(tail, _FEWEST_IN_A_TAIL / y.size), 0.5)
         near = np.clip(self.tau, seen, 1 - seen)
         shares = np.array([near - seen / 2, near + seen / 2, self.tau])
         low, high, centre = _quantiles(residuals / scales, bins.w, shares)
+        if step:
+            # But not beyond the range of y, or a low quantile of counts would be negative.
+            down, up = np.minimum(y - y.min(), step / 2), np.minimum(y.max() - y, step / 2)
+            spread_out = (residuals - down) / scales, (down + up) / scales
+            centre, is_below = _spread_quantile(bins, *spread_out, self.tau)
+        else:
+            is_below = 1.0 * (residuals < centre * scales)
         widening = narrower * _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
-        least = max(step := _resolution(y), evidence.negligible)
+        least = max(step, evidence.negligible)
         factor = max(widening * (high - low), _NARROWEST)
         width = scale._replace(values=np.maximum(factor * scale.values, least))
 
         widths = width(bins.x)
         u = (residuals - centre * scales) / widths
         _, score, weight = check_loss(np.zeros(u.size), u, np.ones(u.size))
-        # A rounded y counts as spread over its step, or whole levels would change sides at once.
-        is_below = np.clip(0.5 - u * widths / step, 0, 1) if step else 1.0 * (u < 0)
         level = bins.local_mean(bins.mean(is_below) - is_below - score)
         level = level._replace(values=np.clip(level.values, self.tau / 4, (3 + self.tau) / 4))
         mean_density = max(bins.mean(weight), seen * widening / 4)
@@ -198,11 +202,15 @@ def _quantiles(values: Floats, w: Floats, shares: Floats) -> Floats:
     return np.interp(shares * w.sum(), w[order].cumsum() - w[order] / 2, values[order])
 
 
-def _resolution(y: Floats) -> float:
-    """The usual step between the distinct values of y, if there are few of them; else 0."""
-    steps = np.diff(np.sort(y))
-    steps = steps[steps > 0]
-    return median(steps) if 0 < 2 * steps.size < y.size else 0.0
+def _spread_quantile(bins: Bins, starts: Floats, steps: Floats, tau: float) -> tuple[float, Floats]:
+    """The quantile of values that are each spread over a step, and the share of each below it."""
+    low = float(_quantiles(starts, bins.w, np.array([tau]))[0])
+    high = low + steps.max()
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        is_below = np.clip((middle - starts) / steps, 0, 1)
+        low, high = (middle, high) if bins.mean(is_below) < tau else (low, middle)
+    return middle, is_below
 
 
 @dataclass(frozen=True)
