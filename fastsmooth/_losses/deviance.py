@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
-from fastsmooth._losses.families import Family, family_from_state
+from fastsmooth._losses.families import Binomial, Family, family_from_state
 from fastsmooth._losses.links import LARGEST_EXPONENT, Link
 from fastsmooth._losses.loss import Working
 from fastsmooth._losses.parameters import improved, neighbours
@@ -35,6 +35,9 @@ class Deviance(CurveLoss):
 
     @property
     def known_variance(self) -> float:
+        if isinstance(self.family, Binomial):
+            # A row is at least one trial, so smaller weights, as those that sum to 1, are relative.
+            return min(self.family.typical_weight, 1.0)
         return (self.family.scale or 0.0) * self.family.deviance_unit
 
     @property
