@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastsmooth._losses.along import UNTUNED, Along, Bins, median
+from fastsmooth._losses.along import UNTUNED, Along, Bins, median, resolution
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.loss import Working
 from fastsmooth._runtime.compile import Floats, In, loop
@@ -31,18 +31,22 @@ class Robust(CurveLoss):
     def tuned(self, evidence: Evidence) -> Self:
         bins, residuals = evidence.bins, evidence.y - evidence.eta
         typical_weight = float(bins.w.mean())
-        root_w, least = np.sqrt(bins.w / typical_weight), evidence.negligible
+        root_w = np.sqrt(bins.w / typical_weight)
+        # Most rows of a rounded y may lie on the curve. They count as spread over their step.
+        least = max(evidence.negligible, resolution(evidence.y) / 4)
         # Outliers on one side shift the median and widen the spread, so both are measured again
-        # without them.
+        # without them. Each row is held against its neighbours, or noisy stretches would go too.
         kept = np.ones(residuals.size, bool)
         for _ in range(3):
             centre = median(residuals[kept])
             sizes = np.abs(residuals - centre) * root_w
-            size = max(median(sizes[kept]), least)
-            kept = sizes <= _FIRST_CUTOFF * size
-        # Where the noise is larger, or the fit cannot follow the curve, fewer rows are outliers.
-        local, overall = bins.local_size(sizes, least), max(median(sizes), least)
-        cutoff = local._replace(values=_CUTOFF * size * np.maximum(local.values / overall, 1))
+            # Where the noise is larger, or the fit cannot follow the curve, fewer are outliers.
+            local, overall = bins.local_size(sizes, least), max(median(sizes), least)
+            scale = local._replace(values=np.maximum(local.values, overall))
+            relative = np.maximum(sizes, least) / local(bins.x)
+            size = median(relative[kept])
+            kept = relative <= _FIRST_CUTOFF * size
+        cutoff = scale._replace(values=_CUTOFF * size * scale.values)
         curvature = mean_curvature(bins, bisquare(sizes, cutoff(bins.x)))
         tuning = {"centre": centre, "cutoff": cutoff, "curvature": curvature}
         return replace(self, typical_weight=typical_weight, **tuning)  # type: ignore[arg-type]

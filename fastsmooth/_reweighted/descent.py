@@ -14,6 +14,7 @@ from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.reweighting import Proposal, reweight
 from fastsmooth._losses.robust import Robust
+from fastsmooth._reweighted.fences import fenced
 from fastsmooth._reweighted.pseudo import drawn, newton_rows
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
@@ -48,6 +49,12 @@ class WitnessedRows:
         x, y = self.bins.x, self.witnesses.y[:, 0]
         tied = x[1:] == x[:-1]
         return 1.0 if (tied & (y[1:] != y[:-1])).any() else x.size / float(x.size - tied.sum())
+
+    def to_start(self, loss: CurveLoss) -> Source:
+        """The rows for a first fit, by least squares."""
+        if isinstance(loss, Robust):
+            return fenced(self.source, self.witnesses, self.smoother.period)
+        return self.source
 
     def evidence(self, curve: LinearCurve, df: float) -> Evidence:
         """What the witnesses show of a fit."""

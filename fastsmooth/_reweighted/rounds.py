@@ -65,7 +65,7 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
     rows = WitnessedRows(smoother.arranged(source), smoother)
     is_given = given is not None and len(given) == 1
     if isinstance(loss, Robust) and is_given and not smoother.by_df:
-        return _robust_fit(rows, _least_squares(rows.source, smoother, loss, given))
+        return _robust_fit(rows, _least_squares(rows.to_start(loss), smoother, loss, given))
     found = settle(rows, loss, given)
     if isinstance(found.loss, Robust):
         return _robust_fit(rows, found._replace(curve=_unweighted(rows, found)), found.loss)
@@ -93,7 +93,7 @@ def settle(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
 def _start(rows: WitnessedRows, loss: CurveLoss) -> Found:
     """The automatic least-squares fit, and what its data show of the noise's correlation."""
     smoother = rows.smoother
-    started = rows.source.changed(partial(_started, loss, rows.witnesses.y))
+    started = rows.to_start(loss).changed(partial(_started, loss, rows.witnesses.y))
     noise = noise_for(started, smoother.rule, smoother.period)
     seen, is_open = noise, smoother.rule.is_automatic and smoother.rule.correlation is None
     if is_open and isinstance(loss, Deviance) and loss.is_discrete and not noise.correlation[0]:
@@ -176,7 +176,7 @@ def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
 
 def _unweighted(rows: WitnessedRows, found: Found) -> LinearCurve:
     """The least-squares fit on the same knots, with the same λ."""
-    measured = rows.smoother.measure(rows.source, found.curve, None)
+    measured = rows.smoother.measure(rows.to_start(found.loss), found.curve, None)
     return found.curve.with_coef(rows.smoother.step(measured, found.curve, found.lam)[0])
 
 

@@ -188,3 +188,65 @@ def test_the_adapters_pass_the_losses_on():
     lower, upper = fs.lowess(x, y).band(np.linspace(x.min(), x.max(), 200))
     heights = ax.patches[0].get_xy()[:, 1]
     assert_close([heights.min(), heights.max()], [lower.min(), upper.max()])
+
+
+@each(BOTH)
+def test_a_quantile_of_mostly_zeros_rises_where_they_thin_out(name):
+    rng = np.random.default_rng(0)
+    x = rng.random(8000)
+    wet = 0.4 * np.clip(8 * x - 6, 0, 1)
+    y = np.ceil((rng.random(x.size) < wet * 0.8) * rng.exponential(5, x.size))
+    fit = call(name, x, y, quantile=0.95)
+    assert np.mean((y < fit.fitted)[x > 0.85]) == pytest.approx(0.95, abs=0.025)
+
+
+@each(BOTH)
+@pytest.mark.parametrize("fill", [-9999, 1e20])
+def test_fill_values_leave_their_neighbours_in_a_robust_fit(name, fill):
+    x = np.arange(230) / 23
+    truth = 0.3 * np.sin(2 * np.pi * x)
+    y = truth + np.random.default_rng(0).normal(0, 0.02, x.size)
+    y[[30, 100, 101, 170]] = fill
+    fit = call(name, x, y, robust_iters=3)
+    assert np.abs(fit.fitted - truth).max() < 0.05
+    assert not fit.robustness_weights[[30, 100, 101, 170]].any()
+    assert fit.robustness_weights[[29, 31, 99, 102, 169, 171]].all()
+
+
+def test_fill_values_among_more_rows_than_tune_the_loss():
+    x = np.linspace(0, 1, 20_000)
+    y = np.sin(600 * x) + np.random.default_rng(0).normal(0, 0.1, x.size)
+    y[500::1000] = -1e6
+    fit = fs.smoothing_spline(x, y, robust_iters=3)
+    assert np.abs(fit.fitted - np.sin(600 * x)).max() < 0.15
+
+
+@each(BOTH)
+def test_a_robust_fit_does_not_interpolate_a_y_of_few_values(name):
+    rng = np.random.default_rng(0)
+    x = rng.random(300)
+    assert call(name, x, np.sin(6 * x) + rng.normal(0, 0.3, x.size) > 0, robust_iters=3).df < 25
+
+
+@each(BOTH)
+def test_binary_rows_may_have_weights_that_sum_to_one(name):
+    rng = np.random.default_rng(0)
+    x = rng.random(500)
+    y = rng.random(x.size) < 0.5 + 0.4 * np.sin(6 * x)
+    plain = call(name, x, y, family="binomial")
+    fit = call(name, x, y, family="binomial", weights=np.full(x.size, 1 / x.size))
+    np.testing.assert_allclose(fit.band(GRID), plain.band(GRID), atol=0.01)
+
+
+def test_a_low_quantile_of_counts_is_not_negative():
+    rng = np.random.default_rng(0)
+    x = rng.random(3000)
+    fit = fs.penalized_spline(x, rng.poisson(1.5, x.size), quantile=0.05)
+    assert 0 < fit.fitted.min() <= fit.fitted.max() < 0.5
+
+
+def test_clean_rows_keep_their_weight_where_the_noise_is_far_larger():
+    rng = np.random.default_rng(0)
+    x = rng.random(2000)
+    y = np.sin(6 * x) + np.exp(8 * (x - 1)) * rng.normal(size=x.size)
+    assert np.mean(fs.smoothing_spline(x, y, robust_iters=3).robustness_weights == 0) < 0.01
