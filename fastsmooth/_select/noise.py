@@ -80,7 +80,7 @@ def measure_noise(
     counts = ends[1:] - ends[:-1]
     spare_rows = np.add.reduceat(levels.rows, ends[:-1]) - counts
     shares, within, variances = np.zeros(m), np.zeros(m), levels.rows[:, None]
-    if levels.w is not levels.rows:  # there are weights or ties
+    if spare_rows.any() or (levels.w != 1).any():
         within = (np.add.reduceat(levels.scatter, ends[:-1]).T / np.maximum(spare_rows, 1)).ravel()
         variances = np.empty(levels.y.shape)
         _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
@@ -94,7 +94,8 @@ def measure_noise(
         discount_steps(designs, variances, found.variance[:, 0].copy(), noise)
     evidence = found.scales, found.freedom, found.variance, found.by_spacing
     _settle(counts, spare_rows, within, *evidence, shares, noise)
-    _find_noiseless(levels.x, levels.y, ends, within, noise[0])
+    if counts.min() <= _MOST_FOR_SIGNS:
+        _find_noiseless(levels.x, levels.y, ends, within, noise[0])
     return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4])
 
 
