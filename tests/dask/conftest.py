@@ -15,7 +15,9 @@ def start_cluster():
     )
 
 
-@pytest.fixture(scope="session")
+# It ends with this package: its threads allocate even when idle, and tracemalloc, by which other
+# tests measure memory, counts every thread.
+@pytest.fixture(scope="package")
 def client():
     """One real cluster, of two worker processes on loopback. It is not Dask's default scheduler."""
     with start_cluster() as cluster, Client(cluster, set_as_default=False) as client:
