@@ -60,11 +60,15 @@ class ChunkedData(SourceData[ChunkedSample]):
     surveys: list[_Survey]
 
     def groups(self) -> list[Ints]:
-        """The curves that have all their values and common weights, then each other one alone."""
+        """The curves that have all their values and common weights, then each other one alone.
+
+        Of many curves, those with no usable row are left out.
+        """
         alone = np.logical_or.reduce([survey.gaps for survey in self.surveys])
         if self.w is not None and self.w.shape[1] > 1:
             alone[:] = True
-        groups = [np.flatnonzero(~alone), *np.flatnonzero(alone)[:, None]]
+        used = self.rows_used() > 0 if self.many else True
+        groups = [np.flatnonzero(used & ~alone), *np.flatnonzero(used & alone)[:, None]]
         return [group for group in groups if group.size]
 
     def sample(self, columns: Ints) -> ChunkedSample:

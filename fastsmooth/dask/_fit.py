@@ -27,7 +27,7 @@ from fastsmooth.dask._arrays import (
     some_rows,
 )
 from fastsmooth.dask._data import ChunkedData, block_data
-from fastsmooth.dask._points import curves_at, curves_at_column, positions, side_by_side
+from fastsmooth.dask._points import Models, curves_at, curves_at_column, positions, side_by_side
 from fastsmooth.dask._tasks import map_chunks
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class DaskFit(Fit):
         if by is not None or not dask.is_dask_collection(x_new):
             return super().__call__(x_new, deriv, by=by)
         deriv = derivative_order(deriv)
-        data, models = self._data, list(self._models())
+        data, models = self._data, self._all_models()
         # Points of the wrong kind are refused now, while their time zone still shows.
         data.axis.positions(example_of(x_new, "x_new"), "x_new")
         if is_frame(x_new) and x_new.ndim == 1:
@@ -89,14 +89,19 @@ class DaskFit(Fit):
         return self._by_row("residuals", self._data.y - self._fitted())
 
     def _weight_of_rows(self, name: str) -> da.Array:
-        data, models = self._data, list(self._models())
+        data, models = self._data, self._all_models()
 
         def of(columns: Ints, model: SourceModel) -> da.Array:
             spread = partial(_leverage_of_all_rows, columns)
             shares = getattr(model, name)()
             return map_chunks(spread, data.x, data.y, data.w, shares, width=columns.size)
 
-        return self._by_row(name, side_by_side(models, [of(*each) for each in models]))
+        results = list(map(of, models.columns, models.each))
+        return self._by_row(name, side_by_side(models, results, data.x))
+
+    def _all_models(self) -> Models:
+        each, columns = map(self._model_of, self._parts), (part.columns for part in self._parts)
+        return Models(list(each), list(columns), self._data.n_curves)
 
     def plot(
         self, ax: "Axes | None" = None, *, points: bool = True, band: bool = True, **style: Any
@@ -107,7 +112,7 @@ class DaskFit(Fit):
             return self._gather(lambda _, model: model.evaluate(x, 0))
 
         def margins(x: Floats) -> Floats:
-            return np.stack([u.margins(x) for u in self._uncertainties()], -1)
+            return self._from_noise(lambda bands, _: bands.margins(x), (x.size, 2))
 
         some, cycle = self._folded(self._some_rows(self._data.y))
         bands = margins if band else None
@@ -121,7 +126,7 @@ class DaskFit(Fit):
 
     def _rough_df(self) -> float:
         """What sets how finely the curve is drawn."""
-        return np.max(self.df)
+        return np.nanmax(self.df)
 
     def _some_rows(self, values: da.Array) -> Data:
         """Enough of the data for a picture, in memory, with these values for y."""
@@ -145,9 +150,9 @@ class DaskFit(Fit):
         return ax
 
     def _fitted(self) -> da.Array:
-        models = list(self._models())
+        models = self._all_models()
         if self._data.complete:
-            return side_by_side(models, [model.fitted() for _, model in models])
+            return side_by_side(models, [model.fitted() for model in models.each], self._data.x)
         return curves_at(models, self._data.x, 0)
 
     def _by_row(self, name: str, values: da.Array) -> da.Array:
@@ -161,12 +166,12 @@ class DaskFit(Fit):
         return values if self._data.many else values[:, 0]
 
     @cached_property
-    def _stand_ins(self) -> list[Bands]:
+    def _stand_ins(self) -> dict[int, Bands]:
         found: dict[int, Bands] = {}
         for columns, model in self._models():
             each = uncertainties(model, self._model_type, self._noise(model))
             found.update(zip(columns, each, strict=True))
-        return [found[column] for column in sorted(found)]
+        return found
 
     def _uncertainty(self, column: int) -> Bands:
         return self._stand_ins[column]
@@ -178,7 +183,7 @@ class DaskFit(Fit):
         return CurveOfRows(model, place, twin, partial(self._uncertainty, column))
 
     def _uncertainties(self) -> list[Bands]:
-        return self._stand_ins
+        return [self._stand_ins[column] for column in range(self._data.n_curves)]
 
 
 def _leverage_of_all_rows(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -16,10 +16,15 @@ from fastsmooth.dask._arrays import as_array
 from fastsmooth.dask._data import zoneless
 from fastsmooth.dask._tasks import map_chunks, on_one_core
 
-Models = Sequence[tuple[Ints, SourceModel]]
-"""Models that cover the columns of y between them, each with its own."""
-
 Evaluator = Callable[[Floats], Floats]
+
+
+class Models(NamedTuple):
+    """A fit's models, and each one's columns among the `width` of y. An empty column has none."""
+
+    each: Sequence[SourceModel]
+    columns: Sequence[Ints]
+    width: int
 
 
 def positions(axis: Axis, points: da.Array) -> da.Array:
@@ -35,15 +40,16 @@ def curves_at(models: Models, x: da.Array, deriv: int) -> da.Array:
             return model.evaluate_lazily(x, deriv)
         return map_chunks(_evaluator(model, deriv), x, width=model.sample.n_curves)
 
-    return side_by_side(models, [of(model) for _, model in models])
+    return side_by_side(models, [of(model) for model in models.each], x)
 
 
-def side_by_side(models: Models, results: Sequence[da.Array]) -> da.Array:
-    """Join a result of each model, with the curves in the order of y's columns."""
-    if len(results) == 1:
+def side_by_side(models: Models, results: Sequence[da.Array], x: da.Array) -> da.Array:
+    """Join a result of each model at x, with the curves in the order of y's columns."""
+    if [own.size for own in models.columns] == [models.width]:
         return results[0]
-    order = _order(models)
-    return map_chunks(partial(_in_order, order), *results, width=order.size)
+    join = partial(_in_order, models.columns, models.width)
+    # Only a fit without any model needs to read x again, for the number of rows.
+    return map_chunks(join, *results or [x], width=models.width)
 
 
 def curves_at_column(
@@ -55,14 +61,15 @@ def curves_at_column(
     a step of the column's own graph, which takes whatever points it is handed.
     """
     column = column.map_partitions(partial(_column_of_positions, axis), meta=_no_rows(column, None))
-    if any(isinstance(model, ChunkedModel) for _, model in models):
+    if any(isinstance(model, ChunkedModel) for model in models.each):
         # Such a step can be handed one shared value, but not a value for each partition.
         x = as_array(column, "x_new")
         values = curves_at(models, x, deriv)
         curves = dask.delayed(_table)(*(a.to_delayed(False).ravel().tolist() for a in (x, values)))
     else:
-        each = [_evaluator(model, deriv) for _, model in models]
-        curves = dask.delayed(partial(_all_curves, _order(models), each), traverse=False)
+        each = [_evaluator(model, deriv) for model in models.each]
+        evaluate = partial(_all_curves, models.columns, models.width, each)
+        curves = dask.delayed(evaluate, traverse=False)
     return column.map_partitions(_on_partition, curves, names, meta=_no_rows(column, names))
 
 
@@ -72,16 +79,15 @@ def _positions(axis: Axis, points: Any) -> Floats:
     return x
 
 
-def _order(models: Models) -> Ints:
-    return np.concatenate([columns for columns, _ in models]).argsort()
+def _in_order(columns: Sequence[Ints], width: int, *blocks: Floats) -> Floats:
+    values = np.full((len(blocks[0]), width), np.nan)
+    for own, block in zip(columns, blocks, strict=False):
+        values[:, own] = block
+    return values
 
 
-def _in_order(order: Ints, *blocks: Floats) -> Floats:
-    return np.hstack(blocks)[:, order]
-
-
-def _all_curves(order: Ints, evaluators: list[Evaluator], x: Floats) -> Floats:
-    return _in_order(order, *(evaluate(x) for evaluate in evaluators))
+def _all_curves(columns: Sequence[Ints], width: int, each: list[Evaluator], x: Floats) -> Floats:
+    return _in_order(columns, width, *[evaluate(x) for evaluate in each] or [x])
 
 
 def _evaluator(model: SourceModel, deriv: int) -> Evaluator:

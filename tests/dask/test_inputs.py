@@ -5,7 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
@@ -156,3 +156,34 @@ def test_the_spacing_of_dates_is_that_of_all_chunks_together():
     assert on_dask("local_polynomial", case(times, bandwidth=7)).bandwidth == 7
     with pytest.raises(ValueError, match="closer than 5 seconds"):
         on_dask("local_polynomial", case(times, bandwidth=4))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("smoothing_spline", {"df": 6}),
+        ("penalized_spline", {}),
+        ("regression_spline", {"n_knots": 3}),
+        ("local_polynomial", {"bandwidth": 0.2}),
+    ],
+)
+@pytest.mark.parametrize("empty", [[0], [0, 2], [0, 1, 2]])
+def test_a_column_without_rows_gives_nan_as_in_memory(name, options, empty):
+    x, grid = np.linspace(0, 1, 120), np.array([0.2, 0.5])
+    y = np.random.default_rng(0).normal(np.sin(6 * x)[:, None], 0.2, (120, 3))
+    y[:, empty] = np.nan
+    expected = getattr(fs, name)(x, y, nan_policy="omit", **options)
+    fit = getattr(fsd, name)(*(da.from_array(a, 60) for a in (x, y)), nan_policy="omit", **options)
+    for found, wanted in [
+        (fit(grid), expected(grid)),
+        (fit(da.from_array(grid)), expected(grid)),
+        (fit(dd.from_pandas(pd.Series(grid))).compute(), expected(grid)),
+        (fit.fitted, expected.fitted),
+        (fit.leverage, expected.leverage),
+        (fit.df, expected.df),
+    ]:
+        assert_allclose(found, wanted, rtol=1e-6, atol=1e-9)
+    assert_array_equal(np.isnan(fit.se(grid)), np.isnan(expected(grid)))
+    if len(empty) < 3:
+        assert_array_equal(np.isnan(fit.compact()(grid)), np.isnan(expected(grid)))
+        assert_array_equal(fit.peaks()["curve"], expected.peaks()["curve"])
