@@ -193,6 +193,8 @@ KINDS = {
     "pandas intervals": lambda k: pd.cut(k, [-1, 0, 1, 10]),
     "pandas nullable": lambda k: pd.array(k, "Int64"),
     "pandas zoned": lambda k: pd.DatetimeIndex(DAYS[k], tz="Europe/Paris"),
+    "pandas periods": lambda k: pd.period_range("2024-01", periods=9, freq="M")[k],
+    "pandas levels": lambda k: pd.MultiIndex.from_arrays([DAYS[k], WORDS[k]]),
     "polars text": lambda k: pl.Series(WORDS[k]),
     "polars category": lambda k: pl.Series(WORDS[k]).cast(pl.Categorical),
     "polars dates": lambda k: pl.Series(DAYS[k]),
@@ -209,6 +211,7 @@ def test_labels_of_any_type(kind):
     assert_close(fit(x, by=labels), plain.fitted)
     first = labels[0].as_py() if kind.startswith("arrow") else labels[0]
     assert fit[first].df == fit[fit.groups[by[0]]].df == plain[by[0]].df
+    assert_close(fit(x[0], by=first), plain.fitted[0])
 
 
 def test_several_columns_of_labels():
@@ -216,6 +219,36 @@ def test_several_columns_of_labels():
     fit = fs.smoothing_spline(x, y, by=pd.DataFrame({"a": WORDS[by // 2], "b": by % 2}))
     assert fit.groups.tolist() == [("ant", 0), ("ant", 1), ("bee", 0), ("bee", 1)]
     assert_close(fit["bee", 0].fitted, fit.fitted[by == 2])
+
+
+def test_a_list_of_columns_and_keys_as_users_type_them():
+    x, y, by = grouped((20, 20, 20, 20))
+    days, doses = pl.Series(DAYS[by // 2]), (by % 2 / 10).astype(np.float32)
+    fit, wanted = fs.smoothing_spline(x, y, by=[days, by % 2]), fs.smoothing_spline(x, y, by=by)
+    assert_array_equal(fit.df, wanted.df)
+    assert fit[DAYS[1].item(), 0].df == fit[str(DAYS[1]), 0].df == wanted[2].df
+    with pytest.raises(KeyError):
+        fit[DAYS[1].item(), 2]
+    with pytest.raises(ValueError, match="same length"):
+        fs.smoothing_spline(x, y, by=[days, by[1:]])
+    assert fs.smoothing_spline(x, y, by=doses)[0.1].fitted.size == 40
+
+
+def test_a_tuple_with_a_missing_part_is_a_missing_label():
+    x, y, by = grouped((20, 20))
+    labels = [("a", float("nan") if k else 0.0) for k in by]
+    with pytest.raises(ValueError, match="by has 20 missing"):
+        fs.smoothing_spline(x, y, by=labels)
+    assert fs.smoothing_spline(x, y, by=labels, nan_policy="omit").groups.tolist() == [("a", 0)]
+
+
+def test_a_compact_fit_draws_each_group_over_its_own_range():
+    x, y, by = grouped((20, 2, 20))
+    fit = fs.smoothing_spline(x + by, y, by=WORDS[by])
+    full, compact = (each.plot(Figure().subplots()) for each in (fit, fit.compact()))
+    assert [text.get_text() for text in compact.get_legend().get_texts()] == WORDS.tolist()
+    for found, wanted in zip(compact.lines, full.lines, strict=True):
+        assert_allclose(found.get_xydata()[[0, -1]], wanted.get_xydata()[[0, -1]], atol=1e-3)
 
 
 def test_missing_unknown_and_misshapen_labels():

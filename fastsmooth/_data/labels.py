@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import frozen, unwrap
+from fastsmooth._data.arrays import frozen, is_missing, unwrap
 from fastsmooth._data.categories import codes_in_any_order, is_categorical
 from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.frames import frame_columns, library_of, refuse_lazy
@@ -20,10 +20,13 @@ class Labels(NamedTuple):
 
     @classmethod
     def read(cls, by: Any) -> "Labels":
-        """From one column of labels; or from a frame of several, whose rows become tuples."""
+        """From one column of labels; or a frame or list of several, whose rows become tuples."""
         refuse_lazy(by, "by")
         columns = frame_columns(by, "by")
-        each = list(map(_of_column, columns.values() if columns else [by]))
+        several = isinstance(by, list) and by and all(getattr(c, "shape", ()) for c in by)
+        each = list(map(_of_column, columns.values() if columns else by if several else [by]))
+        for other in each[1:]:
+            check_lengths("by[0]", each[0].codes.size, "each column of by", other.codes.size)
         distinct, codes = each[0] if len(each) == 1 else _combined(each)
         return cls(frozen(distinct), frozen(codes))
 
@@ -32,19 +35,47 @@ def positions_among(groups: NDArray[Any], labels: NDArray[Any]) -> Ints:
     """Where each of some labels is among the sorted groups, or −1."""
     if groups.dtype.kind in "mM" and labels.dtype.kind == "O":
         try:
+            labels = as_objects([_start_if_period(label) for label in labels])
             labels = unwrap(labels, "by", iso_text=groups.dtype.kind == "M")[0]
         except (TypeError, ValueError):
             return np.full(labels.size, -1)
+    if groups.dtype.kind == labels.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            labels = labels.astype(groups.dtype)  # so that 0.1 finds the float32 that prints so
     if groups.dtype.kind == labels.dtype.kind != "O":
         places = np.minimum(np.searchsorted(groups, labels), groups.size - 1)
         return np.where(groups[places] == labels, places, -1)
     known = {label: place for place, label in enumerate(groups.tolist())}
-    return np.array([known.get(label, -1) for label in labels.tolist()], np.int64)
+    places = np.array([known.get(label, -1) for label in labels.tolist()], np.int64)
+    if (places < 0).any() and _are_rows([*groups, *labels]):
+        return _positions_of_rows(groups, labels)
+    return places
+
+
+def _start_if_period(label: Any) -> Any:
+    """A pandas column of periods is read as their starts, so one period must be too."""
+    return label.start_time if type(label).__name__ == "Period" else label
+
+
+def _are_rows(labels: list[Any]) -> bool:
+    """Whether these are tuples of one length, as the rows of several columns are."""
+    return all(isinstance(label, tuple) and len(label) == len(labels[0]) > 0 for label in labels)
+
+
+def _positions_of_rows(groups: NDArray[Any], labels: NDArray[Any]) -> Ints:
+    """Tuples matched a column at a time, since one date has many types that hash apart."""
+    of_groups, of_labels = [], []
+    for known, wanted in zip(zip(*groups, strict=True), zip(*labels, strict=True), strict=True):
+        distinct, codes = _of_column(known)
+        of_groups.append(codes)
+        of_labels.append(positions_among(distinct, as_objects(wanted)))
+    places = {row: place for place, row in enumerate(zip(*of_groups, strict=True))}
+    return np.array([places.get(row, -1) for row in zip(*of_labels, strict=True)], np.int64)
 
 
 def column_of(groups: NDArray[Any], key: Any) -> int:
     """The position of the group with a label."""
-    is_plain = isinstance(key, int | np.number | np.datetime64)
+    is_plain = isinstance(key, int | float | np.number | np.datetime64)
     (column,) = positions_among(groups, np.array([key]) if is_plain else as_objects([key]))
     if column < 0:
         raise KeyError(f"no group has the label {key!r}; the fit's groups lists them")
@@ -53,7 +84,8 @@ def column_of(groups: NDArray[Any], key: Any) -> int:
 
 def columns_of(groups: NDArray[Any], by: Any, size: int) -> Ints:
     """The group of each of so many points, or −1 if its label is missing. One label serves all."""
-    if isinstance(by, str | bytes) or not hasattr(by, "__len__"):
+    is_one_row = _are_rows([groups[0], by]) and not any(isinstance(part, tuple) for part in by)
+    if is_one_row or isinstance(by, str | bytes) or not hasattr(by, "__len__"):
         return np.full(size, columns_of(groups, [by], 1)[0])
     distinct, codes = Labels.read(by.ravel() if isinstance(by, np.ndarray) else by)
     check_lengths("x_new", size, "by", codes.size)
@@ -86,8 +118,12 @@ def _of_column(by: Any) -> Labels:
         codes, found = codes_in_any_order(by)
     except TypeError as error:
         raise TypeError(f"by must hold labels such as numbers, text or dates: {error}") from error
-    distinct, places = _in_order(as_objects(found))
-    return Labels(distinct, np.append(places, -1)[codes])
+    # As in a frame, a row of several labels is missing if one is. Each NaN would be a group.
+    whole = [not (isinstance(each, tuple) and any(map(is_missing, each))) for each in found]
+    places = np.full(len(found) + 1, -1)
+    kept = np.flatnonzero(whole)
+    distinct, places[kept] = _in_order(as_objects(found)[kept])
+    return Labels(distinct, places[codes])
 
 
 def _holds_objects(by: Any) -> bool:
