@@ -13,7 +13,7 @@ from fastsmooth._results.bands import Bands
 from fastsmooth._results.curve import CurveOfRows
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.parts import Part
-from fastsmooth._results.plotting import draw_fit
+from fastsmooth._results.plotting import OfPositions, draw_fit, draw_groups
 from fastsmooth._results.record import NO_ROWS, RecordedCurve, RecordedModel, record, shifted
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.criteria import Rule
@@ -60,10 +60,12 @@ class CompactFit(Fit, kind="compact"):
             step = float(fit._data.axis.origin - first._data.axis.origin)
             for column, curve in fit._recorded.items():
                 records[int(fit._data.labels[column])] = shifted(curve.state, step)
-        each = [fit._summary["of_curves"] for fit in fits]
-        of_curves = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
-        summary = {**first._summary, "of_curves": of_curves}
-        return cls(replace(first._data, **labelling), records, summary)
+        data = replace(first._data, **labelling)
+        of_curves = {name: np.full(data.n_curves, np.nan) for name in first._summary["of_curves"]}
+        for fit in fits:
+            for name, values in fit._summary["of_curves"].items():
+                of_curves[name][fit._data.labels] = values
+        return cls(data, records, {**first._summary, "of_curves": of_curves})
 
     def compact(self) -> Self:
         """The same fit, which is compact already."""
@@ -87,9 +89,13 @@ class CompactFit(Fit, kind="compact"):
 
         data, curves = self._data, self._recorded.values()
         x = np.concatenate([curve.grid for curve in curves])
+        if isinstance(data, GroupedData):
+            codes = np.repeat(list(self._recorded), [curve.grid.size for curve in curves])
+            spans = replace(data, x=x, y=np.zeros((x.size, 1)), codes=codes, complete=True)
+            return draw_groups(ax, spans, self._drawn_curve, band, False, style)
         outline = Data(
             *(x, self._curves_at(x, 0), None, data.axis, data.many, True, data.x_name, data.y_name),
-            curve_names=data.curve_names if self.groups is None else tuple(map(str, self.groups)),
+            curve_names=data.curve_names,
         )
         df = max(curve.grid.size for curve in curves)
         shown = margins if band else None
@@ -97,6 +103,10 @@ class CompactFit(Fit, kind="compact"):
 
     def __repr__(self) -> str:
         return f"CompactFit({self._count_of_curves()}{self._shown(self._summary['of_curves'])})"
+
+    def _drawn_curve(self, column: int) -> tuple[OfPositions, OfPositions]:
+        curve, _ = super()._drawn_curve(column)
+        return curve, lambda x: self._uncertainty(column).margins(x)
 
     def _reading(self, column: int) -> RecordedCurve:
         return self._recorded[column]

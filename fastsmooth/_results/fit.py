@@ -17,7 +17,7 @@ from fastsmooth._results.curve import Curve, CurveOfRows
 from fastsmooth._results.extent import Extent
 from fastsmooth._results.model import Model, SourceModel
 from fastsmooth._results.nonlinear import bands_of, linear_twin
-from fastsmooth._results.parts import MOST_KEPT
+from fastsmooth._results.parts import MOST_KEPT, NoCurveError
 from fastsmooth._results.plotting import (
     MOST_NAMED,
     OfPositions,
@@ -428,7 +428,7 @@ class Fit(Readable):
             except ValueError as error:
                 refusals.append(error)
         if refusals and len(refusals) == wanted.sum():
-            raise refusals[0]
+            raise NoCurveError(*refusals[0].args) from None
         return values
 
     def _uncertainty(self, column: int) -> Bands:

@@ -34,6 +34,10 @@ MOST_KEPT = 1000
 """Of groups, so many keep their models."""
 
 
+class NoCurveError(ValueError):
+    """No curve of a fit has the rows, or the residuals, that a result needs."""
+
+
 @dataclass
 class Part:
     """Some curves. The model can be dropped, since its settings make it again.
@@ -176,7 +180,7 @@ class Parts(Stored):
 
     def _first_part(self) -> Part:
         if not self._parts:
-            raise ValueError("this curve has no rows: each is missing or has a weight of 0")
+            raise NoCurveError("this curve has no rows: each is missing or has a weight of 0")
         return next(self._ordinary_parts())
 
     def _gather(self, result: Callable[[Ints, SourceModel], Floats]) -> Floats:
@@ -358,8 +362,10 @@ class Blueprint(NamedTuple):
 
     @classmethod
     def of(cls, fit: Parts) -> Self:
-        """That of a fit, which holds neither its rows nor its paths."""
-        bare = [replace(part, path=None, model=None) for part in fit._parts]
+        """That of a fit, which holds neither its rows nor the candidates on its paths."""
+        # An empty path still tells that there was a search, for which `peaks` must allow.
+        paths = (None if part.path is None else part.path[:0].copy() for part in fit._parts)
+        bare = [replace(p, path=own, model=None) for p, own in zip(fit._parts, paths, strict=True)]
         return cls(type(fit), fit._rule, bare)
 
     def build(self, data: Data) -> Any:

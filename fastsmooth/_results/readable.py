@@ -12,7 +12,7 @@ from fastsmooth._data.arrays import as_floats
 from fastsmooth._data.checks import present_points
 from fastsmooth._data.groups import GroupedData
 from fastsmooth._results.curve import Curve
-from fastsmooth._results.parts import Parts
+from fastsmooth._results.parts import NoCurveError, Parts
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.options import confidence_level, whole_number
@@ -198,7 +198,7 @@ class Readable(Parts):
             reasons += [curve.why_no_bands] if curve.why_no_bands else []
             yield column, curve
         if must_have_some and len(reasons) == count:
-            raise ValueError(reasons[0])
+            raise NoCurveError(reasons[0])
         if reasons:
             some = f" for {len(reasons)} of {count} curves" if self._data.many else ""
             warnings.warn(f"{what} missing{some}: {reasons[0]}", RuntimeWarning, stacklevel=3)

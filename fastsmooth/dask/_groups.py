@@ -1,5 +1,6 @@
 """`by` on Dask. Whole groups are gathered into *bundles*, and each bundle is a fit in memory."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count, repeat
@@ -20,7 +21,7 @@ from fastsmooth._data.missing import Missing, refuse_missing
 from fastsmooth._results.canvas import note
 from fastsmooth._results.compact import CompactFit
 from fastsmooth._results.fit import Fit
-from fastsmooth._results.parts import Blueprint, relabel
+from fastsmooth._results.parts import Blueprint, NoCurveError, relabel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._arrays import (
@@ -164,14 +165,14 @@ class DaskGroupedFit:
     def sample(self, x_new: Any, size: int, rng: Any = None) -> Floats:
         """As `fastsmooth.Fit.sample`."""
         streams = np.random.default_rng(rng).spawn(len(self._fits))
-        return np.concatenate(
-            self._each(methodcaller("sample", x_new, size, s) for s in streams), -1
+        return self._side_by_side(
+            self._each(methodcaller("sample", x_new, size, s) for s in streams)
         )
 
     def compact(self) -> CompactFit:
         """As `fastsmooth.Fit.compact`."""
-        fits = self._each(repeat(methodcaller("compact")))
-        return CompactFit.of_groups(fits, labels=self._groups, **self._names)
+        fits = self._each(repeat(methodcaller("compact"))).values()
+        return CompactFit.of_groups(list(fits), labels=self._groups, **self._names)
 
     @cached_property
     def fitted(self) -> da.Array:
@@ -212,16 +213,38 @@ class DaskGroupedFit:
         }
 
     def _of_groups(self, result: Callable[[Fit], Any]) -> Any:
-        return np.concatenate(self._each(repeat(result)), axis=-1)
+        return self._side_by_side(self._each(repeat(result)))
 
-    def _each(self, tasks: Iterable[Callable[[Fit], Any]]) -> Any:
+    def _side_by_side(self, results: dict[int, Floats]) -> Floats:
+        """Join the bundles' results on the last axis, with NaN for the groups of any other."""
+        some = list(results.values())
+        if len(some) == len(self._fits):
+            return np.concatenate(some, axis=-1)
+        joined = np.full((*some[0].shape[:-1], self._groups.size), np.nan)
+        joined[..., np.isin(self._bundle_of, list(results))] = np.concatenate(some, axis=-1)
+        return joined
+
+    def _each(self, tasks: Iterable[Callable[[Fit], Any]]) -> dict[int, Any]:
         """Each bundle's result of its own task."""
-        pairs = zip(self._fits, tasks, strict=False)
-        return dask.compute(*(_task(task, fit) for fit, task in pairs))
+        return self._results(dict(zip(range(len(self._fits)), tasks, strict=False)))
+
+    def _results(self, tasks: dict[int, Callable[[Fit], Any]]) -> dict[int, Any]:
+        """Some bundles' results. One whose groups all lack rows or bands stops no other."""
+        lazy = (_task(partial(_or_refusal, task), self._fits[b]) for b, task in tasks.items())
+        found = dict(zip(tasks, dask.compute(*lazy), strict=True))
+        refusals = {b: own for b, own in found.items() if isinstance(own, NoCurveError)}
+        if refusals:
+            first = next(iter(refusals.values()))
+            if len(refusals) == len(found):
+                raise first
+            lacking = np.isin(self._bundle_of, list(refusals)).sum()
+            message = f"results are missing for {lacking} of {self._groups.size} groups: {first}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return {b: own for b, own in found.items() if b not in refusals}
 
     def _table(self, tasks: Iterable[Callable[[Fit], Any]]) -> NDArray[Any]:
         """The bundles' rows, with labels in place of their codes."""
-        rows: Any = np.concatenate(self._each(tasks))
+        rows: Any = np.concatenate(list(self._each(tasks).values()))
         others = [(name, rows.dtype[name]) for name in rows.dtype.names[1:]]
         table = np.empty(rows.size, [("group", self._groups.dtype), *others])
         for name, _ in others:
@@ -238,11 +261,12 @@ class DaskGroupedFit:
             return self._of_groups(partial(_read, member, x_new, args, options))
         columns = columns_of(self._groups, by, np.size(x_new))
         bundles = np.where(columns < 0, -1, self._bundle_of[columns])
-        each = []
+        each: dict[int, Callable[[Fit], Any]] = {}
         for bundle in np.unique(np.append(bundles, 0).clip(0)).tolist():
             own = {**options, "by": np.where(bundles == bundle, columns, np.nan)}
-            each.append(_task(partial(_read, member, x_new, args, own), self._fits[bundle]))
-        return np.fmax.reduce(dask.compute(*each))  # a point is NaN in every bundle but its own
+            each[bundle] = partial(_read, member, x_new, args, own)
+        # A point is NaN in every bundle but its own.
+        return np.fmax.reduce(list(self._results(each).values()))
 
     def _by_row(self, name: str) -> da.Array:
         refuse_shuffled(self._arrays["x"], name, "fit[label](x)")
@@ -345,6 +369,13 @@ def _choose(method: Callable[..., Fit], options: dict[str, Any], rows: _Rows) ->
 
 def _restore(blueprint: Blueprint, rows: _Rows) -> Fit:
     return blueprint.build(read_curves(*rows, "omit"))
+
+
+def _or_refusal(task: Callable[[Fit], Any], fit: Fit) -> Any:
+    try:
+        return task(fit)
+    except NoCurveError as refusal:
+        return refusal.with_traceback(None)  # which would hold the bundle's rows
 
 
 def _read(member: str, x_new: Any, args: Any, options: dict[str, Any], fit: Fit) -> Any:

@@ -1,5 +1,7 @@
 """`by` on Dask equals `by` in memory."""
 
+import warnings
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -45,3 +47,28 @@ def test_a_frame_with_text_dates_and_gaps():
         fsd.smoothing_spline(frame.time, frame.y, by=frame.site)
     with pytest.raises(ValueError, match="cannot be combined"):
         fsd.smoothing_spline(frame.time, frame.y, by=frame.site, shared=True)
+
+
+def test_a_bundle_without_rows_or_bands_stops_no_other():
+    """Group 0 has no usable row and group 2 is interpolated. Each is alone in its bundle."""
+    by, x = np.repeat(np.arange(4), 40), np.tile(np.linspace(0, 6, 40), 4)
+    y = np.random.default_rng(0).normal(np.sin(x), 0.2)
+    y[:40] = y[82:120] = np.nan
+    wanted = fs.smoothing_spline(x, y, by=by, nan_policy="omit")
+    x, y, by = (da.from_array(values, 40) for values in (x, y, by))
+    fit = fsd.smoothing_spline(x, y, by=by, nan_policy="omit")
+    for read in [
+        lambda f: f.se(1.0),
+        lambda f: f.band([1.0, 2.0], by=[2, 3]),
+        lambda f: f.integrate(1, 2),
+        lambda f: f.solve(0.5).tolist(),
+        lambda f: f.peaks().tolist(),
+        lambda f: f.compact()(1.0),
+        lambda f: f.compact().df,
+        lambda f: np.isnan(f.sample(1.0, 2, rng=0)),
+    ]:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            np.testing.assert_allclose(read(fit), read(wanted), rtol=1e-6)
+    assert fit[1].criterion == "auto"
+    with pytest.warns(RuntimeWarning, match="missing for 1 of 4 groups"):
+        assert fit.compact().criterion == "auto"
