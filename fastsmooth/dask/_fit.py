@@ -1,7 +1,7 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import dask
 import dask.array as da
@@ -77,6 +77,12 @@ class DaskFit(Fit):
             points = points.copy().compute_chunk_sizes()
         values = self._shaped(curves_at(models, positions(data.axis, points.ravel()), deriv))
         return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise TypeError(
+            "the curves of a fit on Dask share one graph; use fit.compact()[key], or fit that "
+            "column of y alone"
+        )
 
     @cached_property
     def fitted(self) -> da.Array:

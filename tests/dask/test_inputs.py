@@ -187,3 +187,5 @@ def test_a_column_without_rows_gives_nan_as_in_memory(name, options, empty):
     if len(empty) < 3:
         assert_array_equal(np.isnan(fit.compact()(grid)), np.isnan(expected(grid)))
         assert_array_equal(fit.peaks()["curve"], expected.peaks()["curve"])
+        with pytest.raises(TypeError, match=r"use fit.compact\(\)\[key\]"):
+            fit[1]
