@@ -5,13 +5,14 @@ to, and raises on a damaged file. Here a file that cannot be read or written cos
 """
 
 import hashlib
-import inspect
 import pickle
 import shutil
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,37 @@ def _digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-_VERSION = _digest(numba.__version__)
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            yield entry.read_bytes()
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry)
+
+
+def _version() -> str:
+    """A digest of the whole package, since a loop holds helpers and constants from anywhere."""
+    package = files("fastsmooth")
+    source = b"".join(_sources(package)) if package.is_dir() else b""
+    # An install without its source cannot tell stale code from fresh, so it shares none.
+    return _digest(hashlib.sha256(source or uuid.uuid4().bytes).digest(), numba.__version__)
+
+
+_VERSION = _version()  # now, since an upgrade may change the files under a running process
+
+
+class _VersionCheck:
+    """Travels with a loop into the cache of users' own code, and spoils it after an upgrade."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return check_version, (_VERSION,)
+
+
+def check_version(version: str) -> _VersionCheck:
+    """Raise the error that Numba takes for a cache miss. Users' caches name this: never move it."""
+    if version != _VERSION:
+        raise OSError("this code was compiled with another version of fastsmooth")
+    return _VersionCheck()
 
 
 def cache_folders() -> list[Path]:
@@ -48,7 +79,6 @@ class LoopCache(NullCache):
         platform = _digest(processor, python, numba.config.BOUNDSCHECK)
         name = f"{function.__module__}.{function.__qualname__}"
         self._files = [folder / platform / _VERSION / name for folder in cache_folders()]
-        self._source = inspect.getsource(sys.modules[function.__module__]).encode()
 
     def read(self) -> bytes | None:
         """The stored code, if some folder holds it whole."""
@@ -56,7 +86,7 @@ class LoopCache(NullCache):
             with suppress(OSError):
                 stored = file.read_bytes()
                 checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-                if checksum == hashlib.sha256(self._source + code).digest():
+                if checksum == hashlib.sha256(code).digest():
                     return code
         return None
 
@@ -68,13 +98,14 @@ class LoopCache(NullCache):
 
     def save_overload(self, _signature: Any, compiled: Any) -> None:
         """Store a loop that has just been compiled, and delete the code of other versions."""
+        compiled.environment.consts.append(_VersionCheck())
         if compiled.library.has_dynamic_globals:  # addresses that hold in this process alone
             return
         code = dumps(compiled._reduce())
         for file in self._files:
             with suppress(OSError):
                 _delete_siblings(file.parent)
-                _write_whole(file, hashlib.sha256(self._source + code).digest() + code)
+                _write_whole(file, hashlib.sha256(code).digest() + code)
                 return
 
 

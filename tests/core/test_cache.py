@@ -133,6 +133,42 @@ print(".zip" in sorting.__file__, moved[0])
     assert (result.stdout, result.stderr) == ("True 2999.0\n", "")
 
 
+USERS_CODE = """
+import numba
+from fastsmooth.jit import scale
+
+@numba.njit(cache=True)
+def mine(value):
+    return scale(value)
+
+print(scale(1.0), mine(1.0), "loaded" if mine.stats.cache_hits else "compiled")
+"""
+
+A_LOOP = """
+from fastsmooth._runtime.compile import loop
+from fastsmooth._runtime.constant import FACTOR
+
+@loop
+def scale(value: float) -> float:
+    return FACTOR * value
+"""
+
+
+def test_an_upgrade_of_one_constant_reaches_our_loops_and_the_users(tmp_path):
+    package = shutil.copytree(PACKAGE, tmp_path / "fastsmooth", ignore=lambda *_: ["__pycache__"])
+    (package / "jit.py").write_text(A_LOOP)
+    (tmp_path / "mine.py").write_text(USERS_CODE)
+
+    def run_with(factor):
+        (package / "_runtime" / "constant.py").write_text(f"FACTOR = {factor}")
+        result = python("-B", "mine.py", cwd=tmp_path, NUMBA_CACHE_DIR="")
+        return result.stdout.strip() or result.stderr
+
+    found = [run_with(factor) for factor in (2, 2, 3, 3)]
+    assert found == ["2.0 2.0 compiled", "2.0 2.0 loaded", "3.0 3.0 compiled", "3.0 3.0 loaded"]
+    assert len(files_in(package / "__pycache__")) == 1
+
+
 def test_a_disabled_compiler_is_refused():
     result = python("-m", "fastsmooth", NUMBA_DISABLE_JIT=1)
     assert result.returncode == 1
