@@ -178,6 +178,13 @@ def choose_for_all(
         yield from kept
         yield from made(makers[_MOST_KEPT:])
 
+    voters: Any = slice(None)
+    if kept[0].rule.is_automatic:
+        each = [(problem.price, problem.noise.correlation) for problem in problems()]
+        prices = np.hstack(each)
+        # A curve too short to show its noise would pay nothing for df, and so outvote the rest.
+        voters = prices[0] > 0 if prices[0].any() else voters
+
     def own(problem: Problem, amounts: Floats) -> Floats:
         if given is None:
             return amounts
@@ -185,7 +192,8 @@ def choose_for_all(
 
     def mean_score(amounts: Floats) -> Scores:
         each = [problem.score(own(problem, amounts)) for problem in problems()]
-        return Scores(*(np.hstack(part).mean(1, keepdims=True) for part in zip(*each, strict=True)))
+        parts = (np.hstack(part)[:, voters] for part in zip(*each, strict=True))
+        return Scores(*(part.mean(1, keepdims=True) for part in parts))
 
     def any_swings(amount: Floats, df: Floats, _: Ints) -> NDArray[Any]:
         def some(problem: Problem) -> bool:
@@ -202,7 +210,6 @@ def choose_for_all(
     else:
         path = Path.of(mean_score, given)
     if kept[0].rule.is_automatic:
-        each = [(problem.price, problem.noise.correlation) for problem in problems()]
-        price, correlation = np.hstack(each).mean(axis=1, keepdims=True)
+        price, correlation = prices[:, voters].mean(axis=1, keepdims=True)
         path = without_swings(path, price, correlation, any_swings)
     return Choice.best_on(path)

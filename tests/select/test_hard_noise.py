@@ -117,3 +117,12 @@ def test_level_shifts_are_not_taken_for_correlated_noise(n, noise):
             for c in ("auto", 0)
         )
         assert automatic < 1.5 * independent
+
+
+@each(MAIN)
+def test_a_tiny_group_does_not_decide_a_shared_amount(smoother):
+    rng, x = np.random.default_rng(0), np.tile(np.linspace(0, 6, 30), 3)
+    y, groups = np.sin(x) + rng.normal(0, 0.3, 90), np.repeat([0, 1, 2], 30)
+    without = smoother(x, y, by=groups, shared=True)
+    fit = smoother(np.r_[x, 1, 2, 3], np.r_[y, 1, 5, 2], by=np.r_[groups, 3, 3, 3], shared=True)
+    assert_allclose(fit.df[:3], without.df, rtol=0.1)
