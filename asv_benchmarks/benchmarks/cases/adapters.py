@@ -86,7 +86,7 @@ def seaborn_stat(d):
 
 
 def plotnine_method(d):
-    params = {"method_args": {}, "se": True, "level": 0.95}
+    params = {"method_args": {}, "se": True, "level": 0.95, "fullrange": False}
     return import_module("fastsmooth.plotnine").smoother(lam=1)(d.frame, d.grid, params)
 
 
