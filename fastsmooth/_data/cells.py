@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import Sample, phase_of
 from fastsmooth._runtime.compile import Floats, In, IntsIn, Out2, loop
 
 FEW_ROWS = 1 << 18
@@ -44,7 +44,7 @@ class Cells(NamedTuple):
         """What some rows add to each cell."""
         edges, sums = self.edges, np.zeros((self.edges.size, 5))
         repeats = np.arange(1, edges.size + 1) - np.searchsorted(edges, edges)
-        _add_rows(x % self.period if self.period else x, y, w, centre, edges, repeats, sums)
+        _add_rows(phase_of(x, self.period), y, w, centre, edges, repeats, sums)
         return sums
 
     def means(self, sums: Floats, centre: float = 0.0) -> tuple[Sample, Within]:

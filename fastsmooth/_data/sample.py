@@ -135,6 +135,11 @@ def take_columns(array: Floats, columns: Ints) -> Floats:
     return array if columns.size == array.shape[1] else array.take(columns, axis=1)
 
 
+def phase_of(x: Floats, period: float) -> Floats:
+    """The place of x in its cycle; x itself if the period is 0."""
+    return x % period if period else x
+
+
 def wrap(low: float, period: float, sample: Sample) -> Sample:
     """A sample with x moved by whole periods to start from `low`."""
     x = sample.x

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._data.sample import phase_of
 from fastsmooth._runtime.compile import Floats, In, loop
 
 _MOST_BINS = 16
@@ -21,7 +22,7 @@ class Along(NamedTuple):
     period: float = 0.0
 
     def __call__(self, x: Floats) -> Floats:
-        return _join(self.knots, self.values, x % self.period if self.period else x)
+        return _join(self.knots, self.values, phase_of(x, self.period))
 
 
 UNTUNED = Along(np.zeros(1), np.full(1, np.nan))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import Sample, phase_of
 from fastsmooth._data.source import Source
 from fastsmooth._losses.along import Bins
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
@@ -41,7 +41,7 @@ class WitnessedRows:
         wanted = int(np.clip(source.n_rows // _ROWS_TO_A_WITNESS, *_WITNESSES))
         self.witnesses: Sample = drawn(source, wanted, period)
         x = self.witnesses.x
-        self.bins = Bins(x % period if period else x, self.witnesses.w, period)
+        self.bins = Bins(phase_of(x, period), self.witnesses.w, period)
 
     @cached_property
     def copies(self) -> float:

@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import Sample, phase_of
 from fastsmooth._data.source import Source
 from fastsmooth._losses.along import far_out, resolution
-from fastsmooth._runtime.compile import Floats
 
 _WINDOW = 9
 _FENCE = 1.5
@@ -45,18 +44,14 @@ def _clipped(among: Sample, period: float, rows: Sample) -> Sample:
     """Some or all of the rows `among`."""
     if among.n_rows < _WINDOW:
         return rows
-    x, y = _phase(among.x, period), among.y[:, 0]
+    x, y = phase_of(among.x, period), among.y[:, 0]
     order = np.lexsort((y, x))  # so the order of tied rows does not matter
     padded = np.pad(y[order], _WINDOW // 2, mode="reflect")
     ranked = np.sort(sliding_window_view(padded, _WINDOW))
     low, high = ranked[:, _WINDOW // 4], ranked[:, 3 * _WINDOW // 4]
     reach = _FENCE * np.maximum(high - low, resolution(y))
     places, starts = np.unique(x[order], return_index=True)
-    at = np.searchsorted(places, _phase(rows.x, period))[:, None]
+    at = np.searchsorted(places, phase_of(rows.x, period))[:, None]
     lows = np.minimum.reduceat(low - reach, starts)
     highs = np.maximum.reduceat(high + reach, starts)
     return rows.with_y(np.clip(rows.y, lows[at], highs[at]))
-
-
-def _phase(x: Floats, period: float) -> Floats:
-    return x % period if period else x

@@ -17,6 +17,7 @@ from fastsmooth._select.levels import Designs
 _MEDIAN_SQUARE = 0.4549
 """That of a standard normal variable."""
 _FEWEST_BLOCKS = 32
+_LONGEST_BLOCK = 32
 _BY_CHANCE = 5.0
 """Over the root of the number of blocks: about three standard errors of log(mean / median)."""
 _LEAST_EXCESS = 0.55
@@ -50,7 +51,7 @@ def _discount(
         for i in range(begin, end):
             mean[i], variance[i] = y[i, column], variances[i, min(column, variances.shape[1] - 1)]
         k, jumps, first_median, first_excess, between = 1, False, 0.0, 0.0, 0.0
-        while k <= _FEWEST_BLOCKS and end - begin >= _FEWEST_BLOCKS * k:
+        while k <= _LONGEST_BLOCK and end - begin >= _FEWEST_BLOCKS * k:
             count, total = 0, 0.0
             for stretch in range(firsts[design], firsts[design + 1]):
                 for i in range(starts[stretch], starts[stretch + 1] - 2 * k + 1):
