@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._runtime.cache import LoopCache
 from fastsmooth._runtime.fork import make_forks_wait
+from fastsmooth._runtime.pipeline import Pipeline, collector_paused
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -52,7 +53,13 @@ def tuple_of(*hints: Any) -> Any:
 def _options(reassociate: bool) -> dict[str, Any]:
     # The other fastmath flags would break our handling of NaN and infinity.
     flags = {"contract", "reassoc"} if reassociate else {"contract"}
-    return {"nogil": True, "error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
+    return {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": flags,
+        "no_cfunc_wrapper": True,
+        "pipeline_class": Pipeline,
+    }
 
 
 class Loop(Generic[P, R]):
@@ -95,7 +102,8 @@ class Loop(Generic[P, R]):
         dispatcher = numba.njit(**_options(self._reassociate))(self._function)
         dispatcher._cache = LoopCache(self._function, dispatcher.targetctx.codegen())
         hints = (p.annotation for p in inspect.signature(self._function).parameters.values())
-        dispatcher.compile(tuple(map(_numba_type, hints)))
+        with collector_paused():
+            dispatcher.compile(tuple(map(_numba_type, hints)))
         dispatcher.disable_compile()
         return dispatcher
 
