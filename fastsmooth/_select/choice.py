@@ -137,11 +137,8 @@ def choose(problem: Problem, given: Floats | None) -> Choice:
 
 def search(problem: Problem, given: Floats | None) -> Path:
     """The scores of the given amounts, or of as many as it takes to find the best of all."""
-    if given is None and problem.rule.is_automatic and problem.is_long:
-        for pooled in ever_finer(problem):
-            path = search(pooled, None)
-            if pooled.resolves(path.df[path.best()]):
-                return path
+    if given is None and problem.rule.is_automatic and (path := _search_stand_ins(problem)):
+        return path
 
     def path_at(price: Floats | None) -> Path:
         score = partial(problem.score, price=price)
@@ -156,6 +153,26 @@ def search(problem: Problem, given: Floats | None) -> Path:
     if price is not problem.price and (price > problem.price).any():
         path = path_at(price)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
+
+
+def _search_stand_ins(problem: Problem) -> Path | None:
+    """The path on cells or on stretches of very many rows; None if it takes all the rows."""
+    pooled = None
+    for pooled in ever_finer(problem) if problem.is_long else ():
+        on_cells = search(pooled, None)
+        if pooled.resolves(on_cells.df[on_cells.best()]):
+            return on_cells
+    if not pooled:
+        return None
+    # The two ranges overlap, so that a minimum near the limit of the cells is inside both.
+    stretches = problem.on_stretches(on_cells.value[pooled.is_finer_than(2 * on_cells.df)])
+    if not stretches:
+        return None
+    # Stretches score the rough fits well, and cells the others, whatever detail they hide.
+    on_stretches = search(stretches, None)
+    on_each = [pooled.is_finer_than(path.df[path.best()]) for path in (on_cells, on_stretches)]
+    is_smooth = on_each[0] & on_each[1]
+    return on_cells if is_smooth.all() else None if is_smooth.any() else on_stretches
 
 
 def amounts_of(given: Floats | None, columns: Ints) -> Floats | None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._data.cells import Cells
 from fastsmooth._data.sample import Sample
@@ -33,11 +34,14 @@ class PooledProblem(Problem):
         self._pooled_rows = rows.n_rows - self._inner.rows.n_rows
         self.batch = self._inner.batch
 
+    def is_finer_than(self, df: Floats) -> NDArray[np.bool_]:
+        """Whether the cells are much narrower than the bends of each of some fits."""
+        return df * _CELLS_A_DF < self._inner.rows.n_rows
+
     def resolves(self, df: Floats) -> bool:
         """Whether the cells hide nothing from fits with so many degrees of freedom."""
         within = self._scatter / max(self._pooled_rows, 1)
-        fine = df * _CELLS_A_DF < self._inner.rows.n_rows
-        return bool((fine & (within <= _HIDDEN_DETAIL * self.price)).all())
+        return bool((self.is_finer_than(df) & (within <= _HIDDEN_DETAIL * self.price)).all())
 
     @property
     def rounding(self) -> Floats:

@@ -93,6 +93,10 @@ class Problem(ABC):
         """The same problem for other rows, if a search gains by pooling these ones."""
         return None
 
+    def on_stretches(self, smooth: Floats) -> "Problem | None":
+        """The problem scored on stretches of the rows, for fits rougher than some values give."""
+        return None
+
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         """What `solve` would give at some points, with a column for each of `columns`."""
         curves = np.empty((x.size, columns.size))

@@ -1,8 +1,8 @@
 """Choosing a bandwidth or a span: where to look, and what each value scores."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample, take_columns
 from fastsmooth._local.choose.ragged import RaggedLocalProblem
 from fastsmooth._local.choose.scan import MANY_ROWS, bandwidth_scan, fewest_levels, span_scan
+from fastsmooth._local.choose.stretches import draw_stretches
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.reduce.windows import needed_distance
+from fastsmooth._local.solve.errors import EVERY_LEVEL
 from fastsmooth._local.solve.model import LocalModel
 from fastsmooth._local.solve.ragged import takes_ragged
 from fastsmooth._pickle import State
@@ -31,11 +33,22 @@ _SHORT = 256
 
 
 class LocalProblem(Problem):
-    """The choice of the setting `name`, "bandwidth" or "span", the others being settled."""
+    """The choice of the setting `name`, "bandwidth" or "span", the others being settled.
 
-    def __init__(self, sample: Sample, settings: State, name: str, rule: Rule) -> None:
+    `pooled_from` is as for `SortedRows`.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        settings: State,
+        name: str,
+        rule: Rule,
+        pooled_from: SortedRows | None = None,
+    ) -> None:
         super().__init__(sample, rule)
-        self._rows, self._settings, self._name = SortedRows(sample), settings, name
+        self._rows, self._settings, self._name = SortedRows(sample, pooled_from), settings, name
+        self._draw, self._widest = EVERY_LEVEL, np.inf
         self._n, self._m = sample.y.shape
         # Among many rows, some windows of fewer than a dozen always interpolate.
         self._spare_rows = 12 if self._n > MANY_ROWS and not rule.is_automatic else 2
@@ -57,11 +70,26 @@ class LocalProblem(Problem):
 
     @property
     def on_rows(self) -> Callable[[Sample], Problem] | None:
-        if self._name == "span" or self._rows.levels.size < MANY_ROWS:  # a span counts rows
+        if self._rows.levels.size < MANY_ROWS or self._settings.get("delta"):
             return None
-        return partial(LocalProblem, settings=self._settings, name=self._name, rule=self.rule)
+        return lambda cells: LocalProblem(cells, self._settings, self._name, self.rule, self._rows)
+
+    @property
+    def is_long(self) -> bool:
+        return super().is_long and self._draw is EVERY_LEVEL
+
+    def on_stretches(self, smooth: Floats) -> Problem:
+        batches = map(self._curves, self._batches(np.arange(self._m)))
+        drawn = copy.copy(self)  # which shares the sorted rows and the noise
+        drawn._draw = draw_stretches(self._rows.levels, batches)
+        drawn._widest = smooth.min(initial=np.inf)
+        return drawn
 
     def scan(self) -> Floats:
+        values = self._whole_scan()
+        return values[: np.searchsorted(values[:, 0], self._widest) + 1]
+
+    def _whole_scan(self) -> Floats:
         n, spare, automatic = self._n, self._spare_rows, self.rule.is_automatic
         x, degree = self._rows.levels, self._settings["degree"]
         if self.tolerance == math.inf:
@@ -116,7 +144,9 @@ class LocalProblem(Problem):
         def task(columns: Ints) -> None:
             curves = self._curves(columns)
             for k, value in enumerate(values[:, min(columns[0], values.shape[1] - 1)]):
-                found[:, k, columns] = self._model(curves, value).errors()
+                model = self._model(curves, value)
+                errors = model.errors_on(self._draw) if self.rule.is_automatic else model.errors()
+                found[:, k, columns] = errors
 
         run(task, batches, parallel=self._n * batches[0].size > 1 << 12)
         slack = self._n - df

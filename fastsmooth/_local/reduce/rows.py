@@ -14,10 +14,18 @@ IN_CACHE = 1 << 15
 
 
 class SortedRows:
-    """The x and weights of a sample. A *level* is a distinct x."""
+    """The x and weights of a sample. A *level* is a distinct x.
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
+    If the sample's rows are cells of other rows, it is those that a span counts.
+    """
+
+    def __init__(self, sample: Sample, pooled_from: "SortedRows | None" = None) -> None:
+        self.sample, self._pooled_from = sample, pooled_from
+
+    @property
+    def counted(self) -> Floats:
+        """The sorted x of the rows that a span counts."""
+        return (self._pooled_from or self).x
 
     @cached_property
     def order(self) -> Ints:
@@ -112,6 +120,33 @@ class SortedCurves:
     def y(self) -> Floats:
         """The sorted, centred curves."""
         return self.rows.centred(self.sample.y, self.centre)
+
+    @cached_property
+    def _level_sums(self) -> Floats:
+        points = self.rows.points(self.rows.w, self.y, 0)
+        return points.values[: points.n]
+
+    @cached_property
+    def level_weights(self) -> Floats:
+        """The total weight of each level."""
+        if self.rows.starts is not None:
+            return self._level_sums[:, 0]
+        return self.rows.w if self.rows.w.size else np.broadcast_to(1.0, len(self.y))
+
+    @cached_property
+    def level_means(self) -> Floats:
+        """The mean of `y` at each level."""
+        if self.rows.starts is None:
+            return self.y
+        return self._level_sums[:, 1:] / self._level_sums[:, :1]
+
+    @cached_property
+    def scatter(self) -> Floats | float:
+        """Each curve's weighted sum of squares about its `level_means`."""
+        if self.rows.starts is None:
+            return 0.0
+        squares, w = np.square(self.y - self.rows.spread(self.level_means)), self.rows.w
+        return np.einsum("i,ij->j", w, squares) if w.size else squares.sum(axis=0)
 
     def points(self, count: int) -> Points:
         """`SortedRows.points` under the sample's own weights."""

@@ -11,7 +11,7 @@ from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.points import Points
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.solve.attempts import Attempt, Reader
-from fastsmooth._local.solve.errors import Errors, errors_of
+from fastsmooth._local.solve.errors import EVERY_LEVEL, Draw, Errors, errors_by_level, errors_of
 from fastsmooth._local.solve.gaps import Blend, find_blend
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
@@ -127,12 +127,17 @@ class LocalModel(Model):
         fitted = put_rows(values, self._curves.rows.order)
         return np.add(fitted, self._curves.centre, out=None if fitted is values else fitted)
 
+    def _fit_levels(self, draw: Draw) -> Floats:
+        """At some levels, the leverage of a unit weight; and then each centred curve."""
+        points, levels = self._fit.points, self._curves.rows.levels
+        at, own = levels[draw.levels], points.values[: points.n, 0][draw.levels]
+        return self._smoother.fit(points, at, 0, Attempt.leverages_and_estimates, own)
+
     def _leverage_and_fitted(self) -> tuple[Floats, Floats]:
         """The sorted rows' leverage, as a column, and their centred fitted values."""
         smoother, fit, rows = self._smoother, self._fit, self._curves.rows
         if smoother.anchors is None:
-            own = fit.points.values[: fit.points.n, 0]
-            found = smoother.fit(fit.points, rows.levels, 0, Attempt.leverages_and_estimates, own)
+            found = self._fit_levels(EVERY_LEVEL)
             per_weight = found[0]
             values = found[1:] if fit.values is None else fit.values
         else:
@@ -152,6 +157,13 @@ class LocalModel(Model):
     def errors(self) -> Errors:
         """What the criteria need, from one pass."""
         return errors_of(self._curves, *self._leverage_and_fitted())
+
+    def errors_on(self, draw: Draw) -> Errors:
+        """What the automatic rule needs, from some levels of a fit that is not robust."""
+        if self._smoother.anchors is not None:
+            return self.errors()
+        found = self._fit_levels(draw)
+        return errors_by_level(self._curves, draw, found[0], found[1:])
 
     def loocv(self) -> Floats:
         return self.errors().left_out

@@ -156,14 +156,14 @@ class LocalSmoother:
         if "bandwidth" in settings:
             return settings["bandwidth"]
         widths = np.empty(centres.size)
-        find_distances(self.rows.x, centres, self._neighbours, widths)
+        find_distances(self.rows.counted, centres, self._neighbours, widths)
         if settings["span"] > 1:
             widths *= widening(settings)
         return widths
 
     @cached_property
     def _neighbours(self) -> int:
-        return int(neighbours(self.settings, self.rows.x.size))
+        return int(neighbours(self.settings, self.rows.counted.size))
 
     def _windows(self, at: Floats) -> Floats:
         """The table of windows for some increasing targets, widened where they hold too few x."""
