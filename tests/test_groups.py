@@ -170,7 +170,9 @@ def test_knots_of_many_kinds_of_group(name):
     assert {part.ragged for part in fit._parts} == {False, True}
     values, slopes = fit(POINTS), fit(POINTS, 1)
     for k in range(60):
-        alone = call(name, x[by == k], y[by == k])
+        # A column of a 2-D y takes the ordinary solver, which a short curve alone does not.
+        alone = call(name, x[by == k], y[by == k, None])[0]
+        assert_allclose(call(name, x[by == k], y[by == k]).fitted, alone.fitted, atol=1e-7)
         assert_allclose(fit.fitted[by == k], alone.fitted, atol=1e-7)
         assert_allclose([values[:, k], slopes[:, k]], [alone(POINTS), alone(POINTS, 1)], 1e-6, 1e-6)
         assert fit.n_knots[k] == alone.n_knots

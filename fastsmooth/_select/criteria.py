@@ -80,7 +80,7 @@ def automatic(sums: Sums, price: Floats) -> Floats:
     return sums.squares + charged_df * np.maximum(price, residual_variance)
 
 
-def price_of_df(noise: Noise, total_weight: float) -> Floats:
+def price_of_df(noise: Noise, total_weight: Floats | float) -> Floats:
     """What fitting noise takes off the mean square for each df; more where that is uncertain."""
     return noise.variance * noise.sparse_excess / total_weight * (1 + 6 / noise.freedom)
 

@@ -135,8 +135,8 @@ class RaggedProblem(Problem):
     rows: Ragged  # type: ignore[assignment]
     is_long = False
 
-    def __init__(self, rows: Ragged, rule: Rule) -> None:
-        super().__init__(rows, rule)  # type: ignore[arg-type]
+    def __init__(self, rows: Ragged, rule: Rule, noise: Noise | None = None) -> None:
+        super().__init__(rows, rule, noise=noise)  # type: ignore[arg-type]
 
     @property
     def widest_gap(self) -> Any:
@@ -155,12 +155,12 @@ class RaggedProblem(Problem):
         return model.evaluate_runs(points, 0).reshape(columns.size, -1).T
 
 
-def noise_for(rows: Source, rule: Rule, period: float) -> Noise:
+def noise_for(rows: Source | Ragged, rule: Rule, period: float) -> Noise:
     """The noise as a rule sees it. The named criteria take it to be independent."""
     return measure_noise(rows, rule.correlation if rule.is_automatic else 0.0, period)
 
 
-def by_value(values: Floats, m: int) -> Iterator[tuple[float, Ints]]:
+def by_value(values: Floats | Ints, m: int) -> Iterator[tuple[Any, Ints]]:
     """Each distinct value among those of m curves, with the columns that have it."""
     for value in dict.fromkeys(values.tolist()):
         yield value, np.flatnonzero(np.broadcast_to(values, m) == value)

@@ -1,19 +1,21 @@
 """From the keywords of the two fitting functions to their fitted pieces, wherever the rows are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._data.door import SourceData
+from fastsmooth._data.door import Data, SourceData
+from fastsmooth._data.ragged import LONGEST, Ragged
 from fastsmooth._data.source import Source
 from fastsmooth._losses.options import Losses
 from fastsmooth._reweighted.curves import fit_reweighted
+from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, whole_number
 from fastsmooth._select.amounts import read_lam_or_df
-from fastsmooth._select.choice import Piece, fit_curves
+from fastsmooth._select.choice import Piece, choose, fit_curves
 from fastsmooth._select.criteria import Rule
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problems
@@ -23,7 +25,27 @@ from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOption
 from fastsmooth._splines.choose.ragged import RaggedGrowth, RaggedRegressions, is_default
 from fastsmooth._splines.choose.regression import RegressionProblem
 from fastsmooth._splines.reweighted import Penalized, ReweightedKnotModel, on_the_link
+from fastsmooth._splines.solve.model import KnotModel
 from fastsmooth._splines.solve.shapes import read_constraints
+
+
+def _pieces(
+    data: SourceData[Source],
+    prepare: Callable[[Source], Problems],
+    given: Floats | None,
+    shared: bool,
+    prepare_ragged: Callable[[Ragged], Problems] | None,
+) -> Iterator[Piece]:
+    """As `fit_curves`; but a short curve alone is chosen as it would be among many, for speed."""
+    if prepare_ragged and isinstance(data, Data) and not data.many and data.x.size <= LONGEST:
+        flag(shared, "shared")
+        sample = data.sample(np.zeros(1, np.int64))
+        for column, problem in prepare_ragged(Ragged.of(sample)).split(None, False):
+            values, path = choose(problem, None)
+            ((_, short),) = problem.solve(values, column)
+            model = KnotModel.restore(sample, short.settings_of_curve(short.settings(), 0))
+            return iter([Piece(column, model, path)])
+    return fit_curves(data, prepare, given, shared, prepare_ragged)
 
 
 def regression_pieces(
@@ -52,7 +74,7 @@ def regression_pieces(
 
     together = is_default(options, rule) and given is None and not shared
     ragged = partial(RaggedRegressions, rule=rule) if together else None
-    return fit_curves(data, prepare, given, shared, ragged)
+    return _pieces(data, prepare, given, shared, ragged)
 
 
 def penalized_pieces(
@@ -114,4 +136,4 @@ def penalized_pieces(
     is_plain = order == 2 and shape is None and limits is None
     together = is_default(placing, rule) and is_open and is_plain
     ragged = partial(RaggedGrowth, rule=rule) if together else None
-    return fit_curves(data, prepare, given, shared, ragged)
+    return _pieces(data, prepare, given, shared, ragged)

@@ -1,6 +1,7 @@
 """From the user's options to knots: given, uniform or at quantiles."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -27,7 +28,7 @@ _ALWAYS_ALLOWED = 10_000
 _SAME_PHASE = 1e-9
 """Of a period. Wrapping leaves equal phases a rounding error apart."""
 
-HEAVY_TAIL = 2
+_HEAVY_TAIL = 2
 """The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
 
 
@@ -104,31 +105,21 @@ class KnotOptions:
 
         Quantiles are R's type 7, of the x within the bounds.
         """
-        shares = [even_shares(count) for count in counts]
-        return [self._merged(rows, knots) for knots in self._place(rows, shares, on_rows=False)]
+        placed = self._place(rows, False, np.concatenate([np.empty(0), *map(_even_shares, counts)]))
+        ends = pairwise(accumulate(counts, initial=0))
+        return [self._merged(rows, placed[start:stop]) for start, stop in ends]
 
     def nested_spaces(self, rows: Source, intervals: list[int]) -> list[Space]:
-        """Spaces for automatic knots, with powers of two from 16 as their numbers of intervals.
+        """The spaces on `nested_knots`."""
+        nested = nested_knots(partial(self._place, rows, True), rows.n_rows, intervals)
+        return [self._merged(rows, knots[knots == knots]) for knots in nested]
 
-        Quantiles are rounded to a row's x. A heavy tail gets more, at shares that halve to the last
-        row: under one wide polynomial its farthest rows would swamp the leave-one-out score.
-        """
-        halves = 0.5 ** np.arange(4, max(rows.n_rows.bit_length(), 4) + 1)
-        shares = [halves, 1 - halves, *(even_shares(count - 1) for count in intervals)]
-        lower, upper, *placed = self._place(rows, shares, on_rows=True)
-        middle = upper[0] - lower[0]
-        tails = [tail for tail in (lower, upper) if abs(tail[-1] - tail[0]) > HEAVY_TAIL * middle]
-        return [self._merged(rows, np.concatenate((knots, *tails))) for knots in placed]
-
-    def _place(self, rows: Source, shares: list[Floats], on_rows: bool) -> list[Floats]:
-        """The positions for several sets of shares, found together since that takes passes."""
-        joined, (low, high) = np.concatenate(shares), self.limits(rows)
-        if self.placement == "uniform" or not joined.size:
-            placed = low + (high - low) * joined
-        else:
-            placed = self._quantiles(rows, joined, on_rows)
-        ends = accumulate((part.size for part in shares), initial=0)
-        return [placed[start:stop] for start, stop in pairwise(ends)]
+    def _place(self, rows: Source, on_rows: bool, shares: Floats) -> Floats:
+        """The positions for some shares. This may take passes, so ask for all at once."""
+        low, high = self.limits(rows)
+        if self.placement == "uniform" or not shares.size:
+            return low + (high - low) * shares
+        return self._quantiles(rows, shares, on_rows)
 
     def _merged(self, rows: Source, knots: Floats) -> Space:
         """The space on placed knots, without those that coincide or lie on a bound."""
@@ -153,11 +144,7 @@ class KnotOptions:
                 f"no x lies within the bounds {self.interval(low, high)}, so there are no "
                 'quantiles for the knots; pass other bounds, or placement="uniform"'
             )
-        places = shares * (count - 1)
-        places = rounded_to_rows(places) if on_rows else places
-        ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
-        below, above = rows.order_statistics(first + ranks)
-        return below + (above - below) * (places - ranks[0])
+        return quantiles(lambda ranks: rows.order_statistics(first + ranks), count, shares, on_rows)
 
     def show(self, position: float) -> str:
         """A position in the user's units, for a message."""
@@ -169,12 +156,39 @@ class KnotOptions:
         return f"[{self.show(low)}, {self.show(high)}]"
 
 
-def rounded_to_rows(places: Floats) -> Floats:
-    """Places among sorted rows, rounded. A tie stays halfway, so that −x gets mirrored knots."""
-    return (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+def quantiles(at_ranks: Callable[[Ints], Floats], n: Any, shares: Floats, on_rows: bool) -> Floats:
+    """R's type 7 quantiles of n rows, or those rounded to a row, from their order statistics."""
+    places = shares * (n - 1)
+    if on_rows:  # a tie stays halfway, so that −x gets mirrored knots
+        places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+    ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
+    below, above = at_ranks(ranks)
+    return below + (above - below) * (places - ranks[0])
 
 
-def even_shares(count: int) -> Floats:
+def nested_knots(place: Callable[[Floats], Floats], n: int, intervals: list[int]) -> Floats:
+    """Automatic knots for n rows, by rung; unsorted on the last axis, where NaN stands for none.
+
+    `place` gives the positions for some shares, and `intervals` are powers of two from 16. A heavy
+    tail gets more knots, at shares that halve to the last row: under one wide polynomial its
+    farthest rows would swamp the leave-one-out score.
+    """
+    halves, most = 0.5 ** np.arange(4, max(n.bit_length(), 4) + 1), max(intervals)
+    placed = place(np.concatenate((halves, 1 - halves, _even_shares(most - 1))))
+    lower, upper = placed[..., : halves.size], placed[..., halves.size : 1 - most]
+    even, middle = placed[..., 1 - most :], upper[..., :1] - lower[..., :1]
+    nested = np.full((len(intervals), *even.shape), np.nan)
+    for knots, count in zip(nested, intervals, strict=True):
+        knots[..., : count - 1] = even[..., most // count - 1 :: most // count]
+    for tail in lower, upper:
+        heavy = np.abs(tail[..., -1:] - tail[..., :1]) > _HEAVY_TAIL * middle
+        if heavy.any():
+            added = np.broadcast_to(np.where(heavy, tail, np.nan), (len(intervals), *tail.shape))
+            nested = np.concatenate((nested, added), axis=-1)
+    return nested
+
+
+def _even_shares(count: int) -> Floats:
     """The shares of the rows below so many knots."""
     return np.arange(1, count + 1) / (count + 1)
 

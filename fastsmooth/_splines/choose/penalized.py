@@ -16,6 +16,7 @@ from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, by_value
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.choose.knots import KnotOptions
+from fastsmooth._splines.choose.ladder import MOST_INTERVALS, thinned
 from fastsmooth._splines.choose.sums import Interpolant, Trial, shared_table, tables_of
 from fastsmooth._splines.solve.model import model_of, solve
 from fastsmooth._splines.solve.shapes import FREE, Constraints, check_space
@@ -34,22 +35,27 @@ class PenaltyOptions:
     rule: Rule
     by_df: bool
     constraints: Constraints
-    most_intervals: int = 32768
+    most_intervals: int = MOST_INTERVALS
     """To which knots that are left open may grow."""
 
 
 class PenalizedProblem(Problem):
-    """λ for some rows on one space. Their `noise`, if it is known already, spares measuring it."""
+    """λ for some rows on one space, or on their system there if that is at hand.
+
+    Their `noise`, if it is known already, spares measuring it.
+    """
 
     batch = WIDTH
 
     def __init__(
-        self, rows: Source, space: Space, options: PenaltyOptions, noise: Noise | None = None
+        self, rows: Source, on: Space | System, options: PenaltyOptions, noise: Noise | None = None
     ) -> None:
+        space = on if isinstance(on, Space) else on.space
         super().__init__(rows, options.rule, space.period, noise)
         check_space(space, options.constraints)
         self.options = options
-        self.system = _determined(rows, systems_of(rows, [space], options.order)[0])
+        system = on if isinstance(on, System) else systems_of(rows, [space], options.order)[0]
+        self.system = _determined(rows, system)
         self._interpolant = Interpolant(
             partial(shared_table, rows, self.rule, self.system), rows.n_curves
         )
@@ -59,7 +65,10 @@ class PenalizedProblem(Problem):
         return self.system.summary.rounding
 
     def scan(self) -> Floats:
-        return self.system.scan()[:, None]
+        scan = self.system.scan()
+        if self.rule.is_automatic:
+            scan = scan[thinned(scan.size, self.system.space.size)]
+        return scan[:, None]
 
     def sums(self, values: Floats) -> Sums:
         m = self.rows.n_curves

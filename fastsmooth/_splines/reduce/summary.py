@@ -19,6 +19,9 @@ from fastsmooth._splines.reduce.runs import RUN, clear_padding, grouped_blocks, 
 _DETAIL = 1.5
 """Times what noise would explain: more than this is detail that a fit has missed."""
 
+_EXACT = 1e-20
+"""A mean squared error this small beside the spread of y needs no more knots."""
+
 _CURVES_IN_CACHE = 250
 
 _NOISE = 1e-13
@@ -71,13 +74,18 @@ class Summary:
         """The mean squared error of each curve that rounding alone may cause."""
         return rounding(self.centre, self.spread)
 
+    @property
+    def exact(self) -> Floats:
+        """The mean squared error of each curve that is not worth more knots."""
+        return exact(self.centre, self.spread)
+
     def leaves_detail(self, rss: Floats, df: Floats | float, price: Floats) -> NDArray[np.bool_]:
         """Whether a free polynomial in each cell explains more beyond a fit than noise would.
 
         It sees finer ripples than a spline on the same cells does. `price` is what noise takes off
         the mean square for each degree of freedom.
         """
-        own = self.rank, self.scatter, self.count, self.mass.sum(), self.rounding
+        own = self.rank, self.scatter, self.count, self.mass.sum(), self.exact
         return leaves_detail(rss, df, price, *own)
 
     def about(self, centre: Floats) -> "Summary":
@@ -119,10 +127,15 @@ def rounding(centre: Floats, spread: Floats) -> Floats:
     return (2e-15 * centre) ** 2 + 1e-27 * spread
 
 
+def exact(centre: Floats, spread: Floats) -> Floats:
+    """`Summary.exact`, from the members of these names."""
+    return _EXACT * spread + rounding(centre, spread)
+
+
 def leaves_detail(
     rss: Floats, df: Any, price: Floats, rank: Any, scatter: Any, n: Any, weight: Any, tiny: Any
 ) -> NDArray[np.bool_]:
-    """`Summary.leaves_detail`, for n rows of a total weight, whose `rounding` is `tiny`."""
+    """`Summary.leaves_detail`, for n rows of a total weight, whose `exact` is `tiny`."""
     noise = np.maximum(price * weight, scatter / np.maximum(n - rank, 1))
     return rss - scatter > _DETAIL * noise * np.maximum(rank - df, 0) + tiny * weight
 

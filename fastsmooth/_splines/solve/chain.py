@@ -5,20 +5,31 @@ is the heavier, their rounding errors would penalise the very polynomials that i
 so the state holds those apart.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import perm
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._runtime.lanes import WIDTH
+from fastsmooth._runtime.lanes import WIDTH, whole_vectors
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.threads import run
 from fastsmooth._splines.basis.mesh import pascal, penalty_rows
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.reduce.summary import Summary
 from fastsmooth._splines.solve.sweeps import backward, forward
+
+_NO_STATES = np.empty((0, 0, 0))
+
+_WORTH_THREADS = 2000
+"""The size of a summary's z from which a sweep takes longer than starting a thread."""
+
+_CANCELLED = 2e-15
+"""A sum this small beside its terms is only their rounding error."""
 
 
 class Statistics(NamedTuple):
@@ -60,7 +71,7 @@ class Recursion(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain:
-    """Cell c's piece is ``pieces[c] @ state[c]``, and its penalty ‖penalty[c] @ state[c]‖².
+    """Cell c's piece is ``pieces[c] @ state[c]``, and ``rows[c]`` are its data's and its penalty's.
 
     The first ``drops[c]`` numbers of a state end with its cell. The others are those of
     ``links[c + 1] @ state[c + 1]``. The penalty takes the bounds as one unit apart.
@@ -69,43 +80,57 @@ class Chain:
     pieces: Floats
     links: Floats
     drops: Ints
-    penalty: Floats
+    rows: Floats
+
+    def statistics(self, lams: Floats, summary: Summary) -> Statistics:
+        """Those of the fits at some λ."""
+        return self._sweep(lams, summary, _NO_STATES, lambda *_: None)
 
     def solve(self, lams: Floats, summary: Summary) -> Solutions:
-        """The fits for up to `WIDTH` values of λ."""
-        out = self.allocate(lams.size, summary, with_pieces=True)
-        self.fill(out, lams, np.arange(lams.size), summary)
-        return out
+        """The fits at some λ."""
+        (cells, _, s), k, m = self.pieces.shape, lams.size, summary.scatter.size
+        states, pivots = np.empty((k, cells, (m + s) * s)), np.empty((k, self._unknowns))
 
-    def allocate(self, count: int, summary: Summary, with_pieces: bool) -> Solutions:
-        """Room for the fits at so many λ, or only for their statistics."""
-        cells, q, s = self.pieces.shape
-        kept, scatter = count if with_pieces else 0, summary.scatter[None]
-        return Solutions(
-            df=np.empty(count),
-            rss=scatter.repeat(count, axis=0),
-            objective=scatter.repeat(count, axis=0),
-            curves=np.empty((kept, cells, q, scatter.size)),
-            roots=np.empty((kept, cells, q, s)),
-            pivots=np.empty((kept, self._unknowns)),
-        )
+        def keep_pivots(own: slice, factor: Floats) -> None:
+            diagonal = np.arange(len(factor)), self._dropped.nonzero()[1]
+            pivots[own] = factor[(*diagonal, slice(lams[own].size))].T
 
-    def fill(self, out: Solutions, lams: Floats, slots: Ints, summary: Summary) -> Floats:
-        """Write the fits at up to `WIDTH` of the λ into their rows. Return the banded factor."""
-        chain, data = (self.pieces, self.links, self.drops), (summary.r, summary.z)
-        factor = np.empty(self._unknowns * (self.pieces.shape[2] + summary.scatter.size) * WIDTH)
-        forward(*chain, self.penalty, *data, lams, slots, factor, out.objective)
-        backward(*chain, *data, factor, slots, out.df, out.rss, out.curves, out.roots, out.pivots)
-        return factor
+        statistics = self._sweep(lams, summary, states, keep_pivots)
+        states = states.reshape(k, cells, m + s, s).mT
+        curves, roots = self.pieces @ states[..., :m], self.pieces @ states[..., m:]
+        return Solutions(*statistics, curves, roots, pivots)
+
+    def _sweep(
+        self, lams: Floats, summary: Summary, states: Floats, visit: Callable[[slice, Floats], None]
+    ) -> Statistics:
+        """Sweep each `WIDTH` of the λ, and `visit` their factor, by row, column and lane."""
+        k, m, s = lams.size, summary.scatter.size, self.pieces.shape[2]
+        root_lams = np.zeros(whole_vectors(k))
+        np.sqrt(lams, out=root_lams[:k])
+        sums = np.zeros((root_lams.size // WIDTH, 2 * m + 1, WIDTH))
+        problem = self.links, self.drops, self.rows, summary.z
+
+        def sweep(batch: int) -> None:
+            own = slice(batch * WIDTH, (batch + 1) * WIDTH)
+            factor = np.empty((self._unknowns + s) * (s + m) * WIDTH)
+            forward(*problem, root_lams[own], factor, sums[batch, m + 1 :])
+            backward(*problem, factor, sums[batch], states[own])
+            visit(own, factor.reshape(-1, s + m, WIDTH)[:-s])
+
+        run(sweep, range(len(sums)), parallel=summary.z.size > _WORTH_THREADS)
+        by_lam = sums.mT.reshape(-1, 2 * m + 1)[:k]
+        rss, df, objective = by_lam[:, :m], by_lam[:, m], by_lam[:, m + 1 :]
+        return Statistics(df.copy(), rss + summary.scatter, objective + summary.scatter)
 
     def recursion(self, lam: float, summary: Summary) -> Recursion:
         """How the errors of the fit at λ pass from cell to cell."""
-        cells, _, s = self.pieces.shape
-        out = self.allocate(1, summary, with_pieces=False)
-        factor = self.fill(out, np.array([lam]), np.arange(1), summary)
-        dropped = np.arange(s) < self.drops[:, None]
+        (cells, _, s), dropped = self.pieces.shape, self._dropped
         triangles = np.zeros((cells, s, s))
-        triangles[dropped] = factor.reshape(self._unknowns, -1, WIDTH)[:, :s, 0]
+
+        def keep_triangles(_: slice, factor: Floats) -> None:
+            triangles[dropped] = factor[:, :s, 0]
+
+        self._sweep(np.array([lam]), summary, _NO_STATES, keep_triangles)
         solved = triangles.diagonal(axis1=1, axis2=2) > 0
         inverses = np.linalg.inv(np.where(solved[:, :, None], triangles, np.eye(s)))
         shared = np.roll(self.links, -1, axis=0) * ~dropped[:, :, None]
@@ -115,24 +140,28 @@ class Chain:
     def _unknowns(self) -> int:
         return int(self.drops.sum())
 
+    @property
+    def _dropped(self) -> NDArray[np.bool_]:
+        return np.arange(self.pieces.shape[2]) < self.drops[:, None]
 
-def bspline_chain(space: Space, order: int | None) -> Chain:
-    """The chain whose state is the coefficients of a cell's basis functions."""
+
+def bspline_chain(space: Space, order: int | None, r: Floats) -> Chain:
+    """The chain whose state is the coefficients of a cell's basis functions. r is a summary's."""
     if space.period:
-        return _ring(space, order, constant_apart=False)
+        return _ring(space, order, r, constant_apart=False)
     columns, pieces = space.basis()
     s = pieces.shape[2]
-    return _chain(space, order, pieces, *_shifts(columns[:, 0], s, s))
+    return _chain(space, order, r, pieces, *_shifts(columns[:, 0], s, s))
 
 
-def stiff_chain(space: Space, order: int) -> Chain:
+def stiff_chain(space: Space, order: int, r: Floats) -> Chain:
     """The chain on which a penalty is exactly 0 for polynomials of a lower degree than its order.
 
     The state is the B-spline coefficients of f⁽ᵐ⁾, then f's Taylor coefficients from order m − 1
     down to 0 at the cell's right end.
     """
     if space.period:
-        return _ring(space, order, constant_apart=order > 0)
+        return _ring(space, order, r, constant_apart=order > 0)
     mesh, q = space.mesh, space.degree + 1
     window = q - order  # the B-splines of f⁽ᵐ⁾ in a cell
     scales = np.vander(mesh.step / (space.high - space.low), order + 1, increasing=True)[:, :, None]
@@ -152,10 +181,10 @@ def stiff_chain(space: Space, order: int) -> Chain:
         at_left[1] = to_one @ pieces[1]
     links, drops = _shifts(space.first, q, window)
     links[:, window:] = (at_left / scales[:, :order])[:, ::-1]
-    return _chain(space, order, space.with_tails(pieces), links, drops)
+    return _chain(space, order, r, space.with_tails(pieces), links, drops)
 
 
-def _ring(space: Space, order: int | None, constant_apart: bool) -> Chain:
+def _ring(space: Space, order: int | None, r: Floats, constant_apart: bool) -> Chain:
     """A periodic space: the coefficients that serve both ends are part of every state."""
     q = space.degree + 1
     shared = min(max(space.degree, 1), space.size)
@@ -164,7 +193,7 @@ def _ring(space: Space, order: int | None, constant_apart: bool) -> Chain:
     pieces = np.dstack((own, space.pieces @ (numbers[:, :, None] == np.arange(shared))))
     if constant_apart:
         pieces[:, :, q] = np.eye(q)[0]
-    return _chain(space, order, pieces, *_shifts(space.first, q + shared, q))
+    return _chain(space, order, r, pieces, *_shifts(space.first, q + shared, q))
 
 
 def _shifts(first: Ints, s: int, window: int) -> tuple[Floats, Ints]:
@@ -182,8 +211,13 @@ def _shift_matrices(s: int, window: int) -> Floats:
     return (sources[:, :, None] == places).astype(np.float64)
 
 
-def _chain(space: Space, order: int | None, pieces: Floats, links: Floats, drops: Ints) -> Chain:
-    if order is None:
-        return Chain(pieces, links, drops, np.empty((len(pieces), 0, pieces.shape[2])))
-    width = space.mesh.width / (space.high - space.low)
-    return Chain(pieces, links, drops, penalty_rows(pieces, width, order))
+def _chain(
+    space: Space, order: int | None, r: Floats, pieces: Floats, links: Floats, drops: Ints
+) -> Chain:
+    rows = r @ pieces
+    # A B-spline that vanishes at the data must not be fitted to its rounding error.
+    rows[np.abs(rows) <= _CANCELLED * (np.abs(r) @ np.abs(pieces))] = 0
+    if order is not None:
+        width = space.mesh.width / (space.high - space.low)
+        rows = np.concatenate((rows, penalty_rows(pieces, width, order)), axis=1)
+    return Chain(pieces, links, drops, rows)

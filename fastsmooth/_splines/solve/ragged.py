@@ -1,6 +1,6 @@
 """The cubic regression or penalized splines of short curves, each on its own rows and knots."""
 
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -8,16 +8,36 @@ from fastsmooth._data.ragged import Ragged, Runs
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._results.ragged import RaggedModel
-from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.lanes import whole_vectors
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.lanes import WIDTH, whole_vectors
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._splines.basis.space import Space
 from fastsmooth._splines.solve.model import KnotModel
-from fastsmooth._splines.solve.short import VARIANCE, evaluate_each, fit_each, survey
+from fastsmooth._splines.solve.short import evaluate_each, fit_each, survey
 
 _NOTHING = np.empty((0, 0))
 _SOUND_VARIANCE = 1e5
 """Of a coefficient, over one row's. Up to here the band's leverages keep ten digits."""
+
+
+class ShortFits(NamedTuple):
+    """What `fit_each` finds, by λ or set of knots, and by curve.
+
+    The `variance` is the largest of a coefficient, over that of one row.
+    """
+
+    df: Floats
+    rss: Floats
+    variance: Floats
+    looseness: Floats
+
+
+class ShortCells(NamedTuple):
+    """By curve, as in `Summary` and `System`. The `onset` is over the total weight."""
+
+    rank: Floats
+    scatter: Floats
+    onset: Floats
 
 
 class ShortCurves:
@@ -29,29 +49,52 @@ class ShortCurves:
         self._rows = rows.x, y, w, rows.starts
         self.spread = rows.sums(w * y * y) / rows.total_weight
 
-    def survey(self, knots: Floats) -> Floats:
-        """The fields of `survey`, by curve."""
-        found = np.empty((3, len(knots)))
+    def take(self, columns: Ints) -> "ShortCurves":
+        """Some of the curves, given in increasing order."""
+        return self if columns.size == self.centre.size else ShortCurves(self.rows.take(columns))
+
+    @cached_property
+    def unit(self) -> Floats:
+        """The λ at which each curve's penalty weighs about as much as all its rows."""
+        low, high = self.rows.bounds
+        return self.rows.total_weight * (high - low) ** 3
+
+    def survey(self, knots: Floats) -> ShortCells:
+        """What a free cubic in each cell leaves, and where the penalty sets in."""
+        found = np.empty((len(ShortCells._fields), len(knots)))
         survey(self._rows, knots, found)
-        return found
+        rank, scatter, onset = found
+        return ShortCells(rank, scatter, onset / self.unit)
 
     def fit(
-        self,
-        knots: Floats,
-        lams: Floats,
-        most_looseness: float = 0.0,
-        at_rows: Floats = _NOTHING,
-        coef: Floats = _NOTHING,
+        self, knots: Floats, lams: Floats, at_rows: Floats = _NOTHING, coef: Floats = _NOTHING
+    ) -> ShortFits:
+        """The fits at a column of λ each. `at_rows` and `coef` are as in `fit_each`."""
+        k = len(lams)
+        lanes = np.empty((len(knots), whole_vectors(k)))
+        lanes[:, :k], lanes[:, k:] = lams.T, np.nan
+        return self._named(self._fit(knots, lanes, 0.0, at_rows, coef)[..., :k].mT)
+
+    def fit_unpenalised(self, knots: Floats, wanted: Any, most_looseness: float) -> ShortFits:
+        """The `wanted` fits on several sets of knots, with their looseness."""
+        k, m, most = knots.shape
+        lanes = np.zeros((k, m, WIDTH))
+        lanes[..., 0] = np.where(wanted, 0, np.nan)
+        each = knots.reshape(k * m, most), lanes.reshape(k * m, WIDTH)
+        found = self._fit(*each, most_looseness, _NOTHING, _NOTHING)
+        return self._named(found[..., 0].reshape(-1, k, m))
+
+    def _fit(
+        self, knots: Floats, lanes: Floats, most_looseness: float, at_rows: Floats, coef: Floats
     ) -> Floats:
-        """The fields of `fit_each` by λ and curve, with variances over that of one row."""
-        k, m = len(lams), len(knots)
-        lanes = np.full((m, whole_vectors(k)), np.nan)
-        lanes[:, :k] = lams.T
-        sums = np.full((4, *lanes.shape), np.nan)
-        fit_each(self._rows, knots, lanes, most_looseness, sums, at_rows, coef)
-        found = sums.transpose(0, 2, 1)[:, :k]
-        found[VARIANCE] *= self.rows.total_weight / self.rows.n_rows
+        found = np.empty((len(ShortFits._fields), *lanes.shape))
+        found.fill(np.nan)
+        fit_each(self._rows, knots, lanes, most_looseness, found, at_rows, coef)
         return found
+
+    def _named(self, found: Floats) -> ShortFits:
+        df, rss, variance, looseness = found
+        return ShortFits(df, rss, variance * (self.rows.total_weight / self.rows.n_rows), looseness)
 
 
 class RaggedKnotModel(RaggedModel):
@@ -86,7 +129,7 @@ class RaggedKnotModel(RaggedModel):
         """The fitted values and the leverages, the coefficients, and the ordinary models."""
         curves, rows, knots = self._curves, self.sample, self._knots
         at_rows, coef = np.empty((2, rows.x.size)), np.zeros((len(knots), knots.shape[1] + 4))
-        variance = curves.fit(knots, self._lam[None], 0.0, at_rows, coef)[VARIANCE, 0]
+        variance = curves.fit(knots, self._lam[None], at_rows, coef).variance[0]
         at_rows[0] += rows.spread(curves.centre)
         unsound = np.flatnonzero(~(variance < _SOUND_VARIANCE)).tolist()
         models = {column: self.alone(KnotModel, column) for column in unsound}

@@ -294,8 +294,9 @@ def _rays(space: Space, signs: Signs) -> tuple[Floats, Ints]:
         return right if slope > 0 else left, k
     if slope:  # ramps that level off
         return np.minimum(x, g) if slope > 0 else g[-1] - np.maximum(x, g), k
-    if 0 not in signs:  # hinges, and a line of either slope
-        return bend * np.hstack((right, -x)), np.r_[k, 0]
+    if 0 not in signs:  # a line of either slope; and hinges that face out, so that none cancel
+        outwards = np.where((k > 0) & (g < g[-1] / 2), left, right)
+        return bend * np.hstack((outwards, -x)), np.r_[k, 0]
     if bend > 0:  # hinges that face either way
         return np.hstack((right, left)), np.r_[k, k]
     with np.errstate(divide="ignore", invalid="ignore"):  # tents

@@ -27,12 +27,6 @@ from fastsmooth._splines.basis.mesh import gauss_rule
 Rows = Annotated[tuple[Any, ...], tuple_of(In, In, In, IntsIn)]
 """x, y, weights and `starts`, as in `Ragged`."""
 
-# What `fit_each` finds for each λ. The variance is the largest of a coefficient, over σ².
-DF, RSS, VARIANCE, LOOSENESS = range(4)
-
-# What `survey` finds, as in `Summary` and `System`. The onset is in the units of x.
-RANK, SCATTER, ONSET = range(3)
-
 _NODES, _NODE_WEIGHTS = gauss_rule(4)
 _ROW = 5 * WIDTH  # of the band: a weight, three multipliers and a value
 
@@ -130,20 +124,22 @@ def _value_and_variance(band: Out, first: int, row: Any) -> tuple[Lanes, Lanes]:
 def fit_each(
     rows: Rows, knots: In2, lams: In2, most_looseness: float, sums: Out3, at_rows: Out2, coef: Out2
 ) -> None:
-    """Fit each curve on its row of `knots` at its row of `lams`, which holds whole vectors.
+    """Fit on each row of `knots` at its row of `lams`, which holds whole vectors.
 
-    A vector that starts with NaN is skipped. `sums` is by field, curve and λ. Unless they are
-    empty, `at_rows` gets the fitted values and leverages, and `coef` the coefficients, of lane 0.
+    The curves take the rows in turn, and a vector that starts with NaN is skipped. `sums` is by
+    field of `ShortFits`, row and λ. Unless they are empty, `at_rows` gets the fitted values and
+    leverages, and `coef` the coefficients, of lane 0.
     """
     keep_small()
     x, y, w, starts = rows
     t, band = np.empty(knots.shape[1] + 8), np.empty((knots.shape[1] + 4) * _ROW)
     bsplines = np.empty((4, x.size))
-    for curve in range(len(knots)):
+    for trial in range(len(knots)):
+        curve = trial % (starts.size - 1)
         first, stop = starts[curve], starts[curve + 1]
-        size = _knot_vector(knots[curve], x[first], x[stop - 1], t)
+        size = _knot_vector(knots[trial], x[first], x[stop - 1], t)
         mass = mean_x = mean_y = spread = slope = 0.0
-        for job in range(curve * lams.shape[1], (curve + 1) * lams.shape[1], WIDTH):
+        for job in range(trial * lams.shape[1], (trial + 1) * lams.shape[1], WIDTH):
             given = load(lams, job)
             if np.isnan(lane(given, 0)):
                 continue
@@ -197,10 +193,8 @@ def fit_each(
                         _value_and_variance(band, span - 3, own)[1], 0
                     )
                 looseness += min(max(inner * evenly - as_they_are, 0.0), most_looseness)
-            store(sums, DF * lams.size + job, df)
-            store(sums, RSS * lams.size + job, rss)
-            store(sums, VARIANCE * lams.size + job, largest)
-            store(sums, LOOSENESS * lams.size + job, splat(looseness))
+            for field, value in enumerate((df, rss, largest, splat(looseness))):
+                store(sums, field * lams.size + job, value)
             for j in range(size if coef.size else 0):
                 place = ((t[j + 1] - t[0]) + (t[j + 2] - t[0]) + (t[j + 3] - t[0])) / 3 - mean_x
                 is_line = lane(given, 0) == np.inf
@@ -215,7 +209,7 @@ def _is_inner(x: float, t: Floats, size: int) -> bool:
 
 @loop
 def survey(rows: Rows, knots: In2, found: Out2) -> None:
-    """What a free cubic in each cell leaves, and where the penalty sets in; by field and curve."""
+    """Fill the fields of `ShortCells` for each curve, with the onset in the units of x."""
     keep_small()
     x, y, w, starts = rows
     t, band = np.empty(knots.shape[1] + 8), np.empty(4 * _ROW)
@@ -247,7 +241,7 @@ def survey(rows: Rows, knots: In2, found: Out2) -> None:
                 for bend in _bend(t, span, 1.0 - 2 * k):
                     penalty += bend * bend * width / (4 + 8 * k)
             onset = min(onset, mass / penalty) if is_inner else onset
-        found[RANK, curve], found[SCATTER, curve], found[ONSET, curve] = rank, scatter, onset
+        found[0, curve], found[1, curve], found[2, curve] = rank, scatter, onset
 
 
 @loop

@@ -6,9 +6,10 @@ there. At about the *total weight*, it leaves only the functions that it does no
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,6 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lanes import WIDTH
 from fastsmooth._runtime.lazy import cached_property
-from fastsmooth._runtime.threads import run
 from fastsmooth._select.invert import invert_df
 from fastsmooth._splines.basis.mesh import penalty_rows
 from fastsmooth._splines.basis.space import Space
@@ -32,6 +32,8 @@ from fastsmooth._splines.solve.chain import (
     bspline_chain,
     stiff_chain,
 )
+
+R = TypeVar("R", Solutions, Statistics)
 
 _LOWEST = 1e-26
 """Times the onset: the smallest λ that stands in for 0, where the data leave the spline open."""
@@ -66,8 +68,6 @@ LARGEST_VARIANCE = 1e21
 _MOST_SCANNED = 12 * WIDTH
 _CURVES_AT_ONCE = 64
 _CELLS_AT_ONCE = 1 << 13
-_WORTH_THREADS = 2000
-"""The size of a summary's z from which a sweep takes longer than starting a thread."""
 
 
 class System:
@@ -100,6 +100,11 @@ class System:
         """The summary to solve with where y has no say."""
         return self.summary.take(np.arange(1))
 
+    def take(self, columns: Ints) -> "System":
+        """The system of some of the curves, given in increasing order."""
+        summary = self.summary.take(columns)
+        return self if summary is self.summary else System(self.space, self.order, summary)
+
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns in blocks that the sweeps take at once, so that their triangles stay small."""
         size = min(max(_CELLS_AT_ONCE // self.space.mesh.size, 1), _CURVES_AT_ONCE)
@@ -109,12 +114,11 @@ class System:
 
     def solve(self, lams: Floats, summary: Summary) -> Solutions:
         """The fits of some of the summary's curves. They take memory for each λ and cell."""
-        return self._sweep(self._scaled(lams), summary, with_pieces=True)
+        return self._sweep(Chain.solve, self._scaled(lams), summary)
 
     def statistics(self, lams: Floats, summary: Summary) -> Statistics:
         """As `solve`, without the fits themselves; so any number of λ fits in memory."""
-        swept = self._sweep(self._scaled(lams), summary, with_pieces=False)
-        return Statistics(swept.df, swept.rss, swept.objective)
+        return self._sweep(Chain.statistics, self._scaled(lams), summary)
 
     def df_at(self, lams: Floats) -> Floats:
         """The degrees of freedom."""
@@ -137,34 +141,27 @@ class System:
         # One indefinite matrix would stop LAPACK for all.
         return (lams >= self._safe * self._unit) & (lams <= _INDEFINITE * self._onset * self._unit)
 
-    def _sweep(self, scaled: Floats, summary: Summary, with_pieces: bool) -> Solutions:
+    def _sweep(self, way: Callable[..., R], scaled: Floats, summary: Summary) -> R:
+        """`Chain.solve` or `Chain.statistics`, with each λ on its own chain."""
         stiff = scaled >= self._switch
-        batches = [
-            (self._chain(scaled[slots[0]]), slots[start : start + WIDTH])
-            for slots in ((~stiff).nonzero()[0], stiff.nonzero()[0])
-            for start in range(0, slots.size, WIDTH)
-        ]
-        # Both chains give results of the same shapes.
-        out = self._chain(scaled[0]).allocate(scaled.size, summary, with_pieces)
-
-        def fill(batch: tuple[Chain, Ints]) -> None:
-            chain, slots = batch
-            chain.fill(out, scaled, slots, summary)
-
-        run(fill, batches, parallel=summary.z.size > _WORTH_THREADS)
-        return out
+        if np.count_nonzero(stiff) in (0, stiff.size):
+            return way(self._chain(scaled[0]), scaled, summary)
+        soft = way(self._bspline_chain, scaled[~stiff], summary)
+        both = zip(soft, way(self._stiff_chain, scaled[stiff], summary), strict=True)
+        places = stiff.argsort(kind="stable").argsort()
+        return type(soft)(*(np.concatenate(field)[places] for field in both))
 
     def _chain(self, scaled: float) -> Chain:
         return self._stiff_chain if scaled >= self._switch else self._bspline_chain
 
     @cached_property
     def _bspline_chain(self) -> Chain:
-        return bspline_chain(self.space, self.order)
+        return bspline_chain(self.space, self.order, self.summary.r)
 
     @cached_property
     def _stiff_chain(self) -> Chain:
         assert self.order is not None
-        return stiff_chain(self.space, self.order)
+        return stiff_chain(self.space, self.order, self.summary.r)
 
     @cached_property
     def _switch(self) -> float:
@@ -240,7 +237,13 @@ class System:
     @cached_property
     def _safe(self) -> float:
         """A scaled λ that is no lower than the floor, and far quicker to find."""
-        return max(_ALWAYS_SAFE * self._weight, _NEGLIGIBLE * self._onset)
+        assert self.order is not None
+        space, mesh, reach = self.space, self.space.mesh, self.order + 2
+        held = np.concatenate(([space.low], mesh.left[self.summary.mass > 0], [space.high]))
+        # The curve can stray only as far as the penalty lets it within a few cells that hold rows.
+        stretch = (held[reach:] - held[:-reach]).max(initial=0) / (space.high - space.low) or 1.0
+        bridged = _ALWAYS_SAFE * self._weight * stretch ** max(2 * self.order - 1, 0)
+        return max(bridged, _NEGLIGIBLE * self._onset)
 
     @cached_property
     def _floor(self) -> float:
@@ -250,7 +253,7 @@ class System:
         falling = np.geomspace(self._safe, _LOWEST * self._onset, 4 * WIDTH)
         dfs: list[float] = []
         for batch in falling.reshape(-1, WIDTH):
-            fits = self._sweep(batch, self.one_curve, with_pieces=True)
+            fits = self._sweep(Chain.solve, batch, self.one_curve)
             sound = len(list(takewhile(self._keeps_digits, fits.roots)))
             dfs.extend(fits.df[:sound])
             if sound < WIDTH:
@@ -279,7 +282,8 @@ class System:
         """The ends of the stretch of x where the data say least about an unpenalised spline."""
         mesh, mass = self.space.mesh, self.summary.mass
         # A faint penalty on the pieces themselves makes every variance finite.
-        ridge = replace(self._bspline_chain, penalty=self._bspline_chain.pieces)
+        chain = self._bspline_chain
+        ridge = replace(chain, rows=np.hstack((chain.rows, chain.pieces)))
         (roots,) = ridge.solve(1e-12 * mass[mass > 0].min(keepdims=True), self.one_curve).roots
         variance = (penalty_rows(roots, np.ones(mesh.size), 0) ** 2).sum(axis=(1, 2))
         first = last = int(variance.argmax())
