@@ -8,7 +8,7 @@ that it refers to, so it is a module-level function, or a `partial` of one with 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,9 @@ PerRow: TypeAlias = Any
 
 Argument: TypeAlias = PerRow | list[Any]
 """What a task takes after its chunk: its rows of a `PerRow` array, or its item of a list."""
+
+Lazy: TypeAlias = Any
+"""What stands for a result that will be computed where the rows are."""
 
 
 def add(left: Any, right: Any) -> Any:
@@ -103,12 +106,31 @@ class Source(ABC):
         return first.followed_by(*others)
 
 
-class Pass(NamedTuple):
-    """A pass that takes a state to the next: ``then(state, joined task(chunk, state))``."""
+class Slabs(ABC):
+    """The rows of a `Chunked` source and some lazy points, sorted into *slabs*: ranges of x.
 
-    task: Callable[["Sample", Any], Any]
-    join: Callable[[Any, Any], Any]
-    then: Callable[[Any, Any], Any]
+    A slab holds no more distinct x than about a chunk does, and it may be empty.
+    """
+
+    edges: Floats
+    """From −inf to inf. A slab has the rows from its edge up to, but not at, the next."""
+    drawn: "Sample"
+    """A few random rows of each slab."""
+
+    @abstractmethod
+    def later(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
+        """The function of some arguments, of which any may be `Lazy`."""
+
+    @abstractmethod
+    def tables(self, task: Callable[["Sample"], Floats], width: int) -> list[Lazy]:
+        """Each slab's rows of the tables ``task(chunk)``. Their first column is x, in order."""
+
+    @abstractmethod
+    def at_points(self, values: Callable[[float, float, Lazy], Lazy], width: int) -> PerRow:
+        """A function of x with `width` columns, at the points. A missing point gets NaN.
+
+        ``values(low, high, at)`` gives it at distinct, increasing points within a part of one slab.
+        """
 
 
 class Chunked(Source):
@@ -125,12 +147,8 @@ class Chunked(Source):
         """A row for each chunk, with its smallest and its largest x."""
 
     @abstractmethod
-    def at_points(self, points: PerRow, passes: Sequence[Pass], width: int) -> PerRow:
-        """At some points, a function of x with `width` columns that needs every chunk.
-
-        The passes take distinct, increasing points to their values. Lazy points give lazy values,
-        and each of their chunks gets passes of its own. A missing point gets NaN.
-        """
+    def slabs(self, points: PerRow) -> Slabs:
+        """The rows and some lazy points in order of x. Both are read once now."""
 
     @abstractmethod
     def piecewise(

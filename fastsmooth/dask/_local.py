@@ -1,4 +1,4 @@
-"""Local polynomials: the rows stay where they are, and each request for points is two passes."""
+"""Local polynomials on Dask: nothing is fitted until points are asked for."""
 
 from functools import partial
 from typing import Any, NoReturn
@@ -18,15 +18,15 @@ from fastsmooth.dask._groups import DaskGroupedFit
 class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
     """A `fastsmooth.LocalPolynomialFit` whose rows stay in Dask: see `DaskFit`.
 
-    It is meant to be evaluated at a grid. Whatever needs the curve at every row (`fitted`,
-    `leverage`, `df`, `sigma`) pairs each chunk with every other.
+    Points in memory take two passes. Whatever needs the curve at Dask points or at every row
+    (`fitted`, `leverage`, `df`, `sigma`) sorts the rows by x on the cluster.
     """
 
     def _rough_df(self) -> float:
         return max(np.ptp(m.sample.bounds) / m.window_width for _, m in self._models())
 
     def _kept_members(self) -> tuple[str, ...]:
-        return "bandwidth", "correlation"  # df and sigma would pair each chunk with every other
+        return "bandwidth", "correlation"  # df and sigma would sort all the rows
 
     def equivalent_weights(self, x_new: Any, deriv: int = 0) -> NoReturn:
         """Not offered, since the matrix has a column for each row."""
@@ -53,7 +53,7 @@ def local_polynomial(
     shared: bool = False,
     nan_policy: str = "raise",
 ) -> DaskLocalPolynomialFit | DaskGroupedFit:
-    """Prepare exact local polynomials on Dask data in any order. Each evaluation is two passes.
+    """Prepare exact local polynomials on Dask data in any order. A grid then takes two passes.
 
     Parameters
     ----------

@@ -12,12 +12,12 @@ from dask.delayed import Delayed
 
 from fastsmooth._data.counting import counted_order_statistics
 from fastsmooth._data.sample import Sample
-from fastsmooth._data.source import Argument, Chunked, Pass, PerRow, add
+from fastsmooth._data.source import Argument, Chunked, PerRow, Slabs, add
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth.dask._slabs import DaskSlabs
 from fastsmooth.dask._tasks import (
     chunk_results,
-    lazy_tree,
     map_chunks,
     on_one_core,
     one_per_chunk,
@@ -109,21 +109,9 @@ class ChunkedSample(Chunked):
         view = replace(self, read=partial(_read_and_change, self.read, change))
         return replace(view, outline=view.reduce(_outline))
 
-    def at_points(self, points: PerRow, passes: Sequence[Pass], width: int) -> PerRow:
-        """As `Chunked.at_points`."""
-
-        def values(state: Any) -> Delayed:
-            for task, join, then in passes:
-                joined = lazy_tree(self.apply(task, [state] * len(self.ranges)), join)
-                state = dask.delayed(then)(state, joined)
-            return state
-
-        if not isinstance(points, da.Array):
-            at = _distinct(points)
-            return _look_up(points, at, on_one_core(values(dask.delayed(at)).compute))
-        each = [dask.delayed(_distinct)(chunk) for chunk in points.to_delayed()]
-        found = one_per_chunk([values(at) for at in each])
-        return map_chunks(_look_up, points, one_per_chunk(each), found, width=width)
+    def slabs(self, points: da.Array) -> Slabs:
+        """As `Chunked.slabs`."""
+        return DaskSlabs(self, self.apply, points)
 
     def piecewise(
         self,
@@ -171,18 +159,6 @@ def _x_as_column(chunk: Sample) -> Floats:
 
 def _outline(chunk: Sample) -> Outline:
     return Outline([chunk.bounds], chunk.total_weight)
-
-
-def _distinct(x: Floats) -> Floats:
-    """The points that are not missing, in order; some point if there are none."""
-    at = np.unique(x[~np.isnan(x)])
-    return at if at.size else np.zeros(1)
-
-
-def _look_up(x: Floats, at: Floats, values: Floats) -> Floats:
-    found = values.take(np.searchsorted(at, x), axis=0, mode="clip")
-    found[np.isnan(x)] = np.nan
-    return found
 
 
 def _piece_at(piece: Callable[..., Any], chunk: Sample, points: Floats, *arguments: Any) -> Floats:

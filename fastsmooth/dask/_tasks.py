@@ -45,7 +45,7 @@ def on_one_core(function: Callable[..., T], *args: Any) -> T:
         return function(*args)
 
 
-def _name(function: Any) -> str:
+def new_key(function: Any) -> str:
     """A new key, which reads in Dask's progress bar as the innermost function's name."""
     while isinstance(function, partial):
         wraps = function.args and callable(function.args[0])
@@ -76,7 +76,7 @@ def map_chunks(
         partial(on_one_core, function),
         "i" if width is None else "ij",
         *pairs,
-        name=_name(function),
+        name=new_key(function),
         align_arrays=False,
         adjust_chunks={"i": tuple(rows), **(chunks if has_columns else {})},
         new_axes={} if has_columns else chunks,
@@ -105,19 +105,14 @@ def _fold(combine: Callable[[T, T], T], first: T, *others: T) -> T:
 
 
 def reduce_tree(results: Sequence[Delayed], combine: Callable[[T, T], T] = add) -> T:
-    """Compute `lazy_tree`."""
-    return on_one_core(lazy_tree(results, combine).compute)  # for tasks on this process's threads
-
-
-def lazy_tree(results: Sequence[Delayed], combine: Callable[[T, T], T]) -> Delayed:
     """Combine lazy results with their neighbours on the workers, left before right.
 
     `combine` must not change its arguments: after a worker is lost, they may be used again.
     """
-    fold = dask.delayed(partial(on_one_core, _fold, combine), name=_name(combine), traverse=False)
+    fold = dask.delayed(partial(on_one_core, _fold, combine), name=new_key(combine), traverse=False)
     while len(results) > 1:
         results = [
-            fold(*results[k : k + _FAN_IN], dask_key_name=_name(combine))
+            fold(*results[k : k + _FAN_IN], dask_key_name=new_key(combine))
             for k in range(0, len(results), _FAN_IN)
         ]
-    return results[0]
+    return on_one_core(results[0].compute)  # for tasks on this process's threads

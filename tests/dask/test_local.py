@@ -1,11 +1,15 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.sizeof import sizeof
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from fastsmooth._data.sample import Sample
+from fastsmooth._local.reduce.quadrature import same_moments
 from fastsmooth._local.solve.chunks import ChunkedLocalModel
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
 from tests.local.test_gaps import clusters
@@ -86,6 +90,116 @@ def test_results_for_each_row_stay_lazy():
     assert_allclose(fit.band(GRID), expected.band(GRID), atol=1e-9)
 
 
+RNG = np.random.default_rng(2)
+N = 2400
+DESIGNS = {
+    "uniform": RNG.random(N),
+    "in order": np.sort(RNG.random(N)),
+    "far from zero": 1e9 + RNG.random(N),
+    "on the windows' edges": RNG.integers(0, 1000, N) / 1000,
+    "Cauchy": RNG.standard_cauchy(N) / 10,
+    "a tight clump": np.where(RNG.random(N) < 0.7, 0.5 + 1e-9 * RNG.random(N), RNG.random(N)),
+    "a lone row": np.r_[RNG.random(N - 1), 3.0],
+    "three levels": RNG.integers(0, 3, N) / 2,
+}
+
+
+@pytest.mark.parametrize(
+    ("design", "kernel", "degree", "bandwidth"),
+    [
+        ("uniform", "gaussian", 1, 0.03),
+        ("in order", "triangular", 0, 0.4),
+        ("far from zero", "tricube", 2, 0.2),
+        ("on the windows' edges", "uniform", 1, 0.3),
+        ("on the windows' edges", "epanechnikov", 1, 0.001),
+        ("Cauchy", "gaussian", 1, 0.01),
+        ("Cauchy", "epanechnikov", 2, 0.05),
+        ("a tight clump", "uniform", 1, 0.3),
+        ("a tight clump", "tricube", 2, 0.2),
+        ("a lone row", "biweight", 1, 0.001),
+        ("three levels", "epanechnikov", 3, 0.1),
+    ],
+)
+def test_results_for_each_row_of_many_chunks(design, kernel, degree, bandwidth):
+    x, rng = DESIGNS[design], np.random.default_rng(0)
+    y, w = 1000 + np.sin(8 * x) + rng.normal(0, 0.3, N), 10 ** rng.uniform(-2, 2, N)
+    options = {"kernel": kernel, "degree": degree, "bandwidth": bandwidth}
+    *lazy, weights = (da.from_array(a, N // 20) for a in (x, y, w))
+    fit = fsd.local_polynomial(*lazy, weights=weights, **options)
+    expected = fs.local_polynomial(x, y, weights=w, **options)
+    for name in "df", "sigma":
+        assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-9)
+    at = np.r_[x, rng.uniform(x.min() - 0.01, x.max() + 0.01, 200)]
+    assert_allclose(fit(cut(at, N)).compute(), expected(at), rtol=0, atol=1e-9)
+
+
+def test_a_row_that_rounding_keeps_in_a_window_does_not_move_the_leverage():
+    x = np.random.default_rng(0).integers(0, 80, 40) / 80
+    options = {"kernel": "tricube", "degree": 3, "bandwidth": 0.05}
+    fit = fsd.local_polynomial(*uneven(x, np.cos(np.arange(40))), **options)
+    expected = fs.local_polynomial(x, np.cos(np.arange(40)), **options)
+    assert_allclose(fit.leverage.compute(), expected.leverage, atol=1e-9)
+    assert_allclose(fit.sigma, expected.sigma, rtol=1e-9)
+
+
+@every_chunking
+def test_lazy_points_in_any_chunks(chunking):
+    x, y, _ = data()
+    y, at = np.c_[y, x * y], np.r_[np.nan, np.nan, GRID[::-1], GRID]
+    fit = fsd.local_polynomial(*uneven(x, y), bandwidth=0.3)
+    expected = fs.local_polynomial(x, y, bandwidth=0.3)
+    assert_allclose(fit(*chunking(at)).compute(), expected(at), atol=1e-9)
+    assert np.isnan(fit(cut(at[:2], 1)).compute()).all()
+
+
+def work_for_each_chunk(x, chunks):
+    """The tasks that `fitted` takes and the bytes they read; and the most that any one reads."""
+    x = da.from_array(x, x.size // chunks)
+    fit, sizes, read = fsd.local_polynomial(x, da.sin(x), bandwidth=0.2), {}, []
+
+    def note(key, result, graph, *_):
+        sizes[key] = sizeof(result)
+        inputs = [
+            k for k in graph[key].dependencies if "split" not in str(k)
+        ]  # read piece by piece
+        read.append(sum(sizes.get(k, 0) for k in inputs))
+
+    with dask.callbacks.Callback(posttask=note):
+        fit.fitted.sum().compute()
+    return np.array([len(read) / chunks, sum(read) / chunks, max(read)])
+
+
+@pytest.mark.parametrize(
+    ("draw", "growth"),
+    [
+        (lambda n: np.linspace(0, 1, n), 1.25),
+        (np.random.default_rng(0).random, 1.8),  # with one more stage of the shuffle
+        (np.random.default_rng(0).standard_cauchy, 1.8),
+    ],
+)
+def test_the_work_for_a_chunk_does_not_go_with_their_number(draw, growth):
+    few, many = (work_for_each_chunk(draw(2000 * chunks), chunks) for chunks in (16, 128))
+    assert (many[:2] < growth * few[:2]).all()
+    assert many[2] < 2 * few[2]
+
+
+@pytest.mark.parametrize("design", ["uniform", "far from zero", "Cauchy", "a tight clump"])
+@pytest.mark.parametrize("count", [3, 16])
+def test_few_rows_have_the_moments_of_many(design, count):
+    x, rng = np.unique(DESIGNS[design]), np.random.default_rng(0)
+    rows = Sample(x, rng.normal(size=(x.size, 2)), 10 ** rng.uniform(-6, 6, x.size))
+    cuts = x[[5, 900]]
+    few = same_moments(rows, cuts, count)
+    assert few.n_rows < x.size / 4
+    assert (few.w > 0).all()
+    for low, high in (x[0], x[4]), (x[5], x[899]), (x[900], x[-1]):
+        found, wanted = (
+            np.vander((own.x - low) / (high - low), count).T * own.w @ np.c_[own.x * 0 + 1, own.y]
+            for own in (s.within(np.array([low]), np.array([high])) for s in (few, rows))
+        )
+        assert_allclose(found, wanted, rtol=1e-9, atol=1e-13 * wanted[-1, 0])
+
+
 def test_bands_and_pictures_of_many_rows_need_no_result_for_each_row(monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.random(300_000)
@@ -126,3 +240,5 @@ def test_on_a_cluster():
     x, y, _ = data(20_000)
     fit = fsd.local_polynomial(*(da.from_array(a, chunks=6000) for a in (x, y)))
     assert_allclose(fit(GRID), fs.local_polynomial(x, y)(GRID), atol=1e-9)
+    expected = fs.local_polynomial(x, y, bandwidth=fit.bandwidth)
+    assert_allclose(fit.residuals.compute(), expected.residuals, atol=1e-9)

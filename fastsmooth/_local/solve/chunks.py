@@ -1,7 +1,8 @@
 """Local polynomials of rows that stay where they are, in any order.
 
-Each request for points is two passes. The first finds the x nearest to each point, which settles
-the windows. The second reduces each window to a triangular factor.
+Points in memory take two passes. The first finds the x nearest to each point, which settles the
+windows. The second reduces each window to a triangular factor. For lazy points, rows and points are
+sorted into slabs of x, and each slab of points is fitted in memory on a stand-in for the rows.
 """
 
 from collections.abc import Callable
@@ -11,17 +12,32 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._data.source import Chunked, Pass, PerRow
-from fastsmooth._local.kernels import KERNELS, Kernel
-from fastsmooth._local.reduce.rows import typical_and_rounding
-from fastsmooth._local.reduce.windows import bounded, needed_distance, widen
+from fastsmooth._data.source import Chunked, Lazy, PerRow
+from fastsmooth._local.kernels import KERNELS
+from fastsmooth._local.reduce.chunks import SlabRows, WindowRule
+from fastsmooth._local.reduce.rows import SortedCurves, SortedRows, typical_and_rounding
+from fastsmooth._local.reduce.windows import bounded
+from fastsmooth._local.solve.attempts import Attempt
 from fastsmooth._local.solve.factors import Factored, Plan, factors, join_factors
 from fastsmooth._local.solve.gaps import Gaps, find_blend, local_shares
-from fastsmooth._local.solve.model import check_deriv, refuse_overflow
+from fastsmooth._local.solve.model import LocalModel, check_deriv, refuse_overflow
+from fastsmooth._local.solve.smoother import LocalSmoother
 from fastsmooth._pickle import State
-from fastsmooth._results.model import ChunkedModel
+from fastsmooth._results.model import ChunkedModel, left_out_squares
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
+
+OnRows = Callable[[State, Sample, Floats, Floats], Floats]
+"""Results at some targets, from the settings, the `SlabRows` near them, a typical y, and them."""
+
+
+class _RowTotals(NamedTuple):
+    """For the smoother matrix S: tr S, tr SᵀS, Σ w·residual², and that for leave-one-out."""
+
+    df: Floats
+    squared_weights: Floats
+    squares: Floats
+    left_out: Floats
 
 
 class ChunkedLocalModel(ChunkedModel):
@@ -29,6 +45,8 @@ class ChunkedLocalModel(ChunkedModel):
 
     def __init__(self, sample: Chunked, settings: State) -> None:
         self.sample, self._settings = sample, settings
+        bandwidth = float(bounded(self.window_width, np.ptp(sample.bounds)))
+        self._rule = WindowRule(KERNELS[settings["kernel"]], settings["degree"], bandwidth)
 
     def settings(self) -> State:
         return self._settings
@@ -37,39 +55,98 @@ class ChunkedLocalModel(ChunkedModel):
     def window_width(self) -> float:
         return self._settings["bandwidth"]
 
-    def _at(
-        self,
-        points: PerRow,
-        task: Callable[[Sample, Plan], Floats],
-        read: Callable[[Plan, Floats], Floats],
-        width: int = 1,
-    ) -> PerRow:
-        """What `read` makes of the joined factors that `task` finds in each chunk."""
-        kernel, degree = KERNELS[self._settings["kernel"]], self._settings["degree"]
-        bandwidth = float(bounded(self.window_width, np.ptp(self.sample.bounds)))
-        passes = (
-            Pass(partial(_nearby, degree), _join_nearby, partial(_plan, kernel, bandwidth)),
-            Pass(task, join_factors, read),
-        )
-        return self.sample.at_points(points, passes, width)
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        check_deriv(deriv, self._rule.degree)
+        at, places = np.unique(x, return_inverse=True)
+        if not at.size:
+            return np.empty((0, self.sample.n_curves))
+        nearby = self.sample.reduce(partial(_nearby, self._rule.degree, at), join=_join_nearby)
+        plan = _plan(self._rule, at, nearby)
+        joined = self.sample.reduce(partial(factors, plan=plan), join=join_factors)
+        return _curves(deriv, plan, joined)[places]
 
     def evaluate_lazily(self, x: PerRow, deriv: int) -> PerRow:
-        check_deriv(deriv, self._settings["degree"])
-        return self._at(x, factors, partial(_curves, deriv), self.sample.n_curves)
-
-    evaluate = evaluate_lazily  # points in memory give values in memory
+        check_deriv(deriv, self._rule.degree)
+        return self._by_slab(x, partial(_curves_on, deriv), self.sample.n_curves)
 
     def leverage(self) -> PerRow:
-        per_weight = self._at(self.sample.x, _factors_without_y, _unit_leverages)
+        per_weight = self._by_slab(self.sample.x, _unit_leverages, 1)
         return self.sample.map(_times_weights, per_weight, width=1)
 
-    def residual_df(self) -> Floats:
-        return self._residual_df
+    @cached_property
+    def _totals(self) -> _RowTotals:
+        width = 2 + self.sample.n_curves
+        found = self._by_slab(self.sample.x, _all_at_rows, width, variances=True)
+        return self.sample.reduce(_row_totals, found)
 
     @cached_property
-    def _residual_df(self) -> Floats:
-        squares = self._at(self.sample.x, _plain_and_squared_factors, _squared_weights)
-        return self.sample.n_rows - 2 * self.df + self.sample.reduce(_total, squares)
+    def df(self) -> Floats:  # type: ignore[override]
+        return self._totals.df
+
+    def residual_df(self) -> Floats:
+        return self.sample.n_rows - 2 * self.df + self._totals.squared_weights
+
+    def rss(self) -> Floats:
+        return self._totals.squares
+
+    def loocv(self) -> Floats:
+        return self._totals.left_out / self.sample.total_weight
+
+    def _by_slab(self, points: PerRow, task: OnRows, width: int, variances: bool = False) -> PerRow:
+        slabs = self.sample.slabs(points)
+        rows = SlabRows(slabs, self.sample.bounds, self._rule, variances)
+        on_slab = partial(_on_slab, task, self._settings, rows.typical_y)
+
+        def values(low: float, high: float, at: Lazy) -> Lazy:
+            return slabs.later(on_slab, at, *rows.around(low, high, at))
+
+        return slabs.at_points(values, width)
+
+
+def _on_slab(task: OnRows, settings: State, typical_y: Floats, at: Floats, *near: Sample) -> Floats:
+    return task(settings, near[0].followed_by(*near[1:]), typical_y, at)
+
+
+def _curves_on(deriv: int, settings: State, rows: Sample, typical_y: Floats, at: Floats) -> Floats:
+    values = LocalModel.restore(rows, settings).evaluate(at, deriv)
+    return values if deriv else values + typical_y
+
+
+def _at_levels(settings: State, rows: Sample, typical_y: Floats, at: Floats) -> Floats:
+    """At some of the rows' x: the leverage of a unit weight, and the curves."""
+    curves = SortedCurves(SortedRows(rows), rows.y)
+    smoother, own = LocalSmoother(curves.rows, settings), curves.rows.w[np.searchsorted(rows.x, at)]
+    points = curves.points(smoother.moment_count)
+    found = smoother.fit(points, at, 0, Attempt.leverages_and_estimates, own)
+    per_weight = found[0] * (rows.n_rows / rows.total_weight)
+    return np.column_stack((per_weight, found[1:].T + curves.centre + typical_y))
+
+
+def _unit_leverages(settings: State, rows: Sample, typical_y: Floats, at: Floats) -> Floats:
+    return _at_levels(settings, rows, typical_y, at)[:, :1]
+
+
+def _all_at_rows(settings: State, rows: Sample, typical_y: Floats, at: Floats) -> Floats:
+    """Σᵢ lᵢ², where the estimate is Σᵢ lᵢ yᵢ; and then `_at_levels`."""
+    variances_of_means = rows.y[:, -1] / rows.w
+    rows = rows.with_y(rows.y[:, :-1])
+    squares = LocalModel.restore(rows, settings).variance(at, 0, variances_of_means)
+    return np.column_stack((squares, _at_levels(settings, rows, typical_y, at)))
+
+
+def _times_weights(chunk: Sample, per_weight: Floats) -> Floats:
+    return np.minimum(per_weight * chunk.w[:, None] if chunk.w.size else per_weight, 1)
+
+
+def _row_totals(chunk: Sample, found: Floats) -> _RowTotals:
+    squared_weights, per_weight, fitted = np.split(found, [1, 2], axis=1)
+    leverage = _times_weights(chunk, per_weight)
+    return _RowTotals(
+        leverage.sum(axis=0),
+        squared_weights.sum(axis=0),
+        chunk.sum_of_squares(chunk.y - fitted),
+        left_out_squares(chunk, fitted, leverage),
+    )
 
 
 class _Nearby(NamedTuple):
@@ -82,7 +159,7 @@ class _Nearby(NamedTuple):
     typical_y: Floats
 
 
-def _nearby(degree: int, chunk: Sample, at: Floats) -> _Nearby:
+def _nearby(degree: int, at: Floats, chunk: Sample) -> _Nearby:
     x = _keep_nearest(np.unique(chunk.x), at, degree)
     return _Nearby(at, degree, x, chunk.n_rows, typical_and_rounding(chunk.y)[0])
 
@@ -98,15 +175,9 @@ def _keep_nearest(x: Floats, at: Floats, degree: int) -> Floats:
     return x[np.unique(nearest.clip(0, x.size - 1))]
 
 
-def _plan(kernel: Kernel, bandwidth: float, at: Floats, found: _Nearby) -> Plan:
-    x, degree = found.x, min(found.degree, found.x.size - 1)
-    inside = at.clip(x[0], x[-1])
-    above = np.searchsorted(x, inside)
-    above = above[x[above] != inside]  # only a target in a gap may need its neighbours' fits
-    centres = np.unique(np.concatenate((inside, x[above - 1], x[above])))
-    h, reach = np.full((2, centres.size), bandwidth)
-    widen(needed_distance(x, centres, degree), *kernel, h, reach)
-    return Plan(kernel, bandwidth, degree, at, x, centres, h, reach, found.typical_y)
+def _plan(rule: WindowRule, at: Floats, found: _Nearby) -> Plan:
+    x, degree = found.x, min(rule.degree, found.x.size - 1)
+    return Plan(rule.kernel, rule.bandwidth, degree, at, x, *rule.windows(x, at), found.typical_y)
 
 
 def _curves(deriv: int, plan: Plan, joined: Floats) -> Floats:
@@ -122,31 +193,3 @@ def _curves(deriv: int, plan: Plan, joined: Floats) -> Floats:
     if blend := find_blend(x, plan.at, local_shares(*influences, *plan.kernel, *gaps, x, places)):
         values[:, blend.targets] = blend.mix(local_fits)
     return refuse_overflow(values.T if deriv else values.T + plan.typical_y)
-
-
-def _factors_without_y(chunk: Sample, plan: Plan) -> Floats:
-    return factors(chunk.with_y(chunk.y[:, :0]), plan._replace(typical_y=np.empty(0)))
-
-
-def _unit_leverages(plan: Plan, joined: Floats) -> Floats:
-    return np.square(Factored.of(plan, joined, plan.at).solved(0)).sum(axis=1, keepdims=True)
-
-
-def _times_weights(chunk: Sample, per_weight: Floats) -> Floats:
-    return np.minimum(per_weight * chunk.w[:, None] if chunk.w.size else per_weight, 1)
-
-
-def _plain_and_squared_factors(chunk: Sample, plan: Plan) -> Floats:
-    """The factors of each window, and then those under the squares of the kernel and weights."""
-    squared = Sample(chunk.x, chunk.y, chunk.w**2), plan._replace(kernel=plan.kernel.squared())
-    return np.concatenate((_factors_without_y(chunk, plan), _factors_without_y(*squared)))
-
-
-def _squared_weights(plan: Plan, joined: Floats) -> Floats:
-    """Σᵢ lᵢ² at each target, where its estimate is Σᵢ lᵢ yᵢ."""
-    plain, squared = (Factored.of(plan, half, plan.at) for half in np.split(joined, 2))
-    return np.square(squared.r @ plain.g()[..., None]).sum(axis=1)
-
-
-def _total(_: Sample, values: Floats) -> float:
-    return float(values.sum())
