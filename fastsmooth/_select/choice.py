@@ -17,6 +17,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import flag
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.outliers import price_on_second_look
+from fastsmooth._select.plateau import price_off_plateaus
 from fastsmooth._select.pooled import ever_finer
 from fastsmooth._select.problem import Problem, Problems
 from fastsmooth._select.search import Path, Scores, minimize
@@ -149,8 +150,11 @@ def search(problem: Problem, given: Floats | None) -> Path:
     path = path_at(None)
     if not problem.rule.is_automatic:
         return path
-    price = price_on_second_look(problem, path.df[path.best()])
-    if price is not problem.price and (price > problem.price).any():
+    df = path.df[path.best()]
+    price = np.maximum(
+        price_on_second_look(problem, df), price_off_plateaus(path, df, problem.price)
+    )
+    if np.count_nonzero(price > problem.price):
         path = path_at(price)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
 

@@ -76,8 +76,13 @@ def automatic(sums: Sums, price: Floats) -> Floats:
     the residuals give, which hold the rows that the noise model's stretches missed.
     """
     residual_variance = sums.squares / np.maximum(sums.residual_df, 1e-300)
-    charged_df = 2 * sums.df + 1.5 * np.sqrt(np.maximum(sums.df, 0)) + sums.looseness
-    return sums.squares + charged_df * np.maximum(price, residual_variance)
+    charge = charged_df(sums.df) + sums.looseness
+    return sums.squares + charge * np.maximum(price, residual_variance)
+
+
+def charged_df(df: Floats) -> Floats:
+    """How many times the automatic rule charges its price to a fit of so many df."""
+    return 2 * df + 1.5 * np.sqrt(np.maximum(df, 0))
 
 
 def price_of_df(noise: Noise, total_weight: Floats | float) -> Floats:

@@ -251,3 +251,16 @@ def test_a_robust_span_ignores_outliers(side):
     fit = fs.lowess(x, y, span="auto")
     assert fit.span == pytest.approx(clean.span, rel=0.3)
     assert error_from_the_sine(fit) < 0.06
+
+
+@each(ALL)
+@pytest.mark.parametrize(
+    ("package", "name", "x", "y"),
+    [
+        ("mosaicData", "TenMileRace", "time", "net"),
+        ("Stat2Data", "GrinnellHouses", "SalePrice", "OrigPrice"),
+    ],
+)
+def test_wiggles_that_barely_pay_their_way_are_left_out(smoother, package, name, x, y):
+    table = data(package, name)
+    assert smoother(table[x], table[y]).df < 15
