@@ -16,7 +16,7 @@ from fastsmooth._local.choose.ragged import RaggedLocalProblem
 from fastsmooth._local.choose.stand_ins import RobustSpans
 from fastsmooth._local.fit import LocalPolynomialFit, LoessFit
 from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.solve.ragged import takes_ragged
+from fastsmooth._local.solve.short import takes_ragged
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, one_of, real_number, whole_number
@@ -93,7 +93,7 @@ def local_polynomial(
     settings = kernel_settings(kernel, degree)
     data = read_curves(x, y, weights, by, nan_policy)
     rule, given = read_bandwidth(data, settings, bandwidth, correlation, shared)
-    prepare = partial(LocalProblem, settings=settings, name="bandwidth", rule=rule)
+    prepare = partial(LocalProblem, settings=settings, rule=rule)
     ragged = _for_ragged(settings, rule)
     return LocalPolynomialFit(data, fit_curves(data, prepare, given, shared, ragged), rule)
 
@@ -288,7 +288,7 @@ def _by_span(
     def prepare(sample: Sample) -> Problems:
         if rule.is_automatic and robust_iters:
             return RobustSpans(sample, settings, rule)
-        return LocalProblem(sample, settings, "span", rule)
+        return LocalProblem(sample, settings, rule)
 
     # Scores of robust fits, and of every count of neighbours, take one curve at a time.
     is_settled = given is not None and len(given) == 1

@@ -60,6 +60,14 @@ def test_spans_under_very_unequal_weights(design, span):
     check(fs.loess(x, y, weights=w, span=span), x, y, w=w, degree=2, **window)
 
 
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("degree", [2, 7])
+def test_short_curves_are_summed_directly_to_the_same_fit(design, degree):
+    x, y = data(design, 500)
+    fit = fs.loess(x, y, weights=10 ** np.random.default_rng(1).uniform(-3, 3, 500), degree=degree)
+    assert_allclose(fit.fitted, fit(x), rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
 @pytest.mark.parametrize(("degree", "bandwidth"), [(0, 3e-4), (7, 0.01), (1, np.inf)])
 def test_extreme_degrees_and_bandwidths(kernel, degree, bandwidth):
@@ -133,8 +141,9 @@ def test_derivatives_and_standard_errors_inside_and_outside(kernel, deriv):
     assert_allclose(fit.se(at, deriv, noise="constant"), se, rtol=1e-8)
 
 
-def test_robust_iterations():
-    x, y = data("ties", 300)
+@pytest.mark.parametrize("n", [300, 520])
+def test_robust_iterations(n):
+    x, y = data("ties", n)
     y[::9] += 10
     w, at = np.random.default_rng(1).uniform(0.5, 2, x.size), np.linspace(-0.1, 1.1, 9)
     window = reference.span_window(x.size, 0.3, "lowess")

@@ -55,7 +55,8 @@ def check(fit, x, y, w, new, **window):
     for row, target in zip(inside, at.clip(x.min(), x.max()), strict=True):
         for centre, _ in reference.shares(x, target, w, **window):
             row |= reference.window(x, centre, **window) > 0
-    agree(np.append(fit.fitted, fit(new))[sure], matrix[sure], y, inside[sure])
+    for found in np.append(fit.fitted, fit(new)), fit(at):  # summed directly, and by the sweep
+        agree(found[sure], matrix[sure], y, inside[sure])
     assert np.abs(fit.leverage - matrix.diagonal()).max(where=sure[: x.size], initial=0) < 1e-8
     assert np.isfinite([fit.df, fit.sigma]).all()
     assert not np.isnan([fit.loocv, fit.gcv]).any()
@@ -74,7 +75,7 @@ def test_local_polynomial(seed):
     check(fit, x, y, w, new, bandwidth=fit.bandwidth, **options)
 
 
-@pytest.mark.parametrize("seed", cases(80))
+@pytest.mark.parametrize("seed", [*cases(80), 266, 355])  # pairs of x that are 1e-12 apart
 def test_loess(seed):
     rng, x, y, w, new = nasty_case(seed)
     degree, span = int(rng.integers(4)), rng.choice([0.01, 0.2, 0.5, 0.75, 1, 2])
@@ -83,7 +84,7 @@ def test_loess(seed):
 
 
 @pytest.mark.parametrize("seed", [*cases(80), 9493])  # a slope that rests on a weight of 1e-32
-def test_lowess(seed):
+def test_lowess(seed, monkeypatch):
     rng, x, y, w, new = nasty_case(seed)
     span, delta = rng.choice([0.01, 0.2, 0.5, 2 / 3, 2]), rng.choice([0, 0, 0.2]) * np.ptp(x)
     at, window = np.append(x, new), reference.span_window(x.size, span, "lowess")
@@ -96,3 +97,6 @@ def test_lowess(seed):
     assert (np.abs(np.append(fit.fitted, fit(new)) - expected) <= limit).all()
     agree(fit(at), fit.equivalent_weights(at).toarray(), y)
     assert np.isfinite([fit.df, fit.sigma]).all()
+    monkeypatch.setattr("fastsmooth._local.solve.short._SHORT", 0)  # as if the curve were long
+    swept = fs.lowess(x, y, weights=w, span=span, delta=delta)
+    assert (np.abs(np.append(swept.fitted, swept(new)) - expected) <= limit).all()

@@ -15,7 +15,8 @@ from fastsmooth._local.reduce.rows import SortedCurves, SortedRows
 from fastsmooth._local.reduce.windows import needed_distance
 from fastsmooth._local.solve.errors import EVERY_LEVEL
 from fastsmooth._local.solve.model import LocalModel
-from fastsmooth._local.solve.ragged import takes_ragged
+from fastsmooth._local.solve.short import is_short
+from fastsmooth._local.solve.smoother import amount_name
 from fastsmooth._pickle import State
 from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
@@ -28,26 +29,20 @@ _CURVES_AT_A_TIME = 64
 _MODELS_AT_A_TIME = 16
 _EVERY_SPAN = 128
 """Up to this many rows, a named criterion tries each count of neighbours."""
-_SHORT = 256
-"""Up to this many rows, summing each window is quicker than setting up a sweep."""
 
 
 class LocalProblem(Problem):
-    """The choice of the setting `name`, "bandwidth" or "span", the others being settled.
+    """The choice of the bandwidth or the span, the other settings being settled.
 
     `pooled_from` is as for `SortedRows`.
     """
 
     def __init__(
-        self,
-        sample: Sample,
-        settings: State,
-        name: str,
-        rule: Rule,
-        pooled_from: SortedRows | None = None,
+        self, sample: Sample, settings: State, rule: Rule, pooled_from: SortedRows | None = None
     ) -> None:
         super().__init__(sample, rule)
-        self._rows, self._settings, self._name = SortedRows(sample, pooled_from), settings, name
+        self._rows, self._settings = SortedRows(sample, pooled_from), settings
+        self._name = amount_name(settings)
         self._draw, self._widest = EVERY_LEVEL, np.inf
         self._n, self._m = sample.y.shape
         # Among many rows, some windows of fewer than a dozen always interpolate.
@@ -72,7 +67,7 @@ class LocalProblem(Problem):
     def on_rows(self) -> Callable[[Sample], Problem] | None:
         if self._rows.levels.size < MANY_ROWS or self._settings.get("delta"):
             return None
-        return lambda cells: LocalProblem(cells, self._settings, self._name, self.rule, self._rows)
+        return lambda cells: LocalProblem(cells, self._settings, self.rule, self._rows)
 
     @property
     def is_long(self) -> bool:
@@ -105,8 +100,8 @@ class LocalProblem(Problem):
     def _short(self) -> RaggedLocalProblem | None:
         """One short curve as a ragged problem, which scores a whole scan in one loop."""
         settings, sample = self._settings, self._rows.sample
-        suits = self.rule.is_automatic and takes_ragged(settings) and self._m == 1
-        if not suits or self._n > _SHORT or settings.get("robust_iters"):
+        suits = self.rule.is_automatic and not settings.get("robust_iters")
+        if not (suits and is_short(sample, settings)):
             return None
         return RaggedLocalProblem(Ragged.of(sample), settings, self.rule)
 
@@ -153,6 +148,9 @@ class LocalProblem(Problem):
         return Sums(df, np.where(slack > NO_SLACK * self._n, slack, 0), squares, left_out)
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, Model]]:
+        if self._m == 1:
+            yield columns, self._model(self._all_curves, values[0])
+            return
         jobs = [
             (value, batch)
             for value, own in by_value(values, columns.size)

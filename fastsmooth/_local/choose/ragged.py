@@ -7,10 +7,11 @@ import numpy as np
 from fastsmooth._data.ragged import Ragged
 from fastsmooth._local.choose.scan import bandwidth_scan, fewest_levels, span_scan
 from fastsmooth._local.solve.direct import usual_distances
-from fastsmooth._local.solve.ragged import RaggedLevels, RaggedLocalModel
+from fastsmooth._local.solve.ragged import RaggedLocalModel
+from fastsmooth._local.solve.short import RaggedLevels
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats, Ints
-from fastsmooth._select.criteria import NO_SLACK, Rule, Sums, ratio
+from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.problem import RaggedProblem
 
 _SPARE_ROWS = 2
@@ -43,24 +44,10 @@ class RaggedLocalProblem(RaggedProblem):
         return bandwidth_scan(self._settings, usual, high - low, gap, n, levels, automatic)
 
     def sums(self, values: Floats) -> Sums:
-        n, size = self.rows.n_rows, max(_VALUES_AT_A_TIME // self.rows.x.size, 1)
-        values = values + np.zeros(n.size)
-        each = [self._errors(values[k : k + size]) for k in range(0, len(values), size)]
-        df, squares, left_out = np.concatenate(each, axis=1)
-        return Sums(df, np.where(n - df > NO_SLACK * n, n - df, 0), squares / n, left_out / n)
-
-    def _errors(self, values: Floats) -> Floats:
-        """The sums of the leverages, of the squared residuals and of the leave-one-out errors."""
-        levels, starts = self._levels, self.rows.starts[:-1]
-        fitted, leverage = levels.spread(levels.fit(values, levels.w))
-        leverage *= levels.w
-        squares = np.square(levels.y - fitted) * levels.w
-        df, total = np.add.reduceat(leverage, starts, 1), np.add.reduceat(squares, starts, 1)
-        if self.rule.is_automatic:
-            return np.array([df, total, np.full(df.shape, np.nan)])
-        slack = 1 - leverage
-        errors = ratio(squares, np.where(slack > NO_SLACK, slack, 0) ** 2)
-        return np.array([df, total, np.add.reduceat(errors, starts, 1)])
+        size = max(_VALUES_AT_A_TIME // self.rows.x.size, 1)
+        values = values + np.zeros(self.rows.n_curves)
+        each = [self._levels.sums(values[k : k + size]) for k in range(0, len(values), size)]
+        return Sums(*np.concatenate(each, axis=1))
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, RaggedLocalModel]]:
         levels = self._levels

@@ -43,7 +43,7 @@ class _InlierProblem(LocalProblem):
         sizes = np.abs(sample.y - pilot.fitted())[:, 0]
         rounding = 1e-12 * np.abs(sample.y[:, 0])
         inliers = sample.rows(np.flatnonzero(sizes <= CUTOFF * median(sizes) + rounding))
-        super().__init__(inliers, {**settings, "robust_iters": 0}, "span", rule)
+        super().__init__(inliers, {**settings, "robust_iters": 0}, rule)
         self._all_rows, self._robust_settings = sample, settings
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, LocalModel]]:
@@ -62,7 +62,7 @@ class ChunkedLocalProblem(Problem):
 
     @property
     def on_rows(self) -> Callable[[Sample], Problem]:
-        return partial(LocalProblem, settings=self._settings, name="bandwidth", rule=self.rule)
+        return partial(LocalProblem, settings=self._settings, rule=self.rule)
 
     @cached_property
     def _stand_in(self) -> Problem:

@@ -113,8 +113,21 @@ class SortedCurves:
 
     def __init__(self, rows: SortedRows, y: Floats) -> None:
         self.rows, self.sample = rows, rows.sample.with_y(y)
-        self.centre, self.rounding = typical_and_rounding(y)
         self._points: dict[int, Points] = {}
+
+    @cached_property
+    def _typical(self) -> tuple[Floats, Floats]:
+        return typical_and_rounding(self.sample.y)
+
+    @property
+    def centre(self) -> Floats:
+        """A middling y of each curve."""
+        return self._typical[0]
+
+    @property
+    def rounding(self) -> Floats:
+        """The size of each curve's residuals that rounding alone may explain."""
+        return self._typical[1]
 
     @cached_property
     def y(self) -> Floats:

@@ -4,6 +4,8 @@ Windows are a table with a column per target, in increasing order, and `WIDTH` s
 lanes to overrun. The rows are named below.
 """
 
+import math
+
 import numpy as np
 
 from fastsmooth._local.kernels import GAUSSIAN_REACH
@@ -48,6 +50,16 @@ def with_spare_columns(windows: Floats, targets: Ints) -> Floats:
 def bounded(h: Floats | float, length: float) -> Floats:
     """A bandwidth that can be divided by, and gives the same weights to data of this range."""
     return np.minimum(np.maximum(h, NARROWEST), 1e17 * length or 1.0)
+
+
+def span_window(span: float, n: int, is_lowess: bool) -> tuple[int, float]:
+    """How many of n rows a span stands for, and what multiplies the distance of the farthest.
+
+    R's two functions round differently, and so do ours.
+    """
+    count = int(n * min(span, 1.0) + (1e-7 if is_lowess else 1e-5))
+    factor = 1.0 if is_lowess else math.sqrt(min(max(span, 1.0), 1e30))
+    return min(max(count, 2 if is_lowess else 1), n), factor
 
 
 def needed_distance(x: Floats, centres: Floats, degree: int) -> Floats:

@@ -1,7 +1,8 @@
 """Local fits of short curves. A window holds so few rows that summing them beats sharing sums.
 
-The windows and the gaps follow the rules of `LocalSmoother`. In each, the polynomials are made
-orthogonal by Stieltjes's recurrence and taken out of y one by one, which is as accurate as QR.
+The windows and the gaps follow the rules of `LocalSmoother`. Each window is solved as in the last
+of the `ATTEMPTS`: alone, in Newton's basis with the nodes of `choose_nodes`, where the normal
+equations are as accurate as QR. They are factored as L D Lᵀ, a row with each new polynomial.
 """
 
 from typing import Annotated, Any
@@ -9,7 +10,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastsmooth._data.ragged import LONGEST
-from fastsmooth._local.reduce.windows import NARROWEST, WIDENING
+from fastsmooth._local.reduce.windows import NARROWEST, WIDENING, span_window
+from fastsmooth._local.solve.equations import SMALLEST_PIVOT
 from fastsmooth._local.solve.gaps import are_linked, share_by_bulge
 from fastsmooth._local.solve.influence import kernel_factor
 from fastsmooth._runtime.compile import (
@@ -30,12 +32,21 @@ from fastsmooth._runtime.sorting import select
 RunsIn = Annotated[tuple[Any, ...], tuple_of(In, IntsIn)]
 """`Runs`, as a plain tuple."""
 
+BANDWIDTH, LOESS, LOWESS = range(3)
+"""What an amount is: a bandwidth, or the span of either function."""
+
 # What is found at each target: the local fit, and the leverage of a unit weight there. On request,
 # the fit's variance, its share in the curve, and the level above the target.
 ESTIMATE, LEVERAGE, VARIANCE, SHARE, ABOVE = range(5)
 
-# For each orthogonal polynomial p: the mean of x under p², Σ p², and its coefficient in y.
-_MEAN, _NORM, _COEFFICIENT = range(3)
+# The rows of `terms`, which has a column for each polynomial of the basis: its node; D; L⁻¹ times
+# the right-hand side; L⁻¹ times the basis at the target, which becomes g; and from there on, L.
+_NODE, _PIVOT, _RIGHT, _G, _LOWER = range(5)
+
+_PLACES = (1 << LONGEST.bit_length()) - 1
+_JUST_OVER = 1 + 2.0**-52  # so that < takes in the edge of a uniform window
+
+_span_window = inline(span_window)
 
 
 @inline
@@ -50,17 +61,74 @@ def _distance(x: In, low: int, high: int, place: int, centre: float, count: int)
 
 
 @inline
-def _at(terms: Floats, size: int, target: float, offset: float) -> tuple[float, float]:
-    """The polynomial at the target, and the equivalent kernel's polynomial at another offset."""
-    estimate = influence = p_before = q_before = 0.0
-    p = q = 1.0
-    for k in range(size):
-        estimate += terms[_COEFFICIENT, k] * p
-        influence += p * q / terms[_NORM, k]
-        ratio = terms[_NORM, k] / terms[_NORM, max(k - 1, 0)]
-        p, p_before = (target - terms[_MEAN, k]) * p - ratio * p_before, p
-        q, q_before = (offset - terms[_MEAN, k]) * q - ratio * q_before, q
-    return estimate, influence
+def _ranked(size: float, place: int) -> int:
+    """An integer that sorts as a size does, and ends in its place. LLVM vectorises their `max`."""
+    return np.float64(size).view(np.int64) & ~_PLACES | np.int64(place)  # type: ignore[return-value]
+
+
+@inline
+def _eliminate(terms: Floats, k: int, square: float, right: float, at_target: float) -> None:
+    """Turn polynomial k's products with the earlier ones, in its row of L, into its terms."""
+    for j in range(k):
+        product = terms[_LOWER + k, j]
+        for i in range(j):
+            product -= terms[_LOWER + k, i] * terms[_LOWER + j, i] * terms[_PIVOT, i]
+        lower = terms[_LOWER + k, j] = product / terms[_PIVOT, j]
+        square, right = square - lower * product, right - lower * terms[_RIGHT, j]
+        at_target -= lower * terms[_G, j]
+    terms[_PIVOT, k], terms[_RIGHT, k], terms[_G, k] = square, right, at_target
+
+
+@inline
+def _substitute_back(terms: Floats, size: int) -> None:
+    """Finish the solve for g, the coefficients of the equivalent kernel."""
+    for k in range(size - 1, -1, -1):
+        terms[_G, k] /= terms[_PIVOT, k]
+        for j in range(k + 1, size):
+            terms[_G, k] -= terms[_LOWER + j, k] * terms[_G, j]
+
+
+@inline
+def _cuts(x: In, among: Any, start: int, stop: int, centre: float, reach: float) -> tuple[int, int]:
+    """Move the last window's ends to take in the x nearer than `reach`. `among` is as below."""
+    low, middle, high = among
+    while start > low and centre - x[np.uint64(start - 1)] < reach:
+        start -= 1
+    while start < middle and centre - x[np.uint64(start)] >= reach:
+        start += 1
+    while stop > middle and x[np.uint64(stop - 1)] - centre >= reach:
+        stop -= 1
+    while stop < high and x[np.uint64(stop)] - centre < reach:
+        stop += 1
+    return start, stop
+
+
+@inline
+def _holds_ties(
+    x: In, row_starts: IntsIn, among: Any, start: int, stop: int, centre: float, h: float
+) -> bool:
+    """Whether a window has tied rows, counting its edges.
+
+    `among` is the curve's first level, the first not below the centre, and its last plus one.
+    """
+    below = start - (start > among[0] and centre - x[start - 1] <= h)
+    beyond = stop + (stop < among[2] and x[stop] - centre <= h)
+    return start < stop and row_starts[beyond] - row_starts[below] > beyond - below
+
+
+@inline
+def _influence(terms: Floats, window: Any, x: float) -> float:
+    """The equivalent kernel at an x."""
+    centre, h, scale, size, a, b = window
+    value = 0.0
+    for k in range(size - 1, -1, -1):
+        value = value * (x - terms[_NODE, k]) * scale + terms[_G, k]
+    return value * _power(kernel_factor(abs(x - centre), h, a), b)
+
+
+@inline
+def _power(factor: float, b: int) -> float:
+    return (factor if b > 0 else 1.0) * (factor if b > 1 else 1.0) * (factor if b > 2 else 1.0)
 
 
 @reduction
@@ -69,98 +137,91 @@ def fit_runs(
     w: In,
     y: In,
     noise: In,
-    rows: In,
-    row_starts: IntsIn,
+    rows: RunsIn,
     weighted: RunsIn,
     a: int,
     b: int,
     degree: int,
-    counts: In2,
-    widths: In2,
+    method: int,
+    amounts: In2,
     targets: RunsIn,
     found: Out3,
 ) -> None:
-    """Fill `found` by field, trial and target. `counts` and `widths` are by trial and curve.
+    """Fill `found` by field, trial and target. `amounts` are by trial and curve; NaN asks nothing.
 
     The levels have total weights w and means y; `noise` is the variance of their w·y, or empty.
-    The bandwidth is the width; or with a count, that times the distance of so many of the `rows`.
-    A NaN width asks for nothing. `weighted` holds the levels with weight, if shares are wanted.
+    `rows` has a run for each level. `weighted` holds the levels with weight, if shares are wanted.
+    The sums stay in this function, which alone may reorder them.
     """
-    (x, firsts), (points, starts), closed = levels, targets, b == 0
-    work, terms = np.empty((5, LONGEST)), np.empty((3, degree + 1))
-    offsets, weights, left, p, p_before = work[0], work[1], work[2], work[3], work[4]
-    for job in range(widths.size):
-        curve, trial = divmod(job, len(widths))
-        width, count = widths[trial, curve], int(counts[trial, curve])
-        low, high = firsts[curve], firsts[curve + 1]
+    (x, firsts), (row_x, row_starts), (points, starts) = levels, rows, targets
+    weights, basis = np.empty(LONGEST), np.empty((degree + 1, LONGEST))
+    terms = np.empty((_LOWER + degree + 1, degree + 1))
+    for job in range(amounts.size):
+        curve, trial = job // len(amounts), job % len(amounts)
+        low, high, count, width = firsts[curve], firsts[curve + 1], 0, amounts[trial, curve]
         first_row, stop_row = row_starts[low], row_starts[high]
+        if width != width:
+            continue
+        if method != BANDWIDTH:
+            count, width = _span_window(width, stop_row - first_row, method == LOWESS)
         size, widest = min(degree + 1, high - low), 1e17 * (x[high - 1] - x[low])
         start = middle = stop = low
         place = weighted[1][curve]
-        for t in range(starts[curve], starts[curve + 1] if width == width else 0):
+        for t in range(starts[curve], starts[curve + 1]):
             centre = min(max(points[t], x[low]), x[high - 1])
             while x[np.uint64(middle)] < centre:
                 middle += 1
-            h = width
+            h, among = width, (low, middle, high)
             if count:
-                h *= _distance(rows, first_row, stop_row, row_starts[middle], centre, count)
+                h *= _distance(row_x, first_row, stop_row, row_starts[middle], centre, count)
             h = min(max(h, NARROWEST), widest if widest else 1.0)
             for _ in range(2):
-                reach = h * (1 + 2.0**-52) if closed else h  # so that < takes in the edge
-                while start > low and centre - x[np.uint64(start - 1)] < reach:
-                    start -= 1
-                while start < middle and centre - x[np.uint64(start)] >= reach:
-                    start += 1
-                while stop > middle and x[np.uint64(stop - 1)] - centre >= reach:
-                    stop -= 1
-                while stop < high and x[np.uint64(stop)] - centre < reach:
-                    stop += 1
-                if stop - start >= size:
-                    break
-                if count and start < stop:  # if ties fill a span's window, its degree drops
-                    below = start - (start > low and centre - x[start - 1] <= h)
-                    beyond = stop + (stop < high and x[stop] - centre <= h)
-                    if row_starts[beyond] - row_starts[below] > beyond - below:
-                        break
+                start, stop = _cuts(x, among, start, stop, centre, h if b else h * _JUST_OVER)
+                if stop - start >= size or (
+                    count and _holds_ties(x, row_starts, among, start, stop, centre, h)
+                ):
+                    break  # if ties fill a span's window, its degree drops
                 h = WIDENING * _distance(x, low, high, middle, centre, size)
 
             n, at = np.uint64(stop - start), np.uint64(start)
-            scale = 1 / max(max(centre - x[start], x[stop - 1] - centre), NARROWEST)
-            norm = moment = product = held = 0.0
+            scale = 1 / max(centre - x[start], x[stop - 1] - centre, NARROWEST)
+            square, right, heaviest = 0.0, 0.0, 0
             for i in range(n):
-                offset = x[at + i] - centre
-                factor = kernel_factor(abs(offset), h, a)
-                weight = w[at + i] * (factor if b > 0 else 1.0) * (factor if b > 1 else 1.0)
-                weight *= factor if b > 2 else 1.0
-                offsets[i], weights[i], left[i] = offset * scale, weight, y[at + i]
-                p[i], p_before[i], held = 1.0, 0.0, held + (weight > 0)
-                norm, moment = norm + weight, moment + weight * offset * scale
-                product += weight * y[at + i]
-            used = 0
-            while used < min(size, held) and norm > 0:
-                mean, coefficient = moment / norm, product / norm
-                terms[_MEAN, used], terms[_NORM, used] = mean, norm
-                terms[_COEFFICIENT, used] = coefficient
-                ratio = norm / terms[_NORM, max(used - 1, 0)]
-                used, norm, moment, product = used + 1, 0.0, 0.0, 0.0
-                for i in range(n if used < size else np.uint64(0)):
-                    rest = left[i] - coefficient * p[i]
-                    following = (offsets[i] - mean) * p[i] - ratio * p_before[i]
-                    left[i], p_before[i], p[i] = rest, p[i], following
-                    square = weights[i] * following * following
-                    norm, moment = norm + square, moment + square * offsets[i]
-                    product += weights[i] * following * rest
-            target = (points[t] - centre) * scale
-            estimate, height = _at(terms, used, target, target)
+                weight = w[at + i] * _power(kernel_factor(abs(x[at + i] - centre), h, a), b)
+                weights[i], basis[0, i], heaviest = weight, 1.0, max(heaviest, _ranked(weight, i))
+                square, right = square + weight, right + weight * y[at + i]
+            used, at_target, estimate, height = 0, 1.0, 0.0, 0.0
+            while square > SMALLEST_PIVOT:  # or the degree drops
+                _eliminate(terms, used, square, right, at_target)
+                part = terms[_G, used] / terms[_PIVOT, used]
+                estimate += part * terms[_RIGHT, used]
+                height += part * terms[_G, used]
+                node = terms[_NODE, used] = x[start + (heaviest & _PLACES)]
+                last, k, used = np.uint64(used), np.uint64(used + 1), used + 1
+                if used == size:
+                    break
+                at_target *= (points[t] - node) * scale
+                square, right, total, heaviest = 0.0, 0.0, 0.0, 0
+                for i in range(n):
+                    value = basis[k, i] = basis[last, i] * (x[at + i] - node) * scale
+                    weight = weights[i] * value
+                    square, right = square + weight * value, right + weight * y[at + i]
+                    total, heaviest = total + weight, max(heaviest, _ranked(weight * value, i))
+                terms[_LOWER + used, 0] = total
+                for j in range(1, used):
+                    total = 0.0
+                    for i in range(n):
+                        total += weights[i] * basis[k, i] * basis[np.uint64(j), i]
+                    terms[_LOWER + used, j] = total
             found[ESTIMATE, trial, t] = estimate if used else np.nan
             found[LEVERAGE, trial, t] = height
             if len(found) <= VARIANCE:
                 continue
 
-            variance, share = 0.0, 1.0
+            _substitute_back(terms, used)
+            window, variance, share = (centre, h, scale, used, a, b), 0.0, 1.0
             for j in range(start, stop if noise.size else 0):
-                own = _at(terms, used, target, offsets[j - start])[1]
-                own *= kernel_factor(abs(x[j] - centre), h, a) ** b
+                own = _influence(terms, window, x[j])
                 variance += own * own * noise[j]
             if weighted[0].size and x[middle] > centre:
                 while place < weighted[1][curve + 1] and weighted[0][place] < centre:
@@ -171,29 +232,15 @@ def fit_runs(
                     reach_below, reach_above = reach_above, width
                     if count:
                         at_row = row_starts[end]
-                        reach_above *= _distance(rows, first_row, stop_row, at_row, x[end], count)
-                    own = _at(terms, used, 0.0, (x[end] - centre) * scale)[1]
-                    own *= kernel_factor(abs(x[end] - centre), h, a) ** b
+                        reach_above *= _distance(row_x, first_row, stop_row, at_row, x[end], count)
+                    own = _influence(terms, window, x[end])
                     chord += own * (way if end == middle else 1 - way)
                 among = weighted[1][curve], place, weighted[1][curve + 1]
                 gap = lower, upper, reach_below, reach_above
-                linked = are_linked(weighted[0], among, size, gap, closed)
+                linked = are_linked(weighted[0], among, size, gap, b == 0)
                 share = share_by_bulge(way, height, chord) if linked else 0.0
             found[VARIANCE, trial, t], found[SHARE, trial, t] = variance, share
             found[ABOVE, trial, t] = middle
-
-
-@loop
-def medians(values: Out, starts: IntsIn, found: Out) -> None:
-    """The median of each run of values, which are left in another order."""
-    keep_small()
-    for k in range(found.size):
-        first, n = starts[k], starts[k + 1] - starts[k]
-        upper = select(values, first, first + n, n // 2)
-        lower = upper if n % 2 else values[first]
-        for i in range(first, first + (0 if n % 2 else n // 2)):
-            lower = max(lower, values[i])
-        found[k] = (lower + upper) / 2
 
 
 @loop

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample
 from fastsmooth._local.kernels import KERNELS
 from fastsmooth._local.reduce.points import Points
@@ -15,7 +16,8 @@ from fastsmooth._local.solve.errors import EVERY_LEVEL, Draw, Errors, errors_by_
 from fastsmooth._local.solve.gaps import Blend, find_blend
 from fastsmooth._local.solve.influence import Influences
 from fastsmooth._local.solve.robust import Weighted, reweight
-from fastsmooth._local.solve.smoother import LocalSmoother
+from fastsmooth._local.solve.short import RaggedLevels, Reweighted, is_short
+from fastsmooth._local.solve.smoother import LocalSmoother, amount_name
 from fastsmooth._local.solve.unsorted import fit_unsorted
 from fastsmooth._local.solve.weights import interpolated_leverage, mixing_matrix, weight_matrix
 from fastsmooth._losses.along import Bins
@@ -51,9 +53,22 @@ class LocalModel(Model):
         return LocalSmoother(self._curves.rows, self._settings)
 
     @cached_property
+    def _short(self) -> tuple[RaggedLevels, Reweighted] | None:
+        """The fit at the rows of one short curve, for which a sweep is not worth setting up."""
+        if not is_short(self.sample, self._settings):
+            return None
+        levels = RaggedLevels(Ragged.of(self.sample), self._settings)
+        return levels, levels.reweighted(np.array([[self._settings[amount_name(self._settings)]]]))
+
+    @cached_property
     def _fit(self) -> Weighted:
-        smoother, curves = self._smoother, self._curves
-        if most := self._settings.get("robust_iters"):
+        smoother, curves, most = self._smoother, self._curves, self._settings.get("robust_iters")
+        if most and self._short:
+            levels, (w, values, _, iterations) = self._short
+            points = curves.rows.points(w, curves.y, smoother.moment_count)
+            shift = levels.centre - curves.centre
+            return Weighted(points, w, iterations.item(), values[None] + shift)
+        if most:
             return reweight(smoother, curves, most)
         return Weighted(curves.points(smoother.moment_count), curves.rows.w, 0, None)
 
@@ -123,6 +138,9 @@ class LocalModel(Model):
 
     @cached_property
     def _fitted(self) -> Floats:
+        if self._short:
+            levels, fit = self._short
+            return put_rows((levels.spread(fit.values) + levels.centre)[:, None], self.sample.order)
         values = self._smoother.at_rows(self._at_stations())
         fitted = put_rows(values, self._curves.rows.order)
         return np.add(fitted, self._curves.centre, out=None if fitted is values else fitted)

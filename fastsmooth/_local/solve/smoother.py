@@ -1,7 +1,5 @@
 """The rule that gives each target its window, and the driver that fits many targets."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +19,7 @@ from fastsmooth._local.reduce.windows import (
     find_distances,
     needed_distance,
     new_windows,
+    span_window,
     widen,
 )
 from fastsmooth._local.solve.attempts import Attempt, Reader, fit_windows
@@ -36,18 +35,9 @@ def _task_size(targets: int) -> int:
     return min(max(targets // 60, 1 << 13), 1 << 15)
 
 
-def neighbours(settings: State, n: Any) -> Any:
-    """How many rows a span stands for. R's two functions round differently, and so do ours."""
-    lowess = settings["method"] == "lowess"
-    count = np.floor(n * np.minimum(settings["span"], 1) + (1e-7 if lowess else 1e-5))
-    return np.minimum(np.maximum(count, 1 + lowess), n)
-
-
-def widening(settings: State) -> Any:
-    """What the distance of the farthest of the `neighbours` is multiplied by."""
-    if settings["method"] == "lowess":
-        return 1.0
-    return np.sqrt(np.minimum(np.maximum(settings["span"], 1), 1e30))
+def amount_name(settings: State) -> str:
+    """The setting that holds the amount of smoothing."""
+    return "span" if "method" in settings else "bandwidth"
 
 
 class LocalSmoother:
@@ -155,15 +145,10 @@ class LocalSmoother:
         settings = self.settings
         if "bandwidth" in settings:
             return settings["bandwidth"]
-        widths = np.empty(centres.size)
-        find_distances(self.rows.counted, centres, self._neighbours, widths)
-        if settings["span"] > 1:
-            widths *= widening(settings)
-        return widths
-
-    @cached_property
-    def _neighbours(self) -> int:
-        return int(neighbours(self.settings, self.rows.counted.size))
+        x, widths = self.rows.counted, np.empty(centres.size)
+        count, factor = span_window(settings["span"], x.size, settings["method"] == "lowess")
+        find_distances(x, centres, count, widths)
+        return widths if factor == 1 else factor * widths
 
     def _windows(self, at: Floats) -> Floats:
         """The table of windows for some increasing targets, widened where they hold too few x."""
