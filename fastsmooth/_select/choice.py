@@ -20,7 +20,7 @@ from fastsmooth._select.outliers import price_on_second_look
 from fastsmooth._select.plateau import price_off_plateaus
 from fastsmooth._select.pooled import ever_finer
 from fastsmooth._select.problem import Problem, Problems
-from fastsmooth._select.search import Path, Scores, minimize
+from fastsmooth._select.search import Path, Scores, minimize, refine
 from fastsmooth._select.swings import swings, without_swings
 
 S = TypeVar("S", bound=Source)
@@ -138,45 +138,55 @@ def choose(problem: Problem, given: Floats | None) -> Choice:
 
 def search(problem: Problem, given: Floats | None) -> Path:
     """The scores of the given amounts, or of as many as it takes to find the best of all."""
-    if given is None and problem.rule.is_automatic and (path := _search_stand_ins(problem)):
+    if given is not None:
+        return _search_from(problem, problem.values_for(given), is_scan=False)
+    if problem.rule.is_automatic and problem.is_long and (path := _search_long(problem)):
         return path
+    return _search_from(problem, problem.scan())
+
+
+def _search_from(problem: Problem, values: Floats, is_scan: bool = True) -> Path:
+    """The scores of some values, and if they are a scan, of more about the best of them."""
+    values = np.sort(values, axis=0) if is_scan else values
+    sums = problem.sums(values)
 
     def path_at(price: Floats | None) -> Path:
+        path = Path.at(values, problem.score_of(sums, price))
         score = partial(problem.score, price=price)
-        if given is None:
-            return minimize(score, problem.scan(), problem.batch, problem.tolerance)
-        return Path.of(score, problem.values_for(given))
+        return refine(score, path, problem.batch, problem.tolerance) if is_scan else path
 
     path = path_at(None)
     if not problem.rule.is_automatic:
         return path
-    df = path.df[path.best()]
-    price = np.maximum(
-        price_on_second_look(problem, df), price_off_plateaus(path, df, problem.price)
-    )
-    if np.count_nonzero(price > problem.price):
+    df, usual = path.df[path.best()], problem.price
+    price = np.maximum(price_on_second_look(problem, df), price_off_plateaus(path, df, usual))
+    if np.count_nonzero(price > usual):
         path = path_at(price)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
 
 
-def _search_stand_ins(problem: Problem) -> Path | None:
-    """The path on cells or on stretches of very many rows; None if it takes all the rows."""
+def _search_long(problem: Problem) -> Path | None:
+    """The path of very many rows: on cells of them, or else among the fits too rough for cells.
+
+    It is None if the problem gains nothing by cells, or has curves of both kinds.
+    """
     pooled = None
-    for pooled in ever_finer(problem) if problem.is_long else ():
-        on_cells = search(pooled, None)
+    for pooled in ever_finer(problem):
+        on_cells = _search_from(pooled, pooled.scan())
         if pooled.resolves(on_cells.df[on_cells.best()]):
             return on_cells
     if not pooled:
         return None
     # The two ranges overlap, so that a minimum near the limit of the cells is inside both.
-    stretches = problem.on_stretches(on_cells.value[pooled.is_finer_than(2 * on_cells.df)])
-    if not stretches:
-        return None
-    # Stretches score the rough fits well, and cells the others, whatever detail they hide.
-    on_stretches = search(stretches, None)
-    on_each = [pooled.is_finer_than(path.df[path.best()]) for path in (on_cells, on_stretches)]
+    smooth = on_cells.value[pooled.is_finer_than(2 * on_cells.df)]
+    stretches = problem.on_stretches(smooth)
+    scan = stretches.scan()
+    count = scan[:, 0].searchsorted(smooth.min(initial=np.inf)) + 1
+    rough = _search_from(stretches, scan[: count + -count % stretches.batch])
+    # Cells score the smooth fits well, whatever detail they hide.
+    on_each = [pooled.is_finer_than(path.df[path.best()]) for path in (on_cells, rough)]
     is_smooth = on_each[0] & on_each[1]
-    return on_cells if is_smooth.all() else None if is_smooth.any() else on_stretches
+    return on_cells if is_smooth.all() else None if is_smooth.any() else rough
 
 
 def amounts_of(given: Floats | None, columns: Ints) -> Floats | None:

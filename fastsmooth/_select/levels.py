@@ -117,10 +117,10 @@ def stretches(rows: Source, most: int = ROWS_MEASURED) -> list[Levels]:
     else:
         ranks = np.arange(_STRETCHES) * (n - length) // (_STRETCHES - 1)
         lows, highs = rows.order_statistics(np.array([ranks, ranks + length - 1]))
-        found = _first_levels(rows, length, lows, np.nextafter(highs, np.inf))
+        found = first_levels(rows, length, lows, np.nextafter(highs, np.inf))
         if sum(stretch.x.size for stretch in found) < 2 * length:
             # So many rows tie that the stretches must reach further, perhaps over all the data.
-            found = _end_to_end(_first_levels(rows, length, lows, np.inf), length)
+            found = _end_to_end(first_levels(rows, length, lows, np.inf), length)
     return [stretch.pooled(_near_ties(stretch.x)) for stretch in found if stretch.x.size]
 
 
@@ -132,7 +132,7 @@ def level_starts(x: Floats) -> Ints:
     return starts if near is None else starts[near]
 
 
-def _first_levels(rows: Source, length: int, lows: Floats, highs: Floats | float) -> list[Levels]:
+def first_levels(rows: Source, length: int, lows: Floats, highs: Floats | float) -> list[Levels]:
     """The first levels from each low up to, but not at, its high or the next low. One pass."""
     highs = np.minimum(highs, np.r_[lows[1:], np.inf])
     cut = partial(_cut, length, lows, highs)

@@ -12,6 +12,7 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.criteria import Sums
+from fastsmooth._select.levels import Levels, first_levels
 from fastsmooth._select.problem import Problem
 
 _CELLS = (1 << 13, 1 << 16)
@@ -19,6 +20,9 @@ _QUANTILES = 256
 _CELLS_A_DF = 16
 _HIDDEN_DETAIL = 1.25
 """Times the noise's variance. More than this within the cells is detail that they hide."""
+_CELLS_DRAWN = 16
+_LONGEST_CELL = 1 << 17
+"""The most levels of a drawn cell that are read. A cell of 1e9 rows has about so many."""
 
 
 class PooledProblem(Problem):
@@ -28,9 +32,12 @@ class PooledProblem(Problem):
         super().__init__(whole.rows, whole.rule, noise=whole.noise)
         rows, self._whole = whole.rows, whole
         grid, centre = Cells(_edges(rows, cells), 0.0), whole.y_range.mean(axis=0)
-        each = list(map(grid.means, rows.reduce(partial(_cell_sums, grid, centre)), centre))
+        sums = rows.reduce(partial(_cell_sums, grid, centre))
+        each = list(map(grid.means, sums, centre))
         self._inner = on_rows(each[0][0].with_y(np.hstack([means.y for means, _ in each])))
-        self._scatter = np.array([within.squares.sum() for _, within in each]) / rows.total_weight
+        self._starts = grid.edges[sums[0, :, 0] > 0]
+        self._squares = np.column_stack([within.squares for _, within in each])
+        self._scatter = self._squares.sum(axis=0) / rows.total_weight
         self._pooled_rows = rows.n_rows - self._inner.rows.n_rows
         self.batch = self._inner.batch
 
@@ -40,8 +47,25 @@ class PooledProblem(Problem):
 
     def resolves(self, df: Floats) -> bool:
         """Whether the cells hide nothing from fits with so many degrees of freedom."""
-        within = self._scatter / max(self._pooled_rows, 1)
-        return bool((self.is_finer_than(df) & (within <= _HIDDEN_DETAIL * self.price)).all())
+        if not self.is_finer_than(df).all():
+            return False
+        doubtful = self._scatter > _HIDDEN_DETAIL * self.price * max(self._pooled_rows, 1)
+        return not doubtful.any() or self._scatter_is_noise(doubtful.nonzero()[0])
+
+    def _scatter_is_noise(self, columns: Ints) -> bool:
+        """Whether neighbouring rows differ as much as any of a cell do, as about an outlier.
+
+        The noise was measured in stretches, which miss rare outliers as they do rare peaks. So here
+        a few cells are drawn in proportion to their scatter.
+        """
+        squares = self._squares[:, columns]
+        shares = (squares / squares.sum(axis=0)).mean(axis=1)
+        draws = shares.cumsum().searchsorted((np.arange(_CELLS_DRAWN) + 0.5) / _CELLS_DRAWN)
+        drawn, times = np.unique(draws, return_counts=True)
+        ends = np.r_[self._starts, np.inf]
+        found = first_levels(self.rows.take(columns), _LONGEST_CELL, ends[drawn], ends[drawn + 1])
+        rough, whole = np.tensordot(times / shares[drawn], list(map(_two_scatters, found)), 1)
+        return bool((whole <= _HIDDEN_DETAIL * rough).all())
 
     @property
     def rounding(self) -> Floats:
@@ -67,6 +91,14 @@ class PooledProblem(Problem):
 
     def solve(self, values: Floats, columns: Ints) -> Iterable[tuple[Ints, Any]]:
         return self._whole.solve(values, columns)
+
+
+def _two_scatters(cell: Levels) -> Floats:
+    """A cell's sum of squares by the differences of neighbours (von Neumann), and as it is."""
+    w, y = cell.w, cell.y
+    by_neighbours = 1 / (1 / w[1:] + 1 / w[:-1]) @ np.diff(y, axis=0) ** 2
+    about_mean = w @ (y - np.average(y, 0, w)) ** 2
+    return cell.scatter.sum(axis=0) + np.array([by_neighbours, about_mean])
 
 
 def ever_finer(whole: Problem) -> Iterator[PooledProblem]:

@@ -93,9 +93,9 @@ class Problem(ABC):
         """The same problem for other rows, if a search gains by pooling these ones."""
         return None
 
-    def on_stretches(self, smooth: Floats) -> "Problem | None":
-        """The problem scored on stretches of the rows, for fits rougher than some values give."""
-        return None
+    def on_stretches(self, smooth: Floats) -> "Problem":
+        """The problem for fits rougher than some values give, perhaps on a draw of the rows."""
+        return self
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         """What `solve` would give at some points, with a column for each of `columns`."""
@@ -105,8 +105,11 @@ class Problem(ABC):
         return curves
 
     def score(self, values: Floats, price: Floats | None = None) -> Scores:
+        """`score_of` the sums for some values."""
+        return self.score_of(self.sums(values), price)
+
+    def score_of(self, sums: Sums, price: Floats | None) -> Scores:
         """The rule's criterion. Scores at the level of rounding tie, so the smoothest is taken."""
-        sums = self.sums(values)
         if self.rule.is_automatic:
             scores = automatic(sums, self.price if price is None else price)
         else:

@@ -39,7 +39,12 @@ class Path(NamedTuple):
     @classmethod
     def of(cls, score: Scorer, values: Floats) -> "Path":
         """Try some values."""
-        scores, df = score(values)
+        return cls.at(values, score(values))
+
+    @classmethod
+    def at(cls, values: Floats, found: Scores) -> "Path":
+        """Values that were tried."""
+        scores, df = found
         blank = np.empty(scores.shape)
         np.minimum(values, 0, out=blank)  # 0, or NaN where nothing was asked
         each = [np.add(field, blank, order="C") for field in (values, df, scores)]
@@ -65,8 +70,12 @@ class Path(NamedTuple):
 
 
 def minimize(score: Scorer, scan: Floats, batch: int, tolerance: float) -> Path:
-    """Try a scan, then `batch` values at a time until the best is within `tolerance` in its log."""
-    path = Path.of(score, np.sort(scan, axis=0))
+    """Try a scan, and `refine` it."""
+    return refine(score, Path.of(score, np.sort(scan, axis=0)), batch, tolerance)
+
+
+def refine(score: Scorer, path: Path, batch: int, tolerance: float) -> Path:
+    """Add `batch` values at a time to a path, until the best is within `tolerance` in its log."""
     for _ in range(_MAX_ROUNDS if tolerance < np.inf else 0):
         values = np.empty((batch, path.value.shape[1]))
         if not _propose(path.value, path.score, tolerance, values):

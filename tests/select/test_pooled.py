@@ -46,3 +46,25 @@ def test_merged_cells_score_as_a_pass_for_each_candidate_does(options):
     fit = fs.regression_spline(x, y, n_knots=[0, 3, 7, 30], criterion="gcv", **options)
     each = [fs.regression_spline(x, y, n_knots=k, **options).gcv for k in fit.path["value"]]
     assert_allclose(fit.path["score"], each, rtol=1e-10)
+
+
+@pytest.mark.parametrize("smoother", [fs.smoothing_spline, fs.local_polynomial])
+def test_cells_serve_for_outliers_but_not_for_a_few_narrow_peaks(smoother):
+    x = XS["even"]
+    at = np.random.default_rng(1).integers(N // 50, N // 8, size=12)  # between two stretches
+    outliers, peaks = np.sin(8 * x), np.sin(8 * x)
+    outliers[at] += 100
+    peaks[at[:, None] + np.arange(-3, 4)] += 100 * np.hanning(9)[1:-1]
+    fit = smoother(x, outliers + NOISE)
+    assert fit.path["df"].max() < 10_000  # that of the coarsest cells
+    assert np.abs(fit.fitted - np.sin(8 * x)).max() < 0.2
+    assert smoother(x, peaks + NOISE).fitted[at].min() > 80
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.1])
+def test_a_step_too_sharp_for_cells_is_chosen_as_on_all_the_rows(monkeypatch, noise):
+    x = XS["even"]
+    y = (x > 0.4) + noise * NOISE
+    short = fs.smoothing_spline(x, y)
+    monkeypatch.setattr("fastsmooth._select.problem.FEW_ROWS", N)
+    assert short.df == pytest.approx(fs.smoothing_spline(x, y).df, rel=0.03)
