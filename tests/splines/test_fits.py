@@ -218,3 +218,9 @@ def test_uneven_weights_neither_fake_a_ripple_nor_hide_one(true_precisions):
     y = np.sin(8 * x) + rng.normal(0, 0.3 / np.sqrt(w) if true_precisions else 0.3, x.size)
     assert fs.penalized_spline(x, y, weights=w).knots.size < 300
     assert fs.penalized_spline(x, y + 0.3 * np.sin(3000 * x), weights=w).df > 1000
+
+
+def test_a_short_curve_gets_no_knots_that_the_ordinary_solver_finds_undetermined():
+    # Rounded, skewed x with no noise: the most knots win, and barely have a row each.
+    x = np.round(3 * np.random.default_rng(492).lognormal(3, 1, 100))
+    assert_allclose(fs.regression_spline(x, np.sqrt(x)).fitted, np.sqrt(x), atol=0.01)

@@ -41,7 +41,7 @@ class Mesh:
             self.origin[1], self.step[1] = self.left[2], -self.width[1]
         if not closed:
             self.edges[-2] = self.left[-1]
-            if self.mirrored:
+            if not period:
                 self.edges[1] = math.nextafter(self.left[1], math.inf)
         self._lookup = build_lookup(self.edges, self.origin)
 

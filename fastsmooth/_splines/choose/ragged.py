@@ -29,6 +29,8 @@ _NARROWEST_GAP = 1e-9
 """Of the range of x. Nearer x, and ranges far from 1, are for the ordinary solvers' care."""
 _SMALLEST_ONSET = 1e-14
 """Of the total weight: below this, the smoothest fits of a scan are too stiff for B-splines."""
+_LARGEST_VARIANCE = 1e-6 * LARGEST_VARIANCE
+"""Of a coefficient. The ordinary solver must agree, and the terms that it tests are larger."""
 
 
 def is_default(options: KnotOptions, rule: Rule) -> bool:
@@ -156,7 +158,7 @@ class _RegressionProblem(_KnotProblem):
             waiting &= further > reach
             rung = _ShortRung(self.curves, _placed(self.rows, reach * waiting))
             fits = self.curves.fit(rung.knots, np.where(waiting, 0, np.nan)[None])
-            waiting &= fits.variance[0] < LARGEST_VARIANCE
+            waiting &= fits.variance[0] < _LARGEST_VARIANCE
             waiting &= rung.leaves_detail(
                 fits.rss[0] / self.rows.total_weight, rung.size, self.price
             )
@@ -168,7 +170,7 @@ class _RegressionProblem(_KnotProblem):
         """For values that are, in each row, one count or NaN."""
         knots = _placed(self.rows, np.fmax.reduce(values, axis=1, keepdims=True))
         fits = self.curves.fit_unpenalised(knots, values == values, MOST_LOOSENESS)
-        undetermined = ~((fits.variance < LARGEST_VARIANCE) & (fits.rss < np.inf))
+        undetermined = ~((fits.variance < _LARGEST_VARIANCE) & (fits.rss < np.inf))
         fits.df[:], fits.rss[undetermined], fits.looseness[undetermined] = _sizes(knots), np.inf, 0
         return _sums(self.curves, fits)
 

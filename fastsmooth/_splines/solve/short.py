@@ -184,7 +184,7 @@ def fit_each(
                     df, rss = df + leverage, rss + w[i] * (y[i] - value) * (y[i] - value)
                     if at_rows.size:
                         at_rows[0, i], at_rows[1, i] = lane(value, 0), lane(leverage, 0)
-                    if _is_inner(x[i], t, size):
+                    if t[0] < x[i] < t[size]:  # in a `Mesh`, a bound belongs to its tail
                         inner, as_they_are = inner + w[i], as_they_are + lane(leverage, 0)
                     i += 1
                 for k in range(4 if most_looseness else 0):
@@ -201,12 +201,6 @@ def fit_each(
                 coef[curve, j] = mean_y + slope * place if is_line else band[j * _ROW + 4 * WIDTH]
 
 
-@inline
-def _is_inner(x: float, t: Floats, size: int) -> bool:
-    """Whether a row is in an interval of a `Mesh`, rather than in one of its tails."""
-    return (x > t[0] or size == 4) and x < t[size]
-
-
 @loop
 def survey(rows: Rows, knots: In2, found: Out2) -> None:
     """Fill the fields of `ShortCells` for each curve, with the onset in the units of x."""
@@ -220,7 +214,7 @@ def survey(rows: Rows, knots: In2, found: Out2) -> None:
         while i < stop:
             while span < size - 1 and t[span + 1] <= x[i]:
                 span += 1
-            is_inner, first, width = _is_inner(x[i], t, size), i, t[span + 1] - t[span]
+            is_inner, first, width = t[0] < x[i] < t[size], i, t[span + 1] - t[span]
             levels, mass, tied, mean, within = 0, 0.0, 0.0, 0.0, 0.0
             while i < stop and (x[i] < t[span + 1] if is_inner else x[i] == x[first]):
                 if i == first or x[i] > x[i - 1]:
