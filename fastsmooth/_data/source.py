@@ -93,6 +93,11 @@ class Source(ABC):
     def changed(self, change: Callable[["Sample"], "Sample"]) -> Self:
         """The same rows with other x, y or weights, which `change` finds from each row alone."""
 
+    @property
+    def y_range(self) -> Floats:
+        """The smallest and the largest y of each curve, as two rows. It may take a pass."""
+        return self.reduce(_y_range, join=_wider)
+
     def reduce_each(self, tasks: Sequence[Callable[["Sample"], Any]]) -> list[Any]:
         """`reduce` of several tasks, in one pass."""
         return list(self.reduce(partial(_each, tasks))) if tasks else []
@@ -178,3 +183,14 @@ def _rows_within(lows: Floats, highs: Floats, chunk: "Sample") -> list["Sample"]
     begun = np.searchsorted(lows, chunk.x, side="right")
     ended = np.searchsorted(highs, chunk.x, side="left")
     return [chunk.rows(np.flatnonzero(begun > ended))]
+
+
+def _y_range(chunk: "Sample") -> Floats:
+    y = chunk.y
+    return (
+        y.take([y.argmin(), y.argmax()], 0) if y.shape[1] == 1 else np.array([y.min(0), y.max(0)])
+    )
+
+
+def _wider(left: Floats, right: Floats) -> Floats:
+    return np.array([np.minimum(left[0], right[0]), np.maximum(left[1], right[1])])

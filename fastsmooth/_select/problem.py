@@ -129,7 +129,7 @@ class Problem(ABC):
     @cached_property
     def y_range(self) -> Floats:
         """The smallest and the largest y of each curve, as two rows."""
-        return self.rows.reduce(_y_range, join=_wider)
+        return self.rows.y_range
 
 
 class RaggedProblem(Problem):
@@ -145,11 +145,6 @@ class RaggedProblem(Problem):
     def widest_gap(self) -> Any:
         """That of each curve."""
         return self.rows.widest_gap
-
-    @cached_property
-    def y_range(self) -> Floats:
-        """The smallest and the largest y of each curve, as two rows."""
-        return self.rows.y_range
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:
         """Here x has a column of increasing points for each of `columns`."""
@@ -167,14 +162,3 @@ def by_value(values: Floats | Ints, m: int) -> Iterator[tuple[Any, Ints]]:
     """Each distinct value among those of m curves, with the columns that have it."""
     for value in dict.fromkeys(values.tolist()):
         yield value, np.flatnonzero(np.broadcast_to(values, m) == value)
-
-
-def _y_range(chunk: Sample) -> Floats:
-    y = chunk.y
-    return (
-        y.take([y.argmin(), y.argmax()], 0) if y.shape[1] == 1 else np.array([y.min(0), y.max(0)])
-    )
-
-
-def _wider(left: Floats, right: Floats) -> Floats:
-    return np.array([np.minimum(left[0], right[0]), np.maximum(left[1], right[1])])

@@ -39,13 +39,14 @@ class _CleanRows(NamedTuple):
 class _Survey(NamedTuple):
     """What the first pass learns of a block.
 
-    `extent` holds the least and the greatest x as it was given, and `gaps` says which curves miss a
-    value. `clean` has an entry for each curve, or a single one that holds for all.
+    `extent` holds the least and the greatest x as it was given, and `y_range` those of each curve.
+    `gaps` says which curves miss a value. `clean` has an entry for each curve, or one for all.
     """
 
     rows: int
     tallies: dict[str, Tally]
     extent: NDArray[Any]
+    y_range: Floats
     gaps: NDArray[np.bool_]
     clean: list[_CleanRows]
 
@@ -81,7 +82,9 @@ class ChunkedData(SourceData[ChunkedSample]):
         ranges = zoneless(self.axis).positions(ends, "x").tolist()
         outline = Outline(ranges, sum(block.weight for block in clean))
         read = partial(_clean_rows, columns, self.complete)
-        return ChunkedSample((self.x, self.y, self.w), read, rows, columns.size, outline)
+        y = np.vstack([survey.y_range[:, columns] for survey in self.surveys if survey.rows])
+        y_range = np.array([y.min(axis=0), y.max(axis=0)]) if self.complete else None
+        return ChunkedSample((self.x, self.y, self.w), read, rows, columns.size, outline, y_range)
 
     def rows_used(self) -> Ints:
         """The number of clean rows of each curve, or one number for all."""
@@ -144,7 +147,8 @@ def _survey(x: Any, y: Any, w: Any) -> list[_Survey]:
         _CleanRows(count, float(weight), extent if count == known.size else _ends(x[rows]))
         for count, weight, rows in zip(counts, weights, usable.T, strict=True)
     ]
-    return [_Survey(x.size, tallies, extent, gaps, clean)]
+    y_range = np.array([y.min(axis=0, initial=np.inf), y.max(axis=0, initial=-np.inf)])
+    return [_Survey(x.size, tallies, extent, y_range, gaps, clean)]
 
 
 def _check_values(surveys: list[_Survey], curve_names: tuple[str, ...]) -> list[Missing]:

@@ -1,7 +1,7 @@
 """The source of rows on Dask: clean rows that stay on the cluster, and the passes over them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from fastsmooth._data.counting import counted_order_statistics
+from fastsmooth._data.counting import Census
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Argument, Chunked, PerRow, Slabs, add
 from fastsmooth._runtime.compile import Floats, Ints
@@ -47,6 +47,8 @@ class ChunkedSample(Chunked):
     rows: tuple[int, ...]
     width: int
     outline: Outline
+    known_y_range: Floats | None = None
+    census: Census = field(default_factory=Census)
 
     @property
     def n_rows(self) -> int:
@@ -94,19 +96,26 @@ class ChunkedSample(Chunked):
         return map_chunks(on_blocks, *self._inputs(arguments), width=width, rows=self.rows)
 
     def order_statistics(self, ranks: Ints) -> Floats:
-        """``np.sort(x)[ranks]``, to the accuracy of `counted_order_statistics`."""
-        return counted_order_statistics(self, ranks)
+        """``np.sort(x)[ranks]``."""
+        return self.census.order_statistics(self, ranks)
+
+    @property
+    def y_range(self) -> Floats:
+        """As `Source.y_range`, with no pass if the first one found it."""
+        return super().y_range if self.known_y_range is None else self.known_y_range
 
     def take(self, columns: Ints) -> Self:
         """The same rows with some of the curves, given in increasing order."""
         if columns.size == self.width:
             return self
         read = partial(_read_and_change, self.read, partial(Sample.take, columns=columns))
-        return replace(self, read=read, width=columns.size)
+        y_range = None if self.known_y_range is None else self.known_y_range[:, columns]
+        return replace(self, read=read, width=columns.size, known_y_range=y_range)
 
     def changed(self, change: Callable[[Sample], Sample]) -> Self:
         """As `Source.changed`. It takes a pass, and then every pass makes the change anew."""
-        view = replace(self, read=partial(_read_and_change, self.read, change))
+        read = partial(_read_and_change, self.read, change)
+        view = replace(self, read=read, known_y_range=None, census=Census())
         return replace(view, outline=view.reduce(_outline))
 
     def slabs(self, points: da.Array) -> Slabs:
