@@ -18,6 +18,7 @@ _FEWEST_BINS_IN_A_SPLIT = 32
 _FEW_TO_FETCH = 1 << 16
 _MOST_FETCHED = 1 << 22
 _SHARE_FETCHED = 1 / 8
+"""Of the rows; but never fewer than the few above, nor more than the most."""
 _BUCKETS = 1 << 15
 _MAGNITUDE = np.int64(2**63 - 1)
 
@@ -39,7 +40,7 @@ class _Brackets(NamedTuple):
     below: Ints
 
     def take(self, which: Ints) -> "_Brackets":
-        return _Brackets(*(field[which] for field in self))
+        return _Brackets(self.counts[which], self.lows[which], self.highs[which], self.below[which])
 
 
 class Census:
@@ -77,7 +78,8 @@ def _split(source: Source, bins: _Brackets) -> _Brackets:
     """The same rows in finer bins. One pass."""
     edges = _edges(bins.lows, bins.highs, int(bins.counts.max()))
     finer = source.reduce(partial(_count, bins.lows, bins.highs, edges), join=_merge)
-    counts, lows, highs = (field[finer.counts > 0] for field in finer)
+    filled = finer.counts > 0
+    counts, lows, highs = finer.counts[filled], finer.lows[filled], finer.highs[filled]
     skipped = bins.below - (bins.counts.cumsum() - bins.counts)
     parents = np.searchsorted(bins.lows, lows, "right") - 1
     return _Brackets(counts, lows, highs, counts.cumsum() - counts + skipped[parents])

@@ -63,6 +63,14 @@ class SourceData(ABC, Generic[S]):
         """A curve, for a message."""
         return f"column {column} of y" if self.many else "y"
 
+    def column_of(self, key: Any) -> int:
+        """The curve that ``fit[key]`` stands for: by its position, or by its name."""
+        if not self.many:
+            raise TypeError("this fit has one curve; only a fit with by, or of a 2-D y, has items")
+        if isinstance(key, str):
+            return self.curve_names.index(one_of(key, "a curve's name", self.curve_names))
+        return range(self.n_curves)[whole_number(key, "a curve's position", low=-(2**63))]
+
     @abstractmethod
     def groups(self) -> list[Ints]:
         """The curves, in sets that share their rows and weights. Of many, only those with rows."""
@@ -144,14 +152,6 @@ class Data(SourceData[Sample]):
     @cached_property
     def _order(self) -> Ints:
         return self.x.argsort(kind="stable")[: np.count_nonzero(~np.isnan(self.x))]
-
-    def column_of(self, key: Any) -> int:
-        """The curve that ``fit[key]`` stands for: by its position, or by its name."""
-        if not self.many:
-            raise TypeError("this fit has one curve; only a fit with by, or of a 2-D y, has items")
-        if isinstance(key, str):
-            return self.curve_names.index(one_of(key, "a curve's name", self.curve_names))
-        return range(self.n_curves)[whole_number(key, "a curve's position", low=-(2**63))]
 
     def curve(self, column: int) -> "Data":
         """One curve, as the input of a separate call."""

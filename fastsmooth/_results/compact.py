@@ -15,7 +15,6 @@ from fastsmooth._results.fit import Fit
 from fastsmooth._results.parts import Part
 from fastsmooth._results.plotting import OfPositions, draw_fit, draw_groups
 from fastsmooth._results.record import NO_ROWS, RecordedCurve, RecordedModel, record, shifted
-from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.criteria import Rule
 
 
@@ -83,10 +82,6 @@ class CompactFit(Fit, kind="compact"):
 
     def plot(self, ax: Any = None, *, points: bool = True, band: bool = True, **style: Any) -> Any:
         """As `Fit.plot`, but there are no points to draw."""
-
-        def margins(x: Floats) -> Floats:
-            return self._from_noise(lambda bands, _: bands.margins(x), (x.size, 2))
-
         data, curves = self._data, self._recorded.values()
         x = np.concatenate([curve.grid for curve in curves])
         if isinstance(data, GroupedData):
@@ -98,7 +93,7 @@ class CompactFit(Fit, kind="compact"):
             curve_names=data.curve_names,
         )
         df = max(curve.grid.size for curve in curves)
-        shown = margins if band else None
+        shown = self._margins if band else None
         return draw_fit(ax, outline, df, lambda x: self._curves_at(x, 0), shown, False, style)
 
     def __repr__(self) -> str:

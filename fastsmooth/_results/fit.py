@@ -401,6 +401,10 @@ class Fit(Readable):
         fit = self._curve(column)
         return partial(fit._curves_at, deriv=0), lambda x: fit._only_uncertainty.margins(x)
 
+    def _margins(self, x: Floats) -> Floats:
+        """The limits of each curve's default band, less the curve."""
+        return self._from_noise(lambda bands, _: bands.margins(x), (x.size, 2))
+
     def _from_noise(
         self,
         result: Callable[[Bands, Any], Floats],

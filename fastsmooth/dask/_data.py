@@ -50,8 +50,11 @@ class _Survey(NamedTuple):
     gaps: NDArray[np.bool_]
     clean: list[_CleanRows]
 
-    def of_curve(self, column: int) -> _CleanRows:
-        return self.clean[min(column, len(self.clean) - 1)]
+    def take(self, columns: Ints) -> "_Survey":
+        """That of curves from one group. Several quantiles share the one column of y."""
+        own = np.minimum(columns, self.gaps.size - 1)
+        clean = self.clean[min(columns[0], len(self.clean) - 1)]
+        return self._replace(y_range=self.y_range[:, own], gaps=self.gaps[own], clean=[clean])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,8 @@ class ChunkedData(SourceData[ChunkedSample]):
 
     def sample(self, columns: Ints) -> ChunkedSample:
         """The clean rows of curves from one group."""
-        clean = [survey.of_curve(columns[0]) for survey in self.surveys]
+        surveys = [survey.take(columns) for survey in self.surveys]
+        clean = [survey.clean[0] for survey in surveys]
         rows = tuple(block.rows for block in clean)
         if not any(rows):
             raise self._nothing_left(columns[0])
@@ -82,9 +86,16 @@ class ChunkedData(SourceData[ChunkedSample]):
         ranges = zoneless(self.axis).positions(ends, "x").tolist()
         outline = Outline(ranges, sum(block.weight for block in clean))
         read = partial(_clean_rows, columns, self.complete)
-        y = np.vstack([survey.y_range[:, columns] for survey in self.surveys if survey.rows])
+        y = np.vstack([survey.y_range for survey in surveys if survey.rows])
         y_range = np.array([y.min(axis=0), y.max(axis=0)]) if self.complete else None
         return ChunkedSample((self.x, self.y, self.w), read, rows, columns.size, outline, y_range)
+
+    def curve(self, column: int) -> "ChunkedData":
+        """One curve, as the input of a separate call."""
+        y, w = (_one_column(array, column) for array in (self.y, self.w))
+        name = self.curve_names[column] if self.curve_names else self.y_name
+        surveys = [survey.take(np.array([column])) for survey in self.surveys]
+        return replace(self, y=y, w=w, many=False, y_name=name, curve_names=(), surveys=surveys)
 
     def rows_used(self) -> Ints:
         """The number of clean rows of each curve, or one number for all."""
@@ -95,6 +106,12 @@ class ChunkedData(SourceData[ChunkedSample]):
         """As in memory, in one pass. The x that travel are over `enough` apart, or just two."""
         spaced = partial(_spaced, enough)
         return smallest_gap(reduce_tree(chunk_results(spaced, self.x), spaced), enough)
+
+
+def _one_column(array: da.Array | None, column: int) -> da.Array | None:
+    """Slicing in Dask would drop the empty chunks."""
+    take = partial(np.take, indices=[column], axis=1, mode="clip")  # weights may have only one
+    return None if array is None else map_chunks(take, array, width=1)
 
 
 def _spaced(enough: float, *parts: Floats) -> Floats:

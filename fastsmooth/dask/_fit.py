@@ -1,7 +1,8 @@
 """The fit of one variable on Dask: the core's fit, with per-row results that stay lazy."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import dask
 import dask.array as da
@@ -13,6 +14,7 @@ from fastsmooth._results.canvas import note
 from fastsmooth._results.curve import CurveOfRows
 from fastsmooth._results.fit import Fit
 from fastsmooth._results.model import SourceModel
+from fastsmooth._results.parts import Part
 from fastsmooth._results.plotting import draw_fit, draw_residuals
 from fastsmooth._results.stand_ins import uncertainties
 from fastsmooth._runtime.compile import Floats, Ints
@@ -51,6 +53,9 @@ class DaskFit(Fit):
     """
 
     _data: ChunkedData
+    _chunked_model: ClassVar[Callable[..., SourceModel]]
+    """As `Model.restore`, for rows in Dask."""
+
     _keeps_every_model = True  # they hold graphs, not rows
 
     # A graph has no lasting form, so this pickles as Dask's own collections do. See `compact`.
@@ -78,12 +83,6 @@ class DaskFit(Fit):
         values = self._shaped(curves_at(models, positions(data.axis, points.ravel()), deriv))
         return values if points.ndim == 1 else values.reshape(*points.shape, *values.shape[1:])
 
-    def __getitem__(self, key: Any) -> NoReturn:
-        raise TypeError(
-            "the curves of a fit on Dask share one graph; use fit.compact()[key], or fit that "
-            "column of y alone"
-        )
-
     @cached_property
     def fitted(self) -> da.Array:
         """The curve at each input row, lazily; NaN where x is missing."""
@@ -105,6 +104,11 @@ class DaskFit(Fit):
         results = list(map(of, models.columns, models.each))
         return self._by_row(name, side_by_side(models, results, data.x))
 
+    def _model_of(self, part: Part) -> SourceModel:
+        if part.model is None:  # that of a curve which was taken from several
+            part.model = type(self)._chunked_model(self._data.sample(part.columns), part.settings)
+        return part.model
+
     def _all_models(self) -> Models:
         each, columns = map(self._model_of, self._parts), (part.columns for part in self._parts)
         return Models(list(each), list(columns), self._data.n_curves)
@@ -117,11 +121,8 @@ class DaskFit(Fit):
         def curves(x: Floats) -> Floats:
             return self._gather(lambda _, model: model.evaluate(x, 0))
 
-        def margins(x: Floats) -> Floats:
-            return self._from_noise(lambda bands, _: bands.margins(x), (x.size, 2))
-
         some, cycle = self._folded(self._some_rows(self._data.y))
-        bands = margins if band else None
+        bands = self._margins if band else None
         ax = draw_fit(ax, some, self._rough_df(), curves, bands, points, style, ends=cycle)
         return self._noted(ax, some) if points else ax
 

@@ -9,6 +9,7 @@ from fastsmooth._local import functions as in_memory
 from fastsmooth._local.choose.stand_ins import ChunkedLocalProblem
 from fastsmooth._local.fit import LocalPolynomialFit
 from fastsmooth._local.functions import kernel_settings, read_bandwidth
+from fastsmooth._local.solve.chunks import ChunkedLocalModel
 from fastsmooth._select.choice import fit_curves
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
@@ -21,6 +22,8 @@ class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
     Points in memory take two passes. Whatever needs the curve at Dask points or at every row
     (`fitted`, `leverage`, `df`, `sigma`) sorts the rows by x on the cluster.
     """
+
+    _chunked_model = ChunkedLocalModel
 
     def _rough_df(self) -> float:
         return max(np.ptp(m.sample.bounds) / m.window_width for _, m in self._models())

@@ -10,6 +10,7 @@ from fastsmooth._select.criteria import Rule
 from fastsmooth._smoothing import fit as in_memory
 from fastsmooth._smoothing.choose.problem import ChunkedProblem
 from fastsmooth._smoothing.choose.rss import ChunkedRssProblem
+from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel
 from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
@@ -27,6 +28,7 @@ class DaskSmoothingSplineFit(DaskFit):
     """
 
     _model_type = SmoothingModel
+    _chunked_model = ChunkedSmoothingModel.restore
     _amount_name = "lam"
 
     @property

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from fastsmooth._data.source import Source
 from fastsmooth._losses.options import read_losses
+from fastsmooth._pickle import State
 from fastsmooth._reweighted.curves import with_a_column_each
 from fastsmooth._select.criteria import Rule
 from fastsmooth._splines import fit as in_memory
@@ -12,17 +14,26 @@ from fastsmooth._splines.fit import (
     ReweightedPenalizedSplineFit,
 )
 from fastsmooth._splines.prepare import penalized_pieces, regression_pieces
+from fastsmooth._splines.solve.model import SolvedModel, solved_with
 from fastsmooth.dask._data import read_data
 from fastsmooth.dask._fit import DaskFit
 from fastsmooth.dask._groups import DaskGroupedFit
 
 
+def _solved_again(rows: Source, settings: State) -> SolvedModel:
+    return SolvedModel(rows, solved_with(rows, settings))
+
+
 class DaskRegressionSplineFit(DaskFit, RegressionSplineFit):
     """A `fastsmooth.RegressionSplineFit` whose rows stay in Dask: see `DaskFit`."""
+
+    _chunked_model = _solved_again
 
 
 class DaskPenalizedSplineFit(DaskFit, PenalizedSplineFit):
     """A `fastsmooth.PenalizedSplineFit` whose rows stay in Dask: see `DaskFit`."""
+
+    _chunked_model = _solved_again
 
 
 class DaskReweightedFit(DaskPenalizedSplineFit, ReweightedPenalizedSplineFit):
@@ -58,8 +69,7 @@ def regression_spline(
     criterion, correlation, shared, nan_policy
         As in `fastsmooth.regression_spline`.
     knots, n_knots, placement, bounds, degree, natural, period
-        As in `fastsmooth.regression_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
-        rows.
+        As in `fastsmooth.regression_spline`.
 
     Returns
     -------
@@ -128,8 +138,7 @@ def penalized_spline(
     by : Dask array or column, optional
         A label for each row. The result is then a `DaskGroupedFit`; the rows may be in any order.
     knots, n_knots, placement, bounds, degree, penalty_order, period, shape
-        As in `fastsmooth.penalized_spline`. Beyond 3e7 rows, a quantile may be off by 1e-7 of the
-        rows.
+        As in `fastsmooth.penalized_spline`.
     limits, robust_iters, quantile, expectile, family
         As in `fastsmooth.penalized_spline`. Another loss takes some tens of passes, so persist the
         data first.

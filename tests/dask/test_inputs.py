@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from tests.dask.chunkings import cut
 from tests.functions import fixed, noisy
 
 METHODS = ["smoothing_spline", "penalized_spline", "regression_spline", "local_polynomial"]
@@ -187,5 +188,30 @@ def test_a_column_without_rows_gives_nan_as_in_memory(name, options, empty):
     if len(empty) < 3:
         assert_array_equal(np.isnan(fit.compact()(grid)), np.isnan(expected(grid)))
         assert_array_equal(fit.peaks()["curve"], expected.peaks()["curve"])
-        with pytest.raises(TypeError, match=r"use fit.compact\(\)\[key\]"):
-            fit[1]
+    for j in range(3):
+        assert_allclose(fit[j](grid), expected[j](grid), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("smoothing_spline", {}),
+        ("penalized_spline", {}),
+        ("penalized_spline", {"quantile": [0.2, 0.8]}),
+        ("regression_spline", {"n_knots": 3}),
+        ("local_polynomial", {"bandwidth": 0.2}),
+    ],
+)
+def test_one_of_many_curves_is_an_ordinary_fit_on_dask(name, options):
+    rng, x, grid = np.random.default_rng(0), np.linspace(0, 1, 120), np.array([0.2, 0.5])
+    y, w = rng.normal(np.sin(6 * x)[:, None] * [1, 2], 0.2), rng.uniform(1, 2, 120)
+    x, y, w = (cut(a, 50, 50) for a in (x, y[:, 0] if "quantile" in options else y, w))
+    whole = getattr(fsd, name)(x, y, weights=w, **options)
+    one = whole[-1]
+    assert type(one) is type(whole)
+    assert_allclose(one(grid), whole(grid)[:, 1], rtol=1e-9)
+    assert_allclose(one.se(grid), whole.se(grid)[:, 1], rtol=1e-6)
+    assert_allclose(one.residuals.compute(), whole.residuals[:, 1].compute(), atol=1e-9)
+    assert_allclose(one.df, whole.df[1], rtol=1e-9)
+    with pytest.raises(TypeError, match="this fit has one curve"):
+        one[0]

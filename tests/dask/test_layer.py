@@ -15,7 +15,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
+import fastsmooth as fs
+import fastsmooth.dask as fsd
 from fastsmooth._data import door as in_memory
+from fastsmooth._data.sample import Sample
 from fastsmooth._results.model import SourceModel
 from fastsmooth._runtime.threads import thread_count
 from fastsmooth._select.choice import Piece
@@ -252,13 +255,40 @@ def test_chunks_take_their_own_arguments_and_combine_in_order():
         lambda x: np.exp(45 * x) * np.sign(x),
         lambda x: 1e9 + np.spacing(1e9) * np.round(9 * x),
         np.zeros_like,
+        lambda x: np.round(x) + 1e-9 * x,
+        lambda x: x / x[::-1],
     ],
 )
-def test_order_statistics_are_exact(shape):
+@pytest.mark.parametrize("fetched", [50, 50_000])
+def test_order_statistics_are_exact(monkeypatch, shape, fetched):
+    monkeypatch.setattr("fastsmooth._data.counting._FEW_TO_FETCH", fetched)
+    monkeypatch.setattr("fastsmooth._data.counting._MOST_FETCHED", fetched)
     x = shape(np.random.default_rng(0).normal(size=50_000))
     sample = read_data(*uneven(x, x, None), "raise").sample(ALL)
-    ranks = np.r_[0:5, 0:50_000:97, 49_999]
-    assert_array_equal(sample.order_statistics(ranks), np.sort(x)[ranks])
+    for ranks in np.r_[0:5, 0:50_000:97, 49_999], np.array([[40_000, 7], [7, 25_001]]):
+        assert_array_equal(sample.order_statistics(ranks), np.sort(x)[ranks])
+    negated = sample.changed(lambda rows: Sample(-rows.x, -rows.y, rows.w))
+    assert_array_equal(negated.order_statistics(ranks), np.sort(-x)[ranks])
+    assert_array_equal(negated.y_range, -sample.y_range[::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("penalized_spline", 6),
+        ("regression_spline", 6),
+        ("local_polynomial", 6),
+        ("smoothing_spline", 8),
+    ],
+)
+def test_the_defaults_take_few_passes_and_give_the_fit_in_memory(name, most):
+    rng, grid, passes = np.random.default_rng(0), np.linspace(0, 1, 9), []
+    x = np.sort(rng.random(300_000))
+    y = rng.normal(np.sin(8 * x), 0.3)
+    with dask.callbacks.Callback(start=passes.append):
+        fit = getattr(fsd, name)(cut(x, 100_000), cut(y, 100_000))
+    assert len(passes) <= most
+    assert_allclose(fit(grid), getattr(fs, name)(x, y)(grid), atol=1e-9)
 
 
 def threads_in_use(_):

@@ -6,12 +6,12 @@ the data says at each chunk's ends, and with that every chunk can solve for its 
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._data.source import PerRow
+from fastsmooth._data.source import Chunked, PerRow
 from fastsmooth._pickle import State
 from fastsmooth._results.model import ChunkedModel
 from fastsmooth._runtime.compile import Floats
@@ -79,6 +79,11 @@ class ChunkedSmoothingModel(ModelFromTotals, ChunkedModel):
         self.sample, self.units, self.lam = knots.source, knots.units, lam
         self._knots = knots
         self._joined = Joined(knots, self.units.scaled(lam[None]))
+
+    @classmethod
+    def restore(cls, rows: Chunked, settings: State) -> Self:
+        """The model with these settings on some chunks."""
+        return cls(ChunkedKnots(rows), settings["lam"])
 
     def settings(self) -> State:
         return {"lam": self.lam, "solver": "two-filter"}
