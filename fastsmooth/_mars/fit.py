@@ -122,10 +122,10 @@ class MARSFit(Stored, kind="mars"):
 
     @property
     def limits(self) -> Floats:
-        """The least and the greatest prediction; infinite unless a cautious fit has interactions.
+        """The least and the greatest prediction; infinite with ``cautious=False``.
 
-        They lie beyond the range of y and `fitted` by 3% of it over √(1 − R²). With a `family`,
-        they and that range are of the fit on the link's scale.
+        They lie beyond the range of y and `fitted` by 10% of it over √(1 − R²), or by 3% with
+        interactions. With a `family`, they and that range are of the fit on the link's scale.
         """
         return self._shaped(self._contents.limits)
 

@@ -80,7 +80,7 @@ def mars(
     -----
     In a cautious search a knot has to beat a plain line by more than noise, and by far more in a
     long tail. No term rests on a few rows, and an interaction may not swing wildly beside the
-    data. A model with interactions keeps its predictions near the range of y: see `MARSFit.limits`.
+    data. Predictions stay near the range of y, unless the fit is very good: see `MARSFit.limits`.
 
     Beyond 2,048 rows, knots are shortlisted by quantile bins and then placed on the best value
     nearby. Beyond 65,536, a sample proposes the terms, which are judged and fitted on all rows.

@@ -21,8 +21,11 @@ from fastsmooth._mars.terms import Evaluator, PlainTerm
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
 
-_MARGIN = 0.03
+_MARGIN = 0.1
 """How far `limits` lie beyond the values that were seen, in their range over √(1 − R²)."""
+
+_MARGIN_OF_PRODUCTS = 0.03
+"""That of a model with interactions, which grow faster away from the data."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,9 @@ def fit_source(
     path, size = _path(chosen, outcome.rss, source, rules), len(chosen.terms)
     limits = np.outer([-np.inf, np.inf], np.ones(len(responses)))
     unexplained = 1 - path[size - 1, -1]
-    if rules.cautious and max(map(len, chosen.terms)) > 1 and unexplained:
-        # Products grow fast away from the data. The better they fit, the further they are trusted.
-        margin = _MARGIN * (outcome.high - outcome.low) / math.sqrt(unexplained)
+    if rules.cautious and unexplained:  # the better the fit, the further it is trusted
+        share = _MARGIN_OF_PRODUCTS if max(map(len, chosen.terms)) > 1 else _MARGIN
+        margin = share * (outcome.high - outcome.low) / math.sqrt(unexplained)
         limits = np.array([outcome.low - margin, outcome.high + margin])
     return Contents(
         added=chosen.added,

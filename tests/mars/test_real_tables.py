@@ -96,7 +96,21 @@ def test_a_far_row_gets_a_tame_prediction():
     fit, plain = (fs.mars(X, y, max_degree=2, cautious=cautious) for cautious in (True, False))
     assert np.ptp(fit(far)) < 1.5 * np.ptp(y) < np.ptp(plain(far)) / 100
     assert_allclose(fit.fitted, fit.basis(X) @ fit.coef, rtol=1e-12)
-    assert np.isinf([plain.limits, fs.mars(X, y).limits]).all()
+    assert np.isinf(plain.limits).all()
+
+
+def test_a_far_row_of_a_heavy_tailed_column_gets_a_tame_prediction():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=300)
+    y = np.log(x) + rng.normal(0, 0.5, 300)
+    fit, plain = (fs.mars(x, y, linear=True, cautious=cautious) for cautious in (True, False))
+    assert fit.fitted.max() < fit(1000) < 1.5 * fit.fitted.max() < plain(1000) / 10
+
+
+def test_a_clear_trend_is_continued():
+    x = np.linspace(0, 1, 200)
+    fit = fs.mars(x, x + np.random.default_rng(0).normal(0, 0.02, 200))
+    assert fit(2) == pytest.approx(2, abs=0.05)
 
 
 def test_an_exact_product_is_trusted_far_away():
