@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import fastsmooth as fs
 from fastsmooth._results.turns import forced_peaks
@@ -119,6 +120,51 @@ def test_a_spectrum_has_its_four_peaks(name):
     assert (fit(peaks["x"][:, None] + [-1e-5, 1e-5]) < peaks["height"][:, None]).all()
     mirrored = as_floats(call(name, x, -y, **options).troughs())
     assert_close(mirrored[:, [0, 3]], as_floats(peaks)[:, [0, 3]] * [1, -1], atol=1e-6)
+
+
+@each(["smoothing_spline", "local_polynomial"])
+def test_a_peak_between_two_rows_is_covered(name):
+    rng, covered = np.random.default_rng(1), []
+    x = np.linspace(0, 1, 100)
+    for centre in rng.uniform(0.4, 0.6, 20):
+        peaks = call(
+            name, x, np.exp(-(((x - centre) / 0.01) ** 2)) + rng.normal(0, 0.05, 100)
+        ).peaks()
+        covered.append(holds(peaks, centre))
+        assert (peaks["upper"] - peaks["lower"]).min() < 0.02
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_broad_peak_without_much_noise_is_placed_far_within_a_gap():
+    x = np.linspace(0, 3, 40)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 1e-3, 40)
+    (peak,) = fs.smoothing_spline(x, y).peaks()
+    assert np.pi / 2 - 0.02 < peak["lower"] < np.pi / 2 < peak["upper"] < np.pi / 2 + 0.02
+
+
+def test_a_wide_area_under_correlated_noise_has_the_error_of_the_sum():
+    x, correlation = np.linspace(0, 1, 4000), 0.9
+    noise = lfilter([1], [1, -correlation], np.random.default_rng(0).normal(size=(8, 4000)))
+    exact = 1 / (1 - correlation) / np.sqrt(x.size)
+    fits = [fs.smoothing_spline(x, y, df=800, correlation=correlation) for y in noise]
+    assert np.mean([fit.integrate(0, 1)[1] for fit in fits]) == pytest.approx(exact, rel=0.15)
+    assert fits[0].compact().integrate(0, 1)[1] == pytest.approx(fits[0].integrate(0, 1)[1], 0.01)
+
+
+@each(LINEAR)
+@pytest.mark.parametrize("design", ["tied", "heavy-tailed"])
+def test_pooled_rows_give_the_errors_that_all_rows_do(name, design):
+    rng = np.random.default_rng(0)
+    x = rng.integers(300, size=50_000) / 300 if design == "tied" else rng.lognormal(size=50_000) / 9
+    w = rng.lognormal(size=x.size)
+    y = np.sin(8 * x) + rng.normal(0, 0.2 + x) / np.sqrt(w)
+    pooled, whole = (call(name, x, y, weights=w, **fixed(name)) for _ in range(2))
+    vars(whole._only_uncertainty)["_pooling"] = None
+    assert pooled._only_uncertainty.probed(rougher=False).sample.n_rows < x.size / 3
+    limits = np.quantile(x, [[0.1, 0.5, 0.9], [0.9, 0.51, 0.999]])
+    np.testing.assert_allclose(pooled.integrate(*limits), whole.integrate(*limits), rtol=0.01)
+    widths = [np.diff(fit.band(GRID, kind="simultaneous"), axis=0) for fit in (pooled, whole)]
+    np.testing.assert_allclose(*widths, rtol=0.04)
 
 
 def test_a_swing_between_the_rows_is_no_peak():

@@ -6,15 +6,24 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._data.cells import Within
+from fastsmooth._data.sample import phase_of
+from fastsmooth._results.covariance import SUM_WIDTHS, Correlations
+from fastsmooth._results.extent import Extent
 from fastsmooth._results.local_noise import LocalNoise
 from fastsmooth._results.model import Model, NoiseLaw
+from fastsmooth._results.pooling import Pooling
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
+from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._select.noise import Noise
 
 _PROBES = 6
-_BIAS_LEFT = 0.25
-"""The bias of the rougher fit, as a share of its distance from the fit."""
+_BIAS_LEFT = 2.0
+"""The most bias of the rougher fit, in its distances from the fit.
+
+It is about half as wide a smoother. That leaves 0.3 of the distance where the curve is smooth, 1 at
+a kink, and 2 where it goes as √x.
+"""
 
 
 class Bands(ABC):
@@ -72,13 +81,13 @@ class Bands(ABC):
         se = np.sqrt(variance)[:, None]
         if kind == "simultaneous":
             # The point where bias is worst decides whether the whole curve is covered.
-            multiple = _tube_quantile(self.tube_length(deriv), freedom, level)
-            reach = multiple * se + _BIAS_LEFT * np.abs(centre - curve)
+            unbiased = centre + _BIAS_LEFT * (centre - curve)
+            reach = _tube_quantile(self.tube_length(deriv), freedom, level) * se
         else:
-            reach = stdtrit(freedom, (1 + level) / 2) * se
+            unbiased, reach = centre, stdtrit(freedom, (1 + level) / 2) * se
+        lower, upper = np.minimum(centre, unbiased) - reach, np.maximum(centre, unbiased) + reach
         # A curve that is far too smooth lies outside the rougher fit's band.
-        limits = np.minimum(centre - reach, curve), np.maximum(centre + reach, curve)
-        return np.concatenate(limits, axis=1)
+        return np.concatenate((np.minimum(lower, curve), np.maximum(upper, curve)), axis=1)
 
     def margins(self, x: Floats) -> Floats:
         """The limits of the default band, less the curve."""
@@ -99,6 +108,7 @@ class Uncertainty(Bands):
             )
         self._variances: dict[tuple[bool, int], Callable[[Floats, int], Floats]] = {}
         self._tube_lengths: dict[int, float] = {}
+        self._probed: dict[bool, Model] = {}
 
     @cached_property
     def _rougher(self) -> Model:
@@ -107,6 +117,26 @@ class Uncertainty(Bands):
     def model(self, rougher: bool) -> Model:
         """The linear smoother behind the curve, or behind the rougher one."""
         return self._rougher if rougher else self._model
+
+    @cached_property
+    def _pooling(self) -> Pooling | None:
+        return Pooling.of(self._model)
+
+    def probed(self, rougher: bool) -> Model:
+        """That smoother on few enough rows to be fitted again and again, to find its weights."""
+        if rougher not in self._probed:
+            model = self.model(rougher)
+            self._probed[rougher] = self._pooling.smoother(model) if self._pooling else model
+        return self._probed[rougher]
+
+    def correlations(self, rougher: bool, extent: Extent) -> Correlations:
+        """Those of the errors of either curve."""
+        model = self.model(rougher)
+        variance = self.row_variance(model, 0)
+        if self._pooling:
+            variance = self._pooling.variances(variance)
+        gains = self._noise.gains_of_sums(model, SUM_WIDTHS)
+        return Correlations.of(self.probed(rougher), variance, gains, extent)
 
     def curve(self, x: Floats, deriv: int, rougher: bool) -> Floats:
         return self.model(rougher).evaluate(x, deriv)
@@ -154,16 +184,17 @@ class Uncertainty(Bands):
 
         Its logarithm is what matters, so a few seeded probes measure it well enough.
         """
-        model, x = self._rougher, self._noise.sorted.sample.x
+        model = self.probed(rougher=True)
+        x = phase_of(model.sample.x, model.period)
+        order = argsort(x)
+        x = take_rows(x, order)
         count = int(min(20 * model.df[0], 4 * x.size)) + 100
         ranks = np.linspace(0, x.size - 1, count).astype(np.int64)
         grid = np.union1d(x[ranks], np.linspace(x[0], x[-1], count))
         w = model.sample.w
         noise = 1 / w if w.size else np.ones(x.size)
         se = np.sqrt(np.maximum(model.variance(grid, deriv, noise), 0))
-        probes = self._noise.sorted.unsort(
-            np.random.default_rng(0).standard_normal((x.size, _PROBES))
-        )
+        probes = put_rows(np.random.default_rng(0).standard_normal((x.size, _PROBES)), order)
         probes *= np.sqrt(noise)[:, None]
         paths = model.refit(probes).evaluate(grid, deriv)[se > 0] / se[se > 0, None]
         return float(np.abs(np.diff(paths, axis=0)).sum() / _PROBES * np.sqrt(np.pi / 2))

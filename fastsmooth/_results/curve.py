@@ -7,11 +7,11 @@ from typing import Any, cast
 import numpy as np
 
 from fastsmooth._results.bands import Bands, Uncertainty
-from fastsmooth._results.covariance import Correlations
+from fastsmooth._results.covariance import Correlations, Shocks
 from fastsmooth._results.extent import Extent, Ruler, subdivided
 from fastsmooth._results.model import Linearised, Model, SourceModel
 from fastsmooth._results.quartics import OfX, Quartics
-from fastsmooth._results.turns import flattening_widths, forced_peaks
+from fastsmooth._results.turns import WIDEST, flattening_widths, forced_peaks
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
@@ -21,6 +21,9 @@ _ROUNDING = 1e-13
 _RISK_AFTER_A_SEARCH = 0.4
 """A search stops at the smoothness where noise looks most like a signal. In simulations that made
 false peaks 2 to 3.5 times as common as at a fixed smoothness."""
+
+_NEARLY_EQUAL = 0.02
+"""In standard errors."""
 
 _DRAWS_IN_A_TAIL = 25
 _FEWEST_DRAWS, _MOST_DRAWS = 1000, 20_000
@@ -65,14 +68,14 @@ class Curve(ABC):
     def why_no_bands(self) -> str:
         """The reason that the fit has no bands; empty if it has."""
         try:
-            self.bands.margins(self.grid[:1])
+            self.bands.margins(np.array([self.extent.low]))
         except ValueError as error:
             return str(error)
         return ""
 
     def sample(self, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         """Plausible curves, as columns."""
-        return self.bands.from_linear(self._draws(x, self._shocks(size, rng, rougher=True)))
+        return self.bands.from_linear(self._draws(x, self._shocks(size, rng)))
 
     def integrate(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         """The integrals between pairs of limits, and their errors from noise and bias, if any."""
@@ -102,13 +105,14 @@ class Curve(ABC):
         x = nodes.ravel()
         starts = np.arange(len(nodes) + 1) * nodes.shape[1]
         by_piece = csr_array((weights.ravel(), np.arange(x.size), starts))
-        of_pieces = self.correlations(False).of_sums(x, self.bands.se(x, 0, "varying"), by_piece)
+        correlations = self.correlations(rougher=False)
+        of_pieces = correlations.of_sums(x, self.bands.se(x, 0, "varying"), by_piece)
         rougher = self.bands.from_linear(self.bands.linear.curve(x, 0, rougher=True))[:, 0]
         bias = by_piece @ (self.evaluate(x) - rougher)
         piece, se = np.arange(len(nodes)), np.empty(a.size)
         for rows in _batches(a.size, piece.size):
             times = (cycles[1] - cycles[0])[rows] + (piece < last[rows]) - (piece < first[rows])
-            se[rows] = np.hypot(np.hypot.reduce(times @ of_pieces, axis=1), times @ bias)
+            se[rows] = np.hypot(correlations.error_of_sums(times @ of_pieces), times @ bias)
         return values, se
 
     def solve(self, y: float, level: float) -> Floats:
@@ -151,23 +155,23 @@ class Curve(ABC):
         x = self.observed
         values = sign * self.predictor(x)
         risk = (1 - level) * (_RISK_AFTER_A_SEARCH if is_chosen else 1)
-        reach = self._noise_width(risk) * self._se(x, False) + _rounding(values)
+        reach = self._tube(values, risk)
         if period:  # one cycle, which starts and ends where no peak can be
             turns, cycle = np.divmod(np.argmin(values + reach) + np.arange(x.size + 1), x.size)
             x, values, reach = x[cycle] + turns * period, values[cycle], reach[cycle]
             outline, heights = np.r_[outline[:-1], outline + period], np.r_[heights[:-1], heights]
         feet = x[forced_peaks(values, reach)]
         draws = _enough_draws((1 - level) / 2) if feet.size else 0
-        shocks = self._shocks(draws, np.random.default_rng(0), rougher=True)
+        shocks = self._shocks(draws, np.random.default_rng(0))
         rows = []
         for (left, right), (first, last) in zip(feet, np.searchsorted(outline, feet), strict=True):
             top = first + np.argmax(sign * heights[first : last + 1])
             lower, upper = self._place_of_top(left, right, sign, level, shocks)
             place = outline[top]
+            blur = self._blur(place, x)
+            lower, upper = min(lower, place) - blur, max(upper, place) + blur
             shift = period if period and place >= self.extent.high else 0
-            rows.append(
-                [*np.subtract([place, min(lower, place), max(upper, place)], shift), heights[top]]
-            )
+            rows.append([place - shift, lower - shift, upper - shift, heights[top]])
         return np.array(sorted(rows)).reshape(-1, 4)
 
     @cached_property
@@ -197,47 +201,67 @@ class Curve(ABC):
         """On the scale of any link, where errors are symmetric; and so are `_draws`."""
         return np.sqrt(self.bands.linear.variance(x, 0, "varying", rougher))
 
-    def _shocks(self, size: int, rng: np.random.Generator, rougher: bool) -> Floats:
-        """The cells' errors. They follow Student's t, since the noise's size is an estimate."""
-        freedom = self.bands.freedom("varying")
-        normal = rng.standard_normal((self.correlations(rougher).cells, size))
-        return normal * np.sqrt(freedom / rng.chisquare(freedom, size))
+    def _shocks(self, size: int, rng: np.random.Generator) -> Shocks:
+        return Shocks(size, self.bands.freedom("varying"), rng)
 
-    def _draws(self, x: Floats, shocks: Floats) -> Floats:
+    def _draws(self, x: Floats, shocks: Shocks) -> Floats:
         errors = self.correlations(True).errors(self.extent.fold(x), self._se(x, True), shocks)
         return self.bands.linear.curve(x, 0, rougher=True) + errors
 
-    def _noise_width(self, risk: float) -> float:
+    def _tube(self, values: Floats, risk: float) -> Floats:
+        """How far from its `values` at the rows a curve may lie, to have only the real peaks."""
+        se, rounding = self._se(self.observed, False), _rounding(values)
+        cycles = 2 if self.extent.period else 1
+        narrowest, widest = (
+            forced_peaks(np.tile(values, cycles), np.tile(width * se + rounding, cycles))
+            for width in (0, WIDEST)
+        )
+        # Where no width would change the peaks, as without noise, there is nothing to simulate.
+        width = WIDEST if len(narrowest) == len(widest) else self._noise_width(se, risk)
+        return width * se + rounding
+
+    def _noise_width(self, se: Floats, risk: float) -> float:
         """The tube, in standard errors, in which noise alone has a peak with that chance.
 
         A flat curve is the worst case, since any slope makes one side of a peak harder to get.
         """
-        x = self.observed
-        se, rng = self._se(x, False), np.random.default_rng(0)
+        x, rng = self.observed, np.random.default_rng(0)
+        cycles = 2 if self.extent.period else 1
         widths = []
         for batch in _batches(_enough_draws(risk), x.size):
-            paths = self.correlations(False).errors(x, se, self._shocks(batch.size, rng, False)).T
-            if self.extent.period:
-                widths.append(flattening_widths(np.tile(paths, 2), np.tile(se, 2)))
-            else:
-                widths.append(flattening_widths(paths, se))
+            paths = self.correlations(False).errors(x, se, self._shocks(batch.size, rng)).T
+            widths.append(flattening_widths(np.tile(paths, cycles), np.tile(se, cycles)))
         return float(np.quantile(np.concatenate(widths), 1 - risk))
 
+    def _blur(self, place: float, rows: Floats) -> float:
+        """How far a top may be off because it falls between rows.
+
+        Rows pin down a top that is a parabola at their spacing, and so falls four times as far in
+        two gaps as in one. A spike has fallen all the way in one, and may be anywhere in the gap.
+        """
+        nearest = np.abs(rows - place).argmin()
+        gap = np.diff(rows[max(nearest - 1, 0) : nearest + 2]).mean()
+        values = self.bands.linear.curve(place + gap * np.arange(-2.0, 3), 0, rougher=True)[:, 0]
+        near, far = 2 * values[2] - values[[1, 0]] - values[[3, 4]]
+        return gap * float(np.clip((4 * near / far - 1) / 3, 0, 1) if abs(far) > abs(near) else 1)
+
     def _place_of_top(
-        self, left: float, right: float, sign: int, level: float, shocks: Floats
+        self, left: float, right: float, sign: int, level: float, shocks: Shocks
     ) -> Floats:
         """The range of the tops of plausible curves, on a grid that closes in on them."""
         for _ in range(_MOST_ZOOMS):
             x = np.linspace(left, right, _POINTS_ON_A_PEAK)
-            tops = np.argmax(sign * self._draws(x, shocks), axis=0)
+            draws = sign * self._draws(x, shocks)
+            tops = draws.argmax(axis=0)
             first, last = max(tops.min() - 1, 0), min(tops.max() + 1, x.size - 1)
             if 2 * (last - first) > x.size:
                 break
             left, right = x[first], x[last]
-        # Each top stands for the whole step about its point.
-        shares = np.r_[0, np.cumsum(np.bincount(tops, minlength=x.size))] / tops.size
-        steps = np.r_[x[0], (x[:-1] + x[1:]) / 2, x[-1]]
-        return np.interp([(1 - level) / 2, (1 + level) / 2], shares, steps)
+        # Points of nearly equal height share a top, so it neither jumps nor keeps to the grid.
+        softness = max(_NEARLY_EQUAL * self._se(x, True).min(), _rounding(draws))
+        shares = np.exp((draws - draws.max(axis=0)) / softness)
+        places = x[0] + (x - x[0]) @ shares / shares.sum(axis=0)
+        return np.quantile(places, [(1 - level) / 2, (1 + level) / 2])
 
 
 class CurveOfRows(Curve):
@@ -272,7 +296,8 @@ class CurveOfRows(Curve):
 
     @cached_property
     def _landmarks(self) -> tuple[Floats, Floats]:
-        ruler = Ruler(self._twin, self.extent)
+        model = self._twin if self.why_no_bands else self._linear.probed(rougher=False)
+        ruler = Ruler(model, self.extent)
         grid = ruler.grid(per_df=1, fewest=8)
         return grid, ruler.nearest_rows(subdivided(grid, 8))
 
@@ -290,9 +315,7 @@ class CurveOfRows(Curve):
 
     def correlations(self, rougher: bool) -> Correlations:
         if rougher not in self._correlations:
-            model = self._linear.model(rougher)
-            noise = self._linear.row_variance(model, 0)
-            self._correlations[rougher] = Correlations.of(model, noise, self.extent)
+            self._correlations[rougher] = self._linear.correlations(rougher, self.extent)
         return self._correlations[rougher]
 
 

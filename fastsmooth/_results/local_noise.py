@@ -13,6 +13,12 @@ from fastsmooth._select.levels import level_starts
 from fastsmooth._select.noise import Noise, measure_noise
 
 _FEWEST_NEIGHBOURS = 31
+_ROUGH = 0.02
+"""The mean leverage below which 1 − leverage is within 1% of the share of noise that is left."""
+
+_LOST_IN_ROUNDING = 1e-5
+"""Where 1 − leverage is less, the share of noise that is left cancels to a few digits."""
+
 _FREQUENCIES = np.pi * np.geomspace(1e-7, 1, 400)
 _LEVERAGES = np.geomspace(1e-6, 1, 60)
 
@@ -47,23 +53,44 @@ class LocalNoise:
 
     @cached_property
     def of_rows(self) -> Floats:
-        """σ² at each row: its neighbours' Σ wr² over their Σ (1 − leverage)."""
+        """σ² at each row: its neighbours' Σ wr² over the shares of noise that they keep."""
         sample, order = self.sorted
         squares = self._residuals() ** 2
         if sample.w.size:
             squares *= sample.w
-        slack = np.maximum(1 - self._leverage(self._model), NO_SLACK)
+        slack = self._slack
         if self._within:
             squares += take_rows(self._within.squares, order)
-            slack += take_rows(self._within.freedom, order)
         if self._law:
             return self._by_law(self._law, squares, slack)
-        ties, width = tie_starts(sample.x), self._window(sample.n_rows, self.n_rows)
+        ties, width = tie_starts(sample.x), self._window(by_level=False)
 
         def nearby(values: Floats) -> Floats:
             return _window_sums(_shared_within(ties, values), width)
 
         return self._with_unseen_steps(_shared_within(ties, nearby(squares) / nearby(slack)), ties)
+
+    @cached_property
+    def _smoothed(self) -> tuple[Floats, Floats]:
+        """Each row's leverage, and w·Var(fitted)/σ²: the diagonals of S and of SSᵀ."""
+        model, (sample, _) = self._model, self.sorted
+        leverage = self._leverage(model)
+        if model.df[0] < _ROUGH * self._units(by_level=self._by_level):
+            return leverage, leverage
+        w = model.sample.w
+        variance = model.variance(sample.x, 0, 1 / w if w.size else np.ones(sample.n_rows))
+        return leverage, variance * sample.w if w.size else variance
+
+    @cached_property
+    def _slack(self) -> Floats:
+        """The expected wr²/σ² of each row, with that of any rows for which it stands."""
+        slack = _share_left(*self._smoothed)
+        return slack + take_rows(self._within.freedom, self.sorted.order) if self._within else slack
+
+    @cached_property
+    def _slack_of_levels(self) -> Floats:
+        firsts = self._level_starts[:-1]
+        return _share_left(*(np.add.reduceat(values, firsts) for values in self._smoothed))
 
     def _by_law(self, law: NoiseLaw, squares: Floats, slack: Floats) -> Floats:
         """Each row has a say by its weight, or one rare event would set the size for all."""
@@ -77,23 +104,40 @@ class LocalNoise:
         variance = self._with_shared_noise
         if not self.is_correlated:
             return variance
-        leverage, starts = self._leverage(model), self._level_starts
-        if starts is not None:
+        leverage = self._leverage(model)
+        if self._by_level:
+            starts = self._level_starts
             leverage = np.add.reduceat(leverage, starts[:-1]).repeat(np.diff(starts))
         elif self._within:
             leverage = leverage / (1 + take_rows(self._within.freedom, self.sorted.order))
-        gain = _correlation_gain(self._correlation, self._decay, deriv)
+        # The residuals show the noise that the filter leaves, and the curve has what it passes.
+        passed = _filter(_LEVERAGES)
+        kept = self._mean_spectrum(passed**2 * _FREQUENCIES ** (2 * min(deriv, 3)))
+        gain = kept / self._mean_spectrum((1 - passed) ** 2)
         return variance * np.interp(leverage, _LEVERAGES, gain)
+
+    def gains_of_sums(self, model: Model, widths: Floats) -> Floats:
+        """What correlation adds to the variance of sums `widths` times as wide as a smoother."""
+        if not self.is_correlated:
+            return np.ones(widths.size)
+        leverage = model.df[0] / (self._units(by_level=True) if self._by_level else self.n_rows)
+        kept = self._mean_spectrum(_filter(leverage / np.r_[1, widths]) ** 2)
+        return kept[1:] / kept[0]
+
+    def _mean_spectrum(self, weights: Floats) -> Floats:
+        """That of the noise, under each row of weights on `_FREQUENCIES`."""
+        omega, decay, cos = _FREQUENCIES, self._decay, np.cos(_FREQUENCIES)
+        spectrum = 1 + 2 * self._correlation * (cos - decay) / (1 - 2 * decay * cos + decay**2)
+        return weights @ (omega * spectrum) / (weights @ omega)  # the steps grow as ω does
 
     @cached_property
     def freedom(self) -> float:
         """The degrees of freedom of those variances."""
-        starts, n = self._level_starts, self._model.sample.n_rows
-        units = n if starts is None else starts.size - 1
-        stood_for = self.n_rows if starts is None else units
-        total = self.residual_df if starts is None else max(units - self._model.df[0], 1)
-        share = 1 if self._law and starts is None else 1.5 * self._window(units, stood_for) / units
-        freedom = total * min(1, share) / self._dependence
+        by_level = self._by_level
+        units = self._units(by_level)
+        stood_for = units if by_level else self.n_rows
+        share = 1 if self._law and not by_level else 1.5 * self._window(by_level) / units
+        freedom = self._total_freedom(by_level) * min(1, share) / self._dependence
         # How far the correlation reaches is measured over the whole data, in stretches that long.
         reach = 2 * abs(self._correlation) / (1 - self._decay)
         return max(1 / (1 / freedom + 4 * reach / stood_for), min(freedom, 4))
@@ -103,10 +147,31 @@ class LocalNoise:
         """How many neighbours tell as much of the variance as one independent one does."""
         return 1 + 2 * self._correlation**2 / (1 - self._decay**2)
 
-    def _window(self, units: int, stood_for: float) -> int:
+    def _units(self, by_level: bool) -> int:
+        """The number of levels, or of rows."""
+        return self._level_starts.size - 1 if by_level else self._model.sample.n_rows
+
+    def _total_freedom(self, by_level: bool) -> float:
+        """That of the residuals of all levels, or of all rows.
+
+        As a fit nears interpolation they shrink, but are still differences of neighbours. Those
+        have about a third of the degrees of freedom that Satterthwaite gives independent ones.
+        """
+        units = self._units(by_level)
+        usual = units - self._model.df[0] if by_level else self.residual_df
+        if 3 * usual > units:
+            return max(usual, 1)
+        slack = self._slack_of_levels if by_level else self._slack
+        return max(usual, slack.sum() ** 2 / (slack @ slack) / 3, 1)
+
+    def _window(self, by_level: bool) -> int:
         """How many neighbours measure the noise at a place: fewer than the fit averages."""
+        units = self._units(by_level)
+        stood_for = units if by_level else self.n_rows
         averaged = stood_for / max(self._model.df[0], 1)
-        fewest = _FEWEST_NEIGHBOURS * max(self._dependence * units / stood_for, 1)
+        fewest = _FEWEST_NEIGHBOURS * max(
+            self._dependence * units / self._total_freedom(by_level), 1
+        )
         return int(min(units, max(fewest, min(averaged / 2, 2 * units**0.5))))
 
     def _residuals(self) -> Floats:
@@ -117,24 +182,23 @@ class LocalNoise:
         return take_rows(model.leverage(), self.sorted.order)[:, 0]
 
     @cached_property
-    def _level_starts(self) -> Ints | None:
-        """Where each level begins among the rows, if its rows share noise."""
-        return level_starts(self.sorted.sample.x) if self._by_level else None
+    def _level_starts(self) -> Ints:
+        """Where each level begins among the rows."""
+        return level_starts(self.sorted.sample.x)
 
     @cached_property
     def _with_shared_noise(self) -> Floats:
         """`of_rows`, or more where the levels' means scatter more than their rows explain."""
-        starts, w = self._level_starts, self.sorted.sample.w
-        if starts is None:
+        if not self._by_level:
             return self.of_rows
+        starts, w = self._level_starts, self.sorted.sample.w
         firsts, counts = starts[:-1], np.diff(starts)
         unit = w.max() if w.size else 1.0
         w = w / unit if w.size else np.ones(starts[-1])
         # Each level counts by its weight, as it does in the fit.
         squares = np.add.reduceat(w * self._residuals(), firsts) ** 2
-        leverage = np.add.reduceat(self._leverage(self._model), firsts)
-        slack = np.add.reduceat(w, firsts) * np.maximum(1 - leverage, NO_SLACK)
-        width = self._window(firsts.size, firsts.size)
+        slack = np.add.reduceat(w, firsts) * self._slack_of_levels
+        width = self._window(by_level=True)
         of_levels = _window_sums(squares, width) / _window_sums(slack, width)
         return np.maximum(self.of_rows, unit * of_levels.repeat(counts))
 
@@ -166,22 +230,20 @@ class LocalNoise:
         )
 
 
-def _correlation_gain(correlation: float, decay: float, deriv: int) -> Floats:
-    """At each of `_LEVERAGES`, a smoother's variance over what its residuals' size would suggest.
-
-    Both are integrals of the noise's spectrum, with a cubic spline's filter standing for any.
-    """
-    omega = _FREQUENCIES
-    cos = np.cos(omega)
-    spectrum = 1 + 2 * correlation * (cos - decay) / (1 - 2 * decay * cos + decay**2)
-    passed = 1 / (1 + (omega / (8**0.5 * _LEVERAGES[:, None])) ** 4)
-
-    def mean_spectrum(weights: Floats) -> Floats:
-        return weights @ (omega * spectrum) / (weights @ omega)  # the steps grow as ω does
-
-    return mean_spectrum(passed**2 * omega ** (2 * min(deriv, 3))) / mean_spectrum(
-        (1 - passed) ** 2
+def _share_left(leverage: Floats, smoothed: Floats) -> Floats:
+    """The diagonal of (I − S)(I − S)ᵀ: how much of its noise a residual keeps."""
+    slack = np.maximum(1 - leverage, NO_SLACK)
+    if smoothed is leverage:
+        return slack
+    least = slack**2
+    return np.where(
+        slack > _LOST_IN_ROUNDING, np.maximum(slack - leverage + smoothed, least), least
     )
+
+
+def _filter(leverages: Floats) -> Floats:
+    """What a cubic spline passes of `_FREQUENCIES`, a row for each leverage. It stands for any."""
+    return 1 / (1 + (_FREQUENCIES / (8**0.5 * leverages[:, None])) ** 4)
 
 
 def _shared_within(ties: Ints | None, values: Floats) -> Floats:

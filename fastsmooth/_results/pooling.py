@@ -1,20 +1,78 @@
-"""A stand-in for a model of very many rows, for a picture's band and for bands on Dask."""
+"""Stand-ins for a model of very many rows, on the means of neighbouring rows.
+
+`coarse` takes one pass and no sort, which suits a picture. A `Pooling` follows the leverages, so it
+keeps the smoother's weights everywhere, in a sparse tail too.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._data.cells import FEW_ROWS, Cells, Within
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import Sample, phase_of
 from fastsmooth._results.model import Model
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._runtime.sorting import argsort, take_rows
 from fastsmooth._runtime.threads import run_ranges
-
-"""Up to this many rows stand for themselves."""
 
 CELLS_BY_COUNT = 1 << 14
 """Cells that start at random rows, and so follow the density of x."""
 
-
 _FEWEST_CELLS_PER_DF = 10
+
+_FEWEST_POOLS = 1 << 13
+_POOLS_PER_DF = 64
+_MOST_LEVERAGE = 1 / 16
+"""Of one pool. Only where rows are sparse does this make pools smaller than the others."""
+
+
+class Pooling(NamedTuple):
+    """The `rows` that are the means of runs of a sample's rows, which are taken in some `order`.
+
+    Each run begins at one of `starts`, and `shares` are the rows' parts in their means.
+    """
+
+    rows: Sample
+    order: Ints
+    starts: Ints
+    shares: Floats
+
+    @classmethod
+    def of(cls, model: Model) -> "Pooling | None":
+        """For a model of one curve; None if it is too small or too rough to gain by it."""
+        sample, n = model.sample, model.sample.n_rows
+        count = max(_FEWEST_POOLS, _POOLS_PER_DF * model.df[0])
+        if n < 3 * count:
+            return None
+        x = phase_of(sample.x, model.period)
+        order = argsort(x)
+        x, leverage = take_rows(x, order), take_rows(model.leverage(), order)[:, 0]
+        starts = _starts(x, np.maximum(count / n, leverage / _MOST_LEVERAGE))
+        sizes = np.diff(starts, append=n)
+        w = take_rows(sample.w, order) if sample.w.size else np.ones(n)
+        totals = np.add.reduceat(w, starts)
+        shares = w / totals.repeat(sizes)
+        # From each run's first x, so that ties stay exact.
+        means = x[starts] + np.add.reduceat(shares * (x - x[starts].repeat(sizes)), starts)
+        return cls(Sample(means, np.zeros((starts.size, 1)), totals), order, starts, shares)
+
+    def smoother(self, model: Model) -> Model:
+        """The same smoother, on the pooled rows."""
+        return model.restore(self.rows, model.settings())
+
+    def variances(self, of_rows: Floats) -> Floats:
+        """Those of the means of independent rows."""
+        return np.add.reduceat(self.shares**2 * take_rows(of_rows, self.order), self.starts)
+
+
+def _starts(x: Floats, loads: Floats) -> Ints:
+    """Runs of sorted x with a load of about 1, cut again at a gap that is most of their width."""
+    (starts,) = np.nonzero(np.diff(np.cumsum(loads).astype(np.int64), prepend=-1))
+    sizes = np.diff(starts, append=x.size)
+    widths = x[starts + sizes - 1] - x[starts]
+    is_start = np.diff(x, prepend=x[0]) > 0.9 * widths.repeat(sizes)
+    is_start[starts] = True
+    return np.flatnonzero(is_start)
 
 
 def coarse(model: Model) -> tuple[Model, Within | None]:

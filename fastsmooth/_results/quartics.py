@@ -11,6 +11,7 @@ from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
 OfX = Callable[[Floats], Floats]
+Tolerance = Callable[[Floats, Floats], Any]
 
 _EIGHTHS = np.linspace(0, 1, 9)
 _TO_POWERS = np.linalg.inv(np.vander(_EIGHTHS[::2]))
@@ -39,7 +40,7 @@ class Quartics:
         cls,
         function: OfX,
         edges: Floats,
-        tolerance: Callable[[Floats, Floats], Any],
+        tolerance: Tolerance,
         most: int,
         priority: Floats | float = 1.0,
     ) -> "Quartics":
@@ -51,19 +52,24 @@ class Quartics:
         x[:, -1] = edges[1:]
         y = function(x.ravel()).reshape(x.shape)
         halvings, priority = np.zeros(len(x)), np.broadcast_to(priority, len(x))
+        allowed, excess, fresh = np.empty(x.shape), np.empty(len(x)), np.arange(len(x))
         for rounds_left in range(_MOST_ROUNDS, -1, -1):
-            allowed = tolerance(x.ravel(), y.ravel()) * np.ones(x.size)
-            allowed = np.maximum(allowed, 1e-14 * np.abs(y.ravel()) + 1e-300).reshape(x.shape)
-            excess = (np.abs(y[:, ::2] @ _TO_CHECKS.T - y[:, 1::2]) / allowed[:, 1::2]).max(axis=1)
-            excess[(halvings == _MOST_HALVINGS) | (np.diff(x).min(axis=1) <= 0)] = 0
+            allowed[fresh], excess[fresh] = _misses(x[fresh], y[fresh], tolerance)
+            excess[halvings == _MOST_HALVINGS] = 0
             chosen = _worst(excess, priority * 0.5 ** (halvings / 2), most - len(x))
             if not (chosen.size and rounds_left):
                 break
             middles = x[chosen, :-1] + np.diff(x[chosen]) / 2
             found = function(middles.ravel()).reshape(middles.shape)
-            x, y = _halved(x, chosen, middles), _halved(y, chosen, found)
             halvings[chosen] += 1
-            halvings, priority = (np.insert(v, chosen, v[chosen]) for v in (halvings, priority))
+            copies = np.bincount(chosen, minlength=len(x)) + 1
+            halves = _halves(x[chosen], middles), _halves(y[chosen], found)
+            x, y, allowed, excess, halvings, priority = (
+                of_pieces.repeat(copies, axis=0)
+                for of_pieces in (x, y, allowed, excess, halvings, priority)
+            )
+            fresh = np.flatnonzero(copies.repeat(copies) == 2)
+            x[fresh], y[fresh] = halves
         offset = float(np.median(y))
         values = np.r_[y[:, :-1:2].ravel(), y[-1, -1]] - offset
         scale = float(np.abs(values).max()) or 1.0
@@ -99,6 +105,14 @@ class Quartics:
         return self.edges[:-1, None] + widths * _EIGHTHS[::2], widths * weights
 
 
+def _misses(x: Floats, y: Floats, tolerance: Tolerance) -> tuple[Floats, Floats]:
+    """What is allowed at the nine points of some pieces, and each one's worst miss over that."""
+    rounding = 1e-14 * np.abs(y.ravel()) + 1e-300
+    allowed = np.maximum(tolerance(x.ravel(), y.ravel()), rounding).reshape(x.shape)
+    excess = (np.abs(y[:, ::2] @ _TO_CHECKS.T - y[:, 1::2]) / allowed[:, 1::2]).max(axis=1)
+    return allowed, np.where(np.diff(x).min(axis=1) > 0, excess, 0)
+
+
 def _worst(excess: Floats, priority: Floats, room: int) -> NDArray[np.intp]:
     """The pieces to halve next. Where room is short the worst go first, as they may need more."""
     (missing,) = np.nonzero(excess > 1)
@@ -109,9 +123,8 @@ def _worst(excess: Floats, priority: Floats, room: int) -> NDArray[np.intp]:
     return np.sort(missing[np.argsort(-score)[:count]])
 
 
-def _halved(rows: Floats, chosen: NDArray[np.intp], middles: Floats) -> Floats:
-    """Replace each chosen row of nine by two, given what lies between its entries."""
-    both = np.empty((chosen.size, 17))
-    both[:, ::2], both[:, 1::2] = rows[chosen], middles
-    rows[chosen] = both[:, 8:]
-    return np.insert(rows, chosen, both[:, :9], axis=0)
+def _halves(rows: Floats, middles: Floats) -> Floats:
+    """Two rows of nine for each, given what lies between its entries."""
+    both = np.empty((len(rows), 17))
+    both[:, ::2], both[:, 1::2] = rows, middles
+    return np.hstack((both[:, :9], both[:, 8:])).reshape(-1, 9)

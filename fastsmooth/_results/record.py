@@ -28,6 +28,9 @@ _TOLERANCE = 0.001
 _TOLERANCE_WITHOUT_BANDS = 1e-6
 """As a share of the range of the values."""
 
+_LEAST_SE = 1e-6
+"""As a share of the range of the values. Data without noise would have their rounding followed."""
+
 _PIECES_PER_DF = (18, 9, 3)
 """The most that a curve may take, for each derivative that is kept."""
 
@@ -74,7 +77,8 @@ def record(curve: CurveOfRows) -> State:
             allowed = _TOLERANCE_WITHOUT_BANDS * np.ptp(values(subdivided(grid, 4)))
             tables["curve", deriv] = table(values, lambda *_, allowed=allowed: allowed, 2 * pieces)
             continue
-        least = 0.01 * np.median(se(deriv, "varying", False, grid))
+        usual = np.median(se(deriv, "varying", False, grid))
+        least = max(0.01 * usual, _LEAST_SE * np.ptp(values(grid)))
         relative = partial(_share_of_se, least, None)
         for noise, rougher in product(_NOISES, (False, True)):
             key, per_df = (deriv, noise, rougher), _PIECES_OF_SE_PER_DF[noise][deriv]

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsOut, Out, loop
 
-_WIDEST = 64.0
+WIDEST = 64.0
 """In standard errors. It leaves room for the heavy tails of noise that few rows have measured."""
 
 
@@ -47,7 +47,7 @@ def _scan(values: In, reach: In, multiple: float, found: IntsOut) -> int:
 def _bisect(paths: In2, se: In, widths: Out) -> None:
     found = np.empty(se.size, np.int64)
     for k in range(len(paths)):
-        low, high = 0.0, _WIDEST
+        low, high = 0.0, WIDEST
         while high - low > 0.01:
             middle = (low + high) / 2
             if _scan(paths[k], se, middle, found):

@@ -43,6 +43,28 @@ def test_coverage_under_unequal_noise(name, n, runs):
     assert np.mean(whole) >= 0.9
 
 
+@pytest.mark.parametrize("curve", [lambda x: 2 * np.sqrt(x), lambda x: 2 * abs(x - 0.43) ** 0.5])
+def test_a_simultaneous_band_holds_an_infinite_slope(curve):
+    whole = []
+    for seed in range(100, 140):
+        rng = np.random.default_rng(seed)
+        x = rng.random(3000)
+        fit = fs.smoothing_spline(x, curve(x) + rng.normal(0, 0.2, 3000))
+        at = np.r_[x.min(), GRID, 0.43]
+        whole.append(covers(fit.band(at, kind="simultaneous"), curve(at)).all())
+    assert np.mean(whole) >= 0.85
+
+
+@pytest.mark.parametrize("df", [200, 360, 399, 400 - 1e-4])
+def test_a_rough_fit_has_the_error_of_its_noise(df):
+    rng = np.random.default_rng(0)
+    x, w = np.linspace(0, 1, 400), rng.uniform(0.5, 2, 400)
+    fit = fs.smoothing_spline(x, np.sin(8 * x) + rng.normal(0, 0.3 / np.sqrt(w)), weights=w, df=df)
+    smoother = fs.smoothing_spline(x, np.eye(400), weights=w, lam=fit.lam).fitted
+    ratio = np.median(fit.se(x) / np.sqrt(smoother**2 @ (0.09 / w)))
+    assert 0.85 < ratio < (1.15 if df <= 399 else 1.6)
+
+
 def test_a_derivative_is_covered():
     hits = [
         covers(f.band(GRID, deriv=1), 8 * np.cos(8 * GRID))
