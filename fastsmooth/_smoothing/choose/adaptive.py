@@ -49,27 +49,30 @@ class AdaptiveProblem(SampleProblem):
             own = np.array([column])
             knots = self._knots_of(own)
             with reusing_threads():
-                local = self._local_lam(knots.sorted_sample(), start, own)
-            yield own, AdaptiveModel(knots, local, np.array([start]))
+                model = self._best_model(knots.in_order(), start, own)
+            if knots.order.size:
+                model = AdaptiveModel(knots, model.local, np.array([start]))
+            yield own, model
 
-    def _local_lam(self, rows: Sample, start: float, own: Ints) -> LocalLam:
+    def _best_model(self, knots: Knots, start: float, own: Ints) -> AdaptiveModel:
+        rows = knots.sample
         neighbours, noise = Neighbours(rows), self.noise.take(own)
         levels, correlation = neighbours.levels.x.size, self.rule.correlation
         if levels < _FEWEST_LEVELS or noise.variance[0] <= self.rounding[own[0]]:
-            return LocalLam.constant(start)
+            return AdaptiveModel(knots, LocalLam.constant(start), np.array([start]))
 
         def swinging(model: AdaptiveModel) -> bool:
             return swings(self, model.lam, model.df, own, lambda x, *_: model.evaluate(x, 0))[0]
 
-        adapt = partial(_adapt, Knots(rows), neighbours, start, swinging)
+        adapt = partial(_adapt, knots, neighbours, start, swinging)
         model = adapt(noise, correlation)
         if correlation is None and noise.correlation[0] and levels <= _MOST_LEVELS_IN_DOUBT:
             # Many steps look like a random walk. Only a fit that follows them shows which it is.
             rival = adapt(measure_noise(rows, 0.0), 0.0)
             is_sparse = rival.df[0] < levels / 4
             if is_sparse and _deviance(rival, neighbours, 0) < _deviance(model, neighbours, _LAGS):
-                return rival.local
-        return model.local
+                return rival
+        return model
 
 
 def noise_about(model: Model, noise: Noise, correlation: float | None) -> Noise:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import Sample
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.threads import run_ranges
 from fastsmooth._select.levels import Levels, level_starts, stretches
 from fastsmooth._select.profile import third_difference
@@ -34,7 +34,10 @@ class Neighbours:
         distinct = Levels.of(rows)
         starts = level_starts(distinct.x)
         self.levels = distinct.pooled(starts if starts.size <= distinct.x.size else None)
-        self._rows, self._last_rows = rows, self.levels.rows.cumsum().astype(np.int64) - 1
+        self._rows = rows
+        self._last_rows: Ints | slice = slice(None)
+        if self.levels.x.size < rows.n_rows:
+            self._last_rows = self.levels.rows.cumsum().astype(np.int64) - 1
 
     def less(self, fitted: Floats) -> Levels:
         """The levels of the residuals, given a curve at the rows."""

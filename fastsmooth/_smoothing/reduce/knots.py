@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample, take_columns
+from fastsmooth._data.sample import Sample, sort_sample, take_columns
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.lazy import cached_property
@@ -121,10 +121,9 @@ class Knots:
         """The x of the rows that are tied with no other."""
         return self.x[np.diff(self.starts) == 1] if self.starts.size else self.x
 
-    def sorted_sample(self) -> Sample:
-        """The rows in order of x, without sorting them again."""
-        x, y, w = self.sample.x, self.sample.y, self.sample.w
-        return Sample(*(take_rows(v, self.order) if v.size else v for v in (x, y, w)))
+    def in_order(self) -> "Knots":
+        """The knots of the same rows, sorted by x."""
+        return Knots(sort_sample(self.sample).sample) if self.order.size else self
 
     def blocks(self, columns: Ints) -> list[Ints]:
         """Columns of y, in groups whose panels stay in the cache."""

@@ -8,7 +8,8 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._smoothing.reduce.knots import Knots
+from fastsmooth._runtime.threads import run_ranges
+from fastsmooth._smoothing.reduce.knots import FIRST_CURVE, Knots
 from fastsmooth._smoothing.solve.model import SmoothingModel
 
 
@@ -30,8 +31,15 @@ class LocalLam(NamedTuple):
         """λ before each knot and beyond the last. A gap has that of its middle."""
         if self.x.size == 1:
             return self.lam.repeat(knots.size + 1)
-        middles = knots[:-1] + (knots[1:] - knots[:-1]) / 2
-        return np.pad(np.exp(np.interp(middles, self.x, np.log(self.lam))), 1, "edge")
+        lam, logs = np.empty(knots.size + 1), np.log(self.lam)
+
+        def fill(start: int, stop: int) -> None:
+            left, right = knots[start:stop], knots[start + 1 : stop + 1]
+            np.exp(np.interp(left + (right - left) / 2, self.x, logs), out=lam[1:][start:stop])
+
+        run_ranges(fill, knots.size - 1, 1 << 15)
+        lam[0], lam[-1] = lam[1], lam[-2]
+        return lam
 
 
 class AdaptiveModel(SmoothingModel):
@@ -40,6 +48,7 @@ class AdaptiveModel(SmoothingModel):
     def __init__(self, knots: Knots, local: LocalLam, start: Floats) -> None:
         self.local, self._start = local, start
         lam = local.lam[:1]
+        knots.panel(FIRST_CURVE)  # now, so that the copies share it
         knots = copy(knots)
         knots.flexibility = np.empty(0)
         if local.x.size > 1:

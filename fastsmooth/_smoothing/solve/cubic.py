@@ -87,7 +87,7 @@ def _evaluate(
 ) -> None:
     first, last = 0, x.size - 1
     i = curve = 0
-    increasing = x.size > _KNOTS_IN_CACHE or starts.size > 0
+    increasing = x.size > _KNOTS_IN_CACHE and not starts.size  # on short curves, halving is quicker
     for k in range(start, stop):
         row = order[np.uint64(k)] if order.size else k
         point = points[np.uint64(row)]
