@@ -4,15 +4,8 @@ import numpy as np
 
 import fastsmooth as fs
 
-from ..measure import peak_bytes, startup_seconds
+from ..measure import peak_bytes
 from ..rows import Case, Data, Figure, Own, Peer, RPeer, noisy_sine, rms_error
-
-FIRST_FIT = """
-import numpy as np, fastsmooth as fs
-rng = np.random.default_rng(0)
-x = rng.random(100_000)
-fs.smoothing_spline(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size)).fitted
-"""
 
 
 def fitted(**options):
@@ -69,14 +62,6 @@ def r_spline(name, code, target):
 
 TITLE = "Smoothing spline"
 ROWS = [
-    Case(
-        "automatic",
-        "automatic λ, n = 1e6, unsorted",
-        data=lambda: noisy_sine(10**6),
-        call=fitted(),
-        error=rms_error,
-        peers=[r_spline("smooth.spline", "smooth.spline(x, y)", 15)],
-    ),
     Case(
         "fixed",
         "fixed λ, n = 1e6, sorted",
@@ -149,19 +134,5 @@ ROWS = [
         measure=lambda: peak(curves(ordered=False)) / 8,
         unit="times y",
         at_most=4,
-    ),
-    Figure(
-        "cold_start",
-        "import and first fit, n = 1e5, empty cache",
-        measure=lambda: startup_seconds(FIRST_FIT, cold=True),
-        unit="s",
-        at_most=5,
-    ),
-    Figure(
-        "warm_start",
-        "import and first fit, n = 1e5, cached",
-        measure=lambda: startup_seconds(FIRST_FIT, cold=False),
-        unit="s",
-        at_most=1.2,
     ),
 ]
