@@ -14,11 +14,12 @@ from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, loop
 
 _BINS = 1 << 15
-_FEWEST_BINS_IN_A_SPLIT = 32
+_FEWEST_BINS_IN_A_SPLIT = 12
 _FEW_TO_FETCH = 1 << 16
 _MOST_FETCHED = 1 << 22
 _SHARE_FETCHED = 1 / 8
-"""Of the rows; but never fewer than the few above, nor more than the most."""
+_FETCHED_FOR_A_RANK = 64
+"""So many x are less to send than the bins of another split."""
 _BUCKETS = 1 << 15
 _MAGNITUDE = np.int64(2**63 - 1)
 
@@ -52,7 +53,8 @@ class Census:
     def order_statistics(self, source: Source, ranks: Ints) -> Floats:
         """``np.sort(x)[ranks]``, usually in two passes the first time and one after that."""
         n, wanted, found = source.n_rows, ranks.ravel(), np.empty(ranks.size)
-        most = np.clip(_SHARE_FETCHED * n, _FEW_TO_FETCH, _MOST_FETCHED)
+        most = max(_FEW_TO_FETCH, _SHARE_FETCHED * n, _FETCHED_FOR_A_RANK * ranks.size)
+        most = min(most, _MOST_FETCHED)
         bins = self._first or _Brackets(*map(np.atleast_1d, (n, *source.bounds, 0)))
         waiting = np.arange(wanted.size)
         while True:
@@ -94,7 +96,7 @@ def _edges(lows: Floats, highs: Floats, rows: int) -> Floats:
     """Edges that cut up each range, and set its ends apart.
 
     Most are evenly spaced. The rest are even in the floats' bit patterns, which takes heavy tails
-    apart, and any data within a few dozen passes.
+    apart, and any data within some tens of passes.
     """
     pieces = max(min(_BINS // lows.size, 4 * rows), _FEWEST_BINS_IN_A_SPLIT)
     share = np.linspace(0, 1, pieces - pieces // 4)[:, None]

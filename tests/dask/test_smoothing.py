@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastsmooth as fs
 import fastsmooth.dask as fsd
+from fastsmooth._smoothing.solve.chunks import Joined
 from tests import fuzz
 from tests.dask.chunkings import cut, empty_and_one_row, every_chunking, uneven
 
@@ -171,3 +172,16 @@ def test_parquet_columns_keep_their_partitions(tmp_path):
     fit = fsd.smoothing_spline(wide["x"], narrow["y"], lam=1)
     smoothed = wide.assign(trend=fit.fitted).compute()
     assert_allclose(smoothed["trend"], fs.smoothing_spline(x, y, lam=1).fitted)
+
+
+@pytest.mark.parametrize(("chunks", "joins"), [(3, range(1, 2)), (60, range(2, 20))])
+def test_a_very_rough_fit_is_scored_on_few_chunks_without_joining_them(monkeypatch, chunks, joins):
+    rng, n, joined = np.random.default_rng(0), 300_000, []
+    x = np.arange(n)
+    y = np.sin(x / 15) + rng.normal(0, 0.3, n)
+    join = Joined.__init__
+    monkeypatch.setattr(Joined, "__init__", lambda *args: joined.append(join(*args)))
+    monkeypatch.setattr("fastsmooth._smoothing.choose.problem._DF_A_CHUNK", 2000)
+    fit = fsd.smoothing_spline(*(da.from_array(a, n // chunks) for a in (x, y)))
+    assert len(joined) in joins
+    assert_allclose(fit.df, fs.smoothing_spline(x, y).df, rtol=0.01)

@@ -1,5 +1,6 @@
 """Choosing λ: where to look, and what each value scores."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,12 +30,15 @@ from fastsmooth._smoothing.reduce.knots import (
     y_size,
 )
 from fastsmooth._smoothing.solve import two_filter
-from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel, Joined
+from fastsmooth._smoothing.solve.chunks import ChunkedSmoothingModel, Joined, sums_apart
 from fastsmooth._smoothing.solve.model import SmoothingModel
 from fastsmooth._smoothing.solve.solution import Totals
 
 ROUNDING = 2e-15
 """Of the size of y: an error that rounding alone may cause."""
+
+_DF_A_CHUNK = 200
+"""A cut between chunks adds about 1 to the df, which is then under 1%."""
 
 
 class LamProblem(Problem):
@@ -223,6 +227,21 @@ class ChunkedProblem(LamProblem):
         self.knots = ChunkedKnots(source)
         self.units, self.n_knots, self.by_df = self.knots.units, self.knots.count, by_df
         self._latest: Joined | None = None
+        self._chunks_apart = False
+
+    @property
+    def widest_gap(self) -> float:
+        return self.knots.widest_gap
+
+    def on_stretches(self, smooth: Floats) -> Problem:
+        """Each chunk as a spline of its own, if so rough a fit is barely moved by the cuts."""
+        apart = copy.copy(self)
+        apart._chunks_apart = True
+        scan = self.scan()
+        last = min(scan[:, 0].searchsorted(smooth.min(initial=np.inf)), len(scan) - 1)
+        tried = apart.score(scan[np.linspace(0, last, self.batch).astype(int)])
+        best_df = np.take_along_axis(tried.df, tried.score.argmin(axis=0)[None], axis=0)
+        return apart if best_df.min() > _DF_A_CHUNK * len(self.knots.entries) else self
 
     def _joined(self, lam: Floats) -> Joined:
         """Joining takes a pass, and REML asks for the sums and the likelihood at the same λ."""
@@ -231,7 +250,7 @@ class ChunkedProblem(LamProblem):
         return self._latest
 
     def totals(self, lam: Floats) -> Totals:
-        return self._joined(lam).sums()
+        return sums_apart(self.knots, lam) if self._chunks_apart else self._joined(lam).sums()
 
     def likelihood(self, lam: Floats) -> Floats:
         return self._joined(lam).likelihood()

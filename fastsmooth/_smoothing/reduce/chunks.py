@@ -36,6 +36,7 @@ class _FirstKnot(NamedTuple):
 class _KnotsInBrief(NamedTuple):
     n_knots: int
     has_lone_row: bool
+    widest_gap: float
     scales: Floats
     y_size: Floats
     first: _FirstKnot
@@ -64,6 +65,7 @@ class ChunkedKnots:
         chunks = source.reduce(partial(_in_brief, self.units, split_ties, source.n_rows))
         self.count = sum(chunk.n_knots for chunk in chunks) - split_ties.size
         self.has_lone_row = any(chunk.has_lone_row for chunk in chunks)
+        self.widest_gap = np.r_[gaps, [chunk.widest_gap for chunk in chunks]].max()
         between = (gaps[gaps > 0] / self.units.length) ** 3
         self.scales = np.sort(np.concatenate([*(chunk.scales for chunk in chunks), between]))
         self.y_size = np.max([chunk.y_size for chunk in chunks], axis=0)
@@ -83,7 +85,8 @@ def _in_brief(units: Units, split_ties: Floats, n: int, chunk: Sample) -> list[_
     w = chunk.w[rows] / units.weight if chunk.w.size else np.ones(rows.size)
     centre = chunk.y[rows[w.argmax()]].copy()
     first = _FirstKnot(w.sum(), centre, np.average(chunk.y[rows] - centre, axis=0, weights=w))
-    return [_KnotsInBrief(knots.x.size, lone, scales, y_size(chunk), first)]
+    widest_gap = np.diff(knots.x).max(initial=0)
+    return [_KnotsInBrief(knots.x.size, lone, widest_gap, scales, y_size(chunk), first)]
 
 
 def _scatter_between(pieces: list[_FirstKnot]) -> Floats:

@@ -72,6 +72,11 @@ class Joined:
         return np.stack([squares, log_det])
 
 
+def sums_apart(knots: ChunkedKnots, lam: Floats) -> Totals:
+    """As `Joined.sums`, if each chunk had a spline of its own. It is a fifth of the work."""
+    return knots.source.reduce(partial(_sums, knots.scaling, lam))
+
+
 class ChunkedSmoothingModel(ModelFromTotals, ChunkedModel):
     """The splines of chunks. Each result is solved for when it is asked, where the rows are."""
 
@@ -124,7 +129,7 @@ def _condense(scaling: Scaling, q: Floats, chunk: Sample, entries: Floats) -> li
     return [_Transfers(forwards, backwards=transfer(knots, panel.y, q, after, -1))]
 
 
-def _sums(scaling: Scaling, lam: Floats, chunk: Sample, sides: Sides) -> Totals:
+def _sums(scaling: Scaling, lam: Floats, chunk: Sample, sides: Sides | None = None) -> Totals:
     return two_filter.solve(*scaling.open(chunk), lam, sides=sides)[0]
 
 
