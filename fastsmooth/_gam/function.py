@@ -1,6 +1,7 @@
 """`gam`: from the user's arguments to a fit."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,15 @@ from fastsmooth._gam.choose.search import ModelRequest, Search
 from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, Names, PerRow, fitted_predictor
 from fastsmooth._gam.rows import gather, settle, survey
-from fastsmooth._gam.variables import Formula, Variable, named_columns, read_formula, stack
+from fastsmooth._gam.variables import (
+    FIRST_ROWS,
+    Formula,
+    Variable,
+    is_made_from,
+    named_columns,
+    read_formula,
+    stack,
+)
 from fastsmooth._losses.families import read_family
 from fastsmooth._losses.options import read_level
 from fastsmooth._runtime.options import flag
@@ -109,7 +118,8 @@ def gam(
     check_nan_policy(nan_policy)
     columns = named_columns(X)
     roles = {"y": y, "weights": weights, "offset": offset}
-    formula = read_formula(terms, columns, is_categorical, _are_same, roles)
+    is_source = partial(_is_source, X, columns, y)
+    formula = read_formula(terms, columns, is_categorical, _are_same, is_source, roles)
     request = read_request(formula, family, link, select, correlation, offset, quantile)
     learnt = [Variable.learn(name, columns[name], own) for name, own in request.formula.variables]
     variables, arrays = [variable for variable, _ in learnt], [array for _, array in learnt]
@@ -176,6 +186,13 @@ def _are_same(column: Any, values: Any) -> bool:
     if is_categorical(column) or is_categorical(values):
         return False
     return np.array_equal(as_floats(column, "X"), as_floats(values, "y").ravel(), equal_nan=True)
+
+
+def _is_source(X: Any, columns: dict[str, Any], y: Any, name: str) -> bool:
+    """Whether y is made from a column. Those of an array are never y's."""
+    if isinstance(X, np.ndarray | list | tuple) or np.shape(y)[:1] != (len(columns[name]),):
+        return False
+    return is_made_from(columns[name][:FIRST_ROWS], y[:FIRST_ROWS], label(y, "") == name)
 
 
 def _read_vector(values: Any, name: str, n: int) -> Any:

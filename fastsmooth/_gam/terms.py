@@ -52,6 +52,10 @@ class Term(NamedTuple):
         """Whether it is made of splines."""
         return self.kind in ("s", "te", "ti")
 
+    def unconstrained(self) -> "Term":
+        """The same columns, with no shape and every λ free."""
+        return self._replace(lam=(None,) * len(self.lam), shape=())
+
     @property
     def all_columns(self) -> tuple[str, ...]:
         """The columns, and then that of `by`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import unwrap
+from fastsmooth._data.arrays import as_floats, unwrap
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.categories import factorize, is_categorical
 from fastsmooth._data.frames import frame_columns, label, library_of, quoted
@@ -18,6 +18,10 @@ from fastsmooth._runtime.threads import run_ranges
 UNSEEN = -1.0
 """The code of a level that no fitted row holds."""
 
+FIRST_ROWS = 256
+"""So many tell whether y is made from a column."""
+
+_TRANSFORMS = np.positive, np.log, np.log1p, np.log2, np.log10, np.sqrt
 _BLOCK_VALUES = 1 << 17
 
 
@@ -122,11 +126,13 @@ def read_formula(
     columns: dict[str, Any],
     has_levels: Callable[[Any], bool],
     are_same: Callable[[Any, Any], bool],
+    is_source: Callable[[str], bool],
     roles: dict[str, Any],
 ) -> Formula:
     """Match `terms` to the columns. `roles` holds y and the other arguments that may name one.
 
     A column that is passed itself, as in ``gam(table, table.y)``, gets no term by default either.
+    Nor does one that `is_source` of y, as in ``np.log(table.y)``, unless there is no other.
     """
     if roles["y"] is None:
         raise TypeError("y must be an array or the name of a column; got None")
@@ -141,6 +147,7 @@ def read_formula(
         for name, own in columns.items()
         if not (name in taken or (name in passed and are_same(own, passed[name])))
     ]:
+        others = [name for name in others if not is_source(name)] or others
         terms = [Term("", (c,)) if has_levels(columns[c]) else smooth_of(c) for c in others]
     else:
         raise ValueError("X has no columns to fit y to; at least one is needed")
@@ -162,6 +169,29 @@ def read_formula(
     ]
     variables = list(dict.fromkeys(key for keys in wanted for key in keys))
     return Formula(terms, variables, [tuple(map(variables.index, keys)) for keys in wanted])
+
+
+def is_made_from(column: Any, y: Any, has_its_name: bool) -> bool:
+    """Whether y is a column transformed, to judge by their first rows.
+
+    A name alone proves nothing, since ``table.a + noise`` keeps that of a. Nor does order alone,
+    since a running total rises with the date.
+    """
+    if is_categorical(y) or (is_categorical(column) and not has_its_name):
+        return False
+    if has_its_name:
+        levels, y = _codes(column)[0], as_floats(y, "y").ravel()
+        levels, y = levels[kept := (levels >= 0) & np.isfinite(y)], y[kept]
+        steps = np.diff(y[order := levels.argsort()])
+        is_monotone = is_categorical(column) or (steps >= 0).all() or (steps <= 0).all()
+        return bool(is_monotone and steps.any() and not steps[np.diff(levels[order]) == 0].any())
+    column, y = np.asarray(column), np.ravel(y)
+    if not (column.dtype.kind in "fiu" and y.dtype.kind in "fiu" and column.shape == y.shape):
+        return False
+    with np.errstate(all="ignore"):
+        made = np.array([transform(column) for transform in _TRANSFORMS], float)
+        agree = (np.abs(made - y) <= 1e-6 * np.abs(y)) | ~np.isfinite(y)
+    return bool(agree.all(axis=1).any()) and np.unique(y).size > 2
 
 
 def _check_kinds(term: Term, categorical: dict[str, bool]) -> None:

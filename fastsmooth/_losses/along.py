@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._data.sample import phase_of
-from fastsmooth._runtime.compile import Floats, In, loop
+from fastsmooth._runtime.compile import Floats, In, Out2, loop
 
 _MOST_BINS = 16
 _BLOCK = 1024
@@ -37,18 +37,29 @@ class Bins:
         count = min(max(round(math.sqrt(x.size) / 3), 1), _MOST_BINS) if x.size >= 64 else 1
         self.starts = np.unique(np.searchsorted(x, x[np.arange(count) * x.size // count]))
         self.sizes = np.diff(self.starts, append=x.size)
-        self._weights = self._sums(self.w)
+        self._weight = self.w.sum()
         self._centres = x[self.starts + self.sizes // 2]
 
     def mean(self, values: Floats) -> float:
         """The weighted mean over all the rows."""
-        return float(self.w @ values / self._weights.sum())
+        return float(self.w @ values / self._weight)
+
+    @property
+    def edges(self) -> Floats:
+        """Where each bin but the first begins."""
+        return self.x[self.starts[1:]]
 
     def local_mean(self, values: Floats) -> Along:
         """The weighted mean along x, as far as it differs from bin to bin by more than chance."""
-        overall, means = self.mean(values), self._sums(self.w * values) / self._weights
-        chance = self.mean((values - overall) ** 2) * self._sums(self.w**2) / self._weights**2
-        return self._joined(_shrunk(means, overall, chance))
+        return self.mean_from(bin_sums(self.edges, self.x, self.w, values))
+
+    def mean_from(self, sums: Floats) -> Along:
+        """As `local_mean`, from the `bin_sums` of any rows."""
+        weights, squared_weights, totals, squares = sums.T
+        overall = totals.sum() / weights.sum()
+        variance = max(squares.sum() / weights.sum() - overall**2, 0)
+        chance = variance * squared_weights / weights**2
+        return self._joined(_shrunk(totals / weights, overall, chance))
 
     def local_size(self, sizes: Floats, least: float) -> Along:
         """The median of some absolute values along x, likewise; but at least `least`."""
@@ -58,15 +69,19 @@ class Bins:
         logs = _shrunk(logs, logs @ self.sizes / self.x.size, 1.36 / self.sizes)
         return self._joined(np.exp(logs))
 
-    def _sums(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.starts)
-
     def _joined(self, values: Floats) -> Along:
         centres, period = self._centres, self.period
         if period:
             knots = np.concatenate((centres[-1:] - period, centres, centres[:1] + period))
             return Along(knots, np.concatenate((values[-1:], values, values[:1])), period)
         return Along(centres, values)
+
+
+def bin_sums(edges: Floats, x: Floats, w: Floats, values: Floats) -> Floats:
+    """Σw, Σw², Σw·value and Σw·value², as a row for each bin. Those of chunks add up."""
+    sums = np.zeros((edges.size + 1, 4))
+    _add_to_bins(edges, x, w, values, sums)
+    return sums
 
 
 def median(values: Floats) -> float:
@@ -94,6 +109,18 @@ def _shrunk(estimates: Floats, centre: float, variances: Floats) -> Floats:
     """James and Stein's shrinkage, by twice the usual amount: most noise is alike along x."""
     spread = float(((estimates - centre) ** 2 / (variances + 1e-300)).sum())
     return centre + max(1 - 2 * (estimates.size - 1) / (spread + 1e-300), 0) * (estimates - centre)
+
+
+@loop
+def _add_to_bins(edges: In, x: In, w: In, values: In, sums: Out2) -> None:
+    for i in range(x.size):
+        k, weight = 0, w[i] if w.size else 1.0
+        for edge in range(edges.size):
+            k += x[i] >= edges[edge]
+        sums[k, 0] += weight
+        sums[k, 1] += weight * weight
+        sums[k, 2] += weight * values[i]
+        sums[k, 3] += weight * values[i] * values[i]
 
 
 @loop

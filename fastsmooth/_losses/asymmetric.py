@@ -1,7 +1,8 @@
 """Losses that weigh the two sides of a curve differently: those of quantiles and expectiles."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +17,8 @@ _WIDTH = 3.0
 It shrinks as the fifth root of the rows in the tail for each degree of freedom."""
 _NARROWEST = 1e-3
 """Of the median absolute residual, for noise that has an atom at the quantile."""
+_FURTHEST = 0.7
+"""Of the way from a far quantile to the median. The rounding must miss the bulk of the noise."""
 _MOST_LEVERAGE = 8
 _FEWEST_IN_A_TAIL = 4
 _HALVINGS = 16
@@ -44,6 +47,26 @@ class Asymmetric(CurveLoss):
         return self.spread
 
 
+class _Rounding(NamedTuple):
+    """Each y is spread over its `step`, but within its range: no quantile of counts is negative."""
+
+    step: float
+    low: float
+    high: float
+
+    def spans(self, y: Floats) -> tuple[Floats, Floats]:
+        """How far down each y reaches, and the length over which it is spread."""
+        down, up = (np.clip(room, 0, self.step / 2) for room in (y - self.low, self.high - y))
+        return down, down + up
+
+    def share_below(self, y: Floats, residuals: Floats) -> Floats:
+        """How much of each row lies below the curve."""
+        if not self.step:
+            return (residuals < 0).astype(float)
+        down, steps = self.spans(y)
+        return np.clip((down - residuals) / steps, 0, 1)
+
+
 @dataclass(frozen=True)
 class Quantile(Asymmetric):
     """Twice the check loss, with its corner rounded over ±`width`.
@@ -63,11 +86,12 @@ class Quantile(Asymmetric):
     def start(self, y: Floats, some: Floats) -> Floats:
         return np.clip(y, *far_out(some))
 
-    def tuned(self, evidence: Evidence, narrower: float = 1.0) -> Self:
-        bins, y, eta, leverage = evidence
-        residuals, tail = y - eta + self._left_out(evidence), min(self.tau, 1 - self.tau)
+    def tuned(self, evidence: Evidence) -> Self:
+        bins, y, eta, leverage, _ = evidence
+        residuals, tail = self._left_out(leverage, bins.x, y, eta), min(self.tau, 1 - self.tau)
         # A rounded y counts as spread over its step, or whole levels would change sides at once.
         step = min(resolution(y), np.ptp(residuals))  # a y without noise is not rounded
+        rounding = _Rounding(step, y.min(), y.max())
         scale = bins.local_size(np.abs(residuals), max(step / 4, evidence.negligible))
         scales = scale(bins.x)
         seen = min(max(tail, _FEWEST_IN_A_TAIL / y.size), 0.5)
@@ -75,44 +99,60 @@ class Quantile(Asymmetric):
         shares = np.array([near - seen / 2, near + seen / 2, self.tau])
         low, high, centre = _quantiles(residuals / scales, bins.w, shares)
         if step:
-            # But not beyond the range of y, or a low quantile of counts would be negative.
-            down, up = np.minimum(y - y.min(), step / 2), np.minimum(y.max() - y, step / 2)
-            spread_out = (residuals - down) / scales, (down + up) / scales
-            centre, is_below = _spread_quantile(bins, *spread_out, self.tau)
-        else:
-            is_below = 1.0 * (residuals < centre * scales)
-        widening = narrower * _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
+            down, steps = rounding.spans(y)
+            centre = _spread_quantile(bins, (residuals - down) / scales, steps / scales, self.tau)
+        widening = _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
         least = max(step, evidence.negligible)
+        widest = _FURTHEST / max(1 - 2 * tail, 1e-3) ** 2
+        widening = min(widening, widest / max(high - low, 1e-9))
         factor = max(widening * (high - low), _NARROWEST)
         width = scale._replace(values=np.maximum(factor * scale.values, least))
 
+        # An error of the level moves the whole curve, so every row has a say in it.
+        shift = scale._replace(values=centre * scale.values)
+        bias = evidence.local_mean(partial(self._bias, leverage, rounding, shift, width))
+        residuals -= centre * scales
+        level = bins.mean(rounding.share_below(y, residuals)) + bias.values
+        level = np.clip(level, self.tau / 4, (3 + self.tau) / 4)
+
         widths = width(bins.x)
-        u = (residuals - centre * scales) / widths
-        _, score, weight = check_loss(np.zeros(u.size), u, np.ones(u.size))
-        level = bins.local_mean(bins.mean(is_below) - is_below - score)
-        level = level._replace(values=np.clip(level.values, self.tau / 4, (3 + self.tau) / 4))
+        tuned = replace(self, level=bias._replace(values=level), width=width)
+        _, score, weight = check_loss(tuned.level(bins.x), residuals / widths, np.ones(y.size))
         mean_density = max(bins.mean(weight), seen * widening / 4)
         density = bins.local_mean(weight)
-        density = density._replace(values=np.maximum(density.values, mean_density / 4))
-
-        squares = (score + level(bins.x)) ** 2
-        variance = bins.mean(bins.w * squares) * bins.mean(widths) / mean_density
+        density = density._replace(values=np.maximum(density.values, mean_density / 16))
+        variance = bins.mean(bins.w * score**2) * bins.mean(widths) / mean_density
         # The level is found from the plain share of rows below the curve, whose error all x share.
         plain = tail * (1 - tail) * (mean_density / (seen * widening)) ** 2
-        spread = bins.mean(squares)
+        spread = bins.mean(score**2)
         spread += max(plain - spread, 0) / max(leverage * y.size, 1)
-        return replace(
-            self, level=level, width=width, density=density, variance=variance, spread=spread
-        )
+        return replace(tuned, density=density, variance=variance, spread=spread)
 
-    def _left_out(self, evidence: Evidence) -> Floats | float:
-        """About how much each residual would grow, had its row been left out of the fit."""
-        bins, y, eta, leverage = evidence
+    def _left_out(self, leverage: float, x: Floats, y: Floats, eta: Floats) -> Floats:
+        """About what each residual would be, had its row been left out of the fit."""
+        residuals = y - eta
         if self.width is UNTUNED:  # the fit is the first one, by least squares
-            return 0.0
-        pull = self.working(bins.x, y, bins.w, eta).score / self.density(bins.x)
-        return np.clip(leverage * pull, -0.5, 0.5) * self.width(bins.x)
+            return residuals
+        widths = self.width(x)
+        pull = check_loss(self.level(x), residuals, widths)[1] / self.density(x)
+        return residuals + np.clip(leverage * pull, -0.5, 0.5) * widths
+
+    def _bias(
+        self,
+        leverage: float,
+        rounding: _Rounding,
+        shift: Along,
+        width: Along,
+        x: Floats,
+        y: Floats,
+        w: Floats,
+        eta: Floats,
+    ) -> Floats:
+        """How much more each row counts as below η + shift with the corner rounded than without."""
+        residuals = self._left_out(leverage, x, y, eta) - shift(x)
+        score = check_loss(np.zeros(y.size), residuals, width(x))[1]
+        return -score - rounding.share_below(y, residuals)
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         return Working(*check_loss(self.level(x), y - eta, self.width(x)))
@@ -131,26 +171,21 @@ class Quantile(Asymmetric):
 
 @dataclass(frozen=True)
 class RoundedCheck(Family):
-    """A `Quantile` of one width as a family, whose scale gives its posterior the right spread."""
+    """A `Quantile` as a family: at one x, or with arrays, at those of some rows.
+
+    The loss is multiplied by `precision`. The scale gives the posterior the right spread.
+    """
 
     tau: float = 0.5
-    level: float = 0.5
-    width: float = 1.0
-    density: float = 1.0
+    level: Floats | float = 0.5
+    width: Floats | float = 1.0
+    density: Floats | float = 1.0
     variance: float = 1.0
+    precision: Floats | float = 1.0
 
     name = "quantile"
     support = -np.inf, np.inf
     can_separate = False
-
-    @classmethod
-    def of(cls, tuned: Quantile) -> "RoundedCheck":
-        """From a loss that was tuned in a single bin."""
-        level, width, density = (
-            float(along.values[0]) for along in (tuned.level, tuned.width, tuned.density)
-        )
-        own = tuned.tau, level, width, density / width, tuned.variance + 1e-200 * width
-        return cls("identity", (), 1.0, 1.0, *own)
 
     @property
     def scale(self) -> float:
@@ -166,10 +201,11 @@ class RoundedCheck(Family):
     def working(self, y: Floats, eta: Floats) -> Working:
         levels, widths = np.full(y.size, self.level), np.full(y.size, self.width)
         deviance, score, weight = check_loss(levels, y - eta, widths)
-        return Working(deviance, score, weight + Quantile.damping * self.density)
+        weight += Quantile.damping * self.density
+        return Working(*(field * self.precision for field in (deviance, score, weight)))
 
     def expected_weight(self, eta: Floats) -> Floats:
-        return np.full(eta.size, self.density)
+        return np.full(eta.size, self.density * self.precision)
 
     def weight_slope(self, y: Floats, eta: Floats) -> Floats:
         """That of the expected weights."""
@@ -177,7 +213,9 @@ class RoundedCheck(Family):
 
     def saturated(self, y: Floats, w: Floats | float, scale: float) -> float:
         """Of the asymmetric Laplace density, which is the check loss's."""
-        return y.size * float(np.mean(np.log(self.tau * (1 - self.tau) * w / scale)))
+        return y.size * float(
+            np.mean(np.log(self.tau * (1 - self.tau) * w * self.precision / scale))
+        )
 
 
 @loop
@@ -202,15 +240,15 @@ def _quantiles(values: Floats, w: Floats, shares: Floats) -> Floats:
     return np.interp(shares * w.sum(), w[order].cumsum() - w[order] / 2, values[order])
 
 
-def _spread_quantile(bins: Bins, starts: Floats, steps: Floats, tau: float) -> tuple[float, Floats]:
-    """The quantile of values that are each spread over a step, and the share of each below it."""
+def _spread_quantile(bins: Bins, starts: Floats, steps: Floats, tau: float) -> float:
+    """The quantile of values that are each spread over a step."""
     low = float(_quantiles(starts, bins.w, np.array([tau]))[0])
     high = low + steps.max()
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         is_below = np.clip((middle - starts) / steps, 0, 1)
         low, high = (middle, high) if bins.mean(is_below) < tau else (low, middle)
-    return middle, is_below
+    return middle
 
 
 @dataclass(frozen=True)
@@ -225,7 +263,7 @@ class Expectile(Asymmetric):
     keyword = "expectile"
 
     def tuned(self, evidence: Evidence) -> Self:
-        bins, y, eta, leverage = evidence
+        bins, y, eta, leverage, _ = evidence
         _, _, weight = self.working(bins.x, y, bins.w, eta)
         residuals, root_w = y - eta, np.sqrt(bins.w)
         # Rows on the heavy side draw the curve to themselves, and would lie further if left out.

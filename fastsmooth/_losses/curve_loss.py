@@ -1,12 +1,15 @@
 """What the fit of one curve needs of its loss, which may depend on the noise at each x."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fastsmooth._losses.along import Along, Bins
+from fastsmooth._data.sample import phase_of
+from fastsmooth._losses.along import Along, Bins, bin_sums
 from fastsmooth._losses.links import LINKS, Link
 from fastsmooth._losses.loss import Working
 from fastsmooth._pickle import State
@@ -17,23 +20,41 @@ _ROUNDING = 1e-13
 _FINEST = 1e-7
 """Of the range of the curve: noise below this is as good as none."""
 
+OfRows = Callable[[Floats, Floats, Floats, Floats], Floats]
+"""A function of some rows' x, y, weights and η."""
+
 
 class Evidence(NamedTuple):
     """Some rows of the data in the order of their `bins`, and a fit so far, whose curve is η.
 
-    `leverage` is that fit's degrees of freedom over the number of all its rows.
+    `leverage` is that fit's degrees of freedom over the number of all its rows. If there are more
+    than these, `add_up` sums a function over them all, in one pass.
     """
 
     bins: Bins
     y: Floats
     eta: Floats
     leverage: float
+    add_up: Callable[[OfRows], Floats] | None = None
+
+    def local_mean(self, values: OfRows) -> Along:
+        """As `Bins.local_mean`, over all the rows."""
+        bins = self.bins
+        task = partial(_sums_of, values, bins.edges, bins.period)
+        sums = self.add_up(task) if self.add_up else task(bins.x, self.y, bins.w, self.eta)
+        return bins.mean_from(sums)
 
     @property
     def negligible(self) -> float:
         """A positive size of residual that is too small to measure the noise by."""
         low, high = self.eta.min(), self.eta.max()
         return float(_FINEST * (high - low) + _ROUNDING * max(-low, high)) + 1e-100
+
+
+def _sums_of(
+    values: OfRows, edges: Floats, period: float, x: Floats, y: Floats, w: Floats, eta: Floats
+) -> Floats:
+    return bin_sums(edges, phase_of(x, period), w, values(x, y, w, eta))
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,11 @@ class CurveLoss(ABC):
     @property
     def known_factor(self) -> float:
         """Likewise, what `pseudo_variance` is to be multiplied by."""
+        return self.known_variance
+
+    @property
+    def least_variance(self) -> float:
+        """The least that a degree of freedom is charged, if the rows are independent."""
         return self.known_variance
 
     def start(self, y: Floats, some: Floats) -> Floats:

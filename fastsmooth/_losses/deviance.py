@@ -24,6 +24,8 @@ class Deviance(CurveLoss):
     """The textbook deviance. The family's own parameters are those of greatest likelihood."""
 
     family: Family
+    scatter: float = 0.0
+    """The variance of the scores over their expected weight, about the last fit."""
 
     keyword = "family"
     has_noise_law = True
@@ -41,6 +43,11 @@ class Deviance(CurveLoss):
         return (self.family.scale or 0.0) * self.family.deviance_unit
 
     @property
+    def least_variance(self) -> float:
+        """Counts with rare bursts vary far more than their family, or their neighbours, show."""
+        return max(self.known_variance, self.scatter)
+
+    @property
     def estimates(self) -> dict[str, float]:
         """The family's own parameters, by their usual names."""
         scale = {"scale": self.known_variance} if self.family.has_scale else {}
@@ -55,7 +62,7 @@ class Deviance(CurveLoss):
         return self.family.start(y)
 
     def tuned(self, evidence: Evidence) -> Self:
-        family, (bins, y, eta, leverage) = self.family, evidence
+        family, (bins, y, eta, leverage, _) = self.family, evidence
 
         def criterion(candidate: Family) -> float:
             scale = candidate.scale or 1.0
@@ -70,7 +77,9 @@ class Deviance(CurveLoss):
             family, gain = improved(family, np.array(list(map(criterion, neighbours(family)))))
             if gain < 0.1:
                 break
-        return replace(self, family=family)
+        score, weight = Deviance(family).score_and_expected_weight(bins.x, y, bins.w, eta)
+        scatter = bins.mean(bins.w * score**2) / bins.mean(weight)
+        return replace(self, family=family, scatter=scatter)
 
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         working, unit = self.family.working(y, eta), self.family.deviance_unit

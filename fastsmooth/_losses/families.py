@@ -102,6 +102,10 @@ class Family(Loss):
         )
         return self.with_parameters(np.array([guess, *self.parameters[1:]]))
 
+    def at_rows(self, variables: Floats) -> "Family":
+        """The family for some rows of an additive model, if it depends on their variables."""
+        return self
+
     def start(self, y: Floats) -> Floats:
         """A finite η near each y."""
         return self.link.predictor(y + 0.1 * min(self.typical, 1))

@@ -15,7 +15,7 @@ from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.options import Losses
 from fastsmooth._reweighted.descent import WitnessedRows
 from fastsmooth._reweighted.model import Place, ReweightedModel
-from fastsmooth._reweighted.pseudo import pseudo_data
+from fastsmooth._reweighted.pseudo import arranged, pseudo_data
 from fastsmooth._reweighted.rounds import Found, fit_curve, pseudo_noise, settle
 from fastsmooth._reweighted.smoother import Smoother
 from fastsmooth._runtime.compile import Floats, Ints
@@ -54,12 +54,12 @@ def fit_reweighted(
     """As `fit_curves`, for data from `with_a_column_each`."""
 
     def curves() -> Iterator[tuple[Ints, Source, CurveLoss]]:
+        """Each curve's column, the rows to fit, and its loss."""
         groups = [np.arange(data.n_curves)] if losses.is_sequence else data.groups()
         for column in np.sort(np.concatenate([np.empty(0, np.int64), *groups]))[:, None]:
-            rows = data.sample(column)
+            loss = losses.each[column[0] * losses.is_sequence]
             with naming(data, column):
-                loss = _for_rows(losses.each[column[0] * losses.is_sequence], rows)
-            yield column, rows, loss
+                yield column, *_for_rows(loss, data.sample(column), data.many)
 
     common = None
     if flag(shared, "shared") and data.n_curves > 1 and (given is None or len(given) > 1):
@@ -74,7 +74,11 @@ def fit_reweighted(
                     ((_, problem),) = smoother.problems(rows, None).split(own, False)
                     own = problem.within_reach(own)
                 found = fit_curve(rows, smoother, loss, own)
-            yield Piece(column, model_type(rows, found), common.path if common else found.path)
+            yield Piece(
+                column,
+                model_type(data.sample(column), found),
+                common.path if common else found.path,
+            )
 
     if not losses.is_sequence:
         yield from pieces()
@@ -87,13 +91,24 @@ def fit_reweighted(
         yield Piece(column, model_type(model.sample, model.found, Place(among, rank)), path)
 
 
-def _for_rows(loss: CurveLoss, rows: Source) -> CurveLoss:
-    """Refuses y that a family cannot have."""
+def _for_rows(loss: CurveLoss, rows: Source, is_one_of_many: bool) -> tuple[Source, CurveLoss]:
+    """Refuses y that a family cannot have.
+
+    Among many curves, one with no event at all is fitted as if half an event were spread over its
+    rows. That is Jeffreys's prior, and keeps η finite.
+    """
     if not isinstance(loss, Deviance):
-        return loss
+        return rows, loss
     lows, highs, totals = zip(*rows.reduce(_outline), strict=True)
-    mean, weight = sum(totals) / rows.total_weight, rows.total_weight / rows.n_rows
-    return Deviance(loss.family.for_data(min(lows), max(highs), mean, weight))
+    low, high, mean = min(lows), max(highs), sum(totals) / rows.total_weight
+    if is_one_of_many and low == high and low in loss.family.support and loss.family.can_separate:
+        low = high = mean = abs(low - 0.5 / (max(rows.total_weight, rows.n_rows) + 1))
+        rows = rows.changed(partial(_all_at, mean))
+    return rows, Deviance(loss.family.for_data(low, high, mean, rows.total_weight / rows.n_rows))
+
+
+def _all_at(value: float, rows: Sample) -> Sample:
+    return rows.with_y(np.full(rows.y.shape, value))
 
 
 def _outline(chunk: Sample) -> list[tuple[float, float, float]]:
@@ -115,6 +130,6 @@ def _choose_shared(
 
     makers: list[Callable[[], Problems]] = []
     for _, source, loss in curves:
-        rows = WitnessedRows(smoother.arranged(source), smoother)
+        rows = WitnessedRows(arranged(source), smoother)
         makers.append(partial(problems, rows, settle(rows, loss, given)))
     return choose_for_all(makers, given, has_own_rows)

@@ -10,12 +10,12 @@ import numpy as np
 from fastsmooth._data.sample import Sample, phase_of
 from fastsmooth._data.source import Source
 from fastsmooth._losses.along import Bins
-from fastsmooth._losses.curve_loss import CurveLoss, Evidence
+from fastsmooth._losses.curve_loss import CurveLoss, Evidence, OfRows
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.reweighting import Proposal, reweight
 from fastsmooth._losses.robust import Robust
 from fastsmooth._reweighted.fences import fenced
-from fastsmooth._reweighted.pseudo import drawn, newton_rows
+from fastsmooth._reweighted.pseudo import drawn, newton_rows, pseudo_data
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
@@ -29,6 +29,8 @@ _RELEASE, _RESTRAINT = 0.25, 3.0
 """What the damping is multiplied by after each step, and after each halving of one."""
 _LEAST_DAMPING = 1e-4
 """Of the damping at the start."""
+_OVERSHOT = 1.5
+"""Times the loss of the earlier curve."""
 _ROUNDING = 1e-14
 
 
@@ -60,7 +62,21 @@ class WitnessedRows:
         """What the witnesses show of a fit."""
         eta = curve.evaluate(self.witnesses.x, 0)[:, 0]
         leverage = min(max(df, 1) / self.source.n_rows, 1)
-        return Evidence(self.bins, self.witnesses.y[:, 0], eta, leverage)
+        are_all = self.witnesses.n_rows == self.source.n_rows
+        add_up = None if are_all else partial(self._add_up, curve)
+        return Evidence(self.bins, self.witnesses.y[:, 0], eta, leverage, add_up)
+
+    def fitted(self, source: Source, like: LinearCurve, lam: float) -> LinearCurve:
+        """The least-squares fit of these rows with other y or weights, on the knots of a curve."""
+        measured = self.smoother.measure(source, like, None)
+        return like.with_coef(self.smoother.step(measured, like, lam)[0])
+
+    def _add_up(self, curve: LinearCurve, task: OfRows) -> Floats:
+        return self.source.reduce(partial(_at_curve, task, curve), in_cache=True)
+
+
+def _at_curve(task: OfRows, curve: LinearCurve, rows: Sample) -> Floats:
+    return task(rows.x, rows.y[:, 0], rows.w, curve.evaluate(rows.x, 0)[:, 0])
 
 
 class Step(NamedTuple):
@@ -79,13 +95,15 @@ def minimise(
     lam: float,
     tolerance: float,
     most_steps: float,
+    earlier: LinearCurve | None = None,
 ) -> Step:
     """Newton's method, until a step's mean square is `tolerance` times that of the pseudo-noise.
 
-    Where that noise is beyond the loss's reach, as in a far tail, the reach is the measure.
+    Where that noise is beyond the loss's reach, as in a far tail, the reach is the measure. If
+    the curve is far worse than an `earlier` one, as a fit to pseudo-data may be, that is the start.
     """
     smoother, source = rows.smoother, rows.source
-    bins, y, eta, _ = rows.evidence(curve, 0)
+    bins, y, eta, *_ = rows.evidence(earlier or curve, 0)
     score, weight = loss.score_and_expected_weight(bins.x, y, bins.w, eta)
     information = bins.mean(weight) * source.total_weight
     squares = bins.mean(score**2) / bins.mean(weight) * source.total_weight
@@ -117,9 +135,19 @@ def minimise(
         unseen = 1e-13 * abs(at.deviance) + 1e-9 * here + math.sqrt(rounding * squares)
         return Proposal(proposed, penalty, at.deviance + here + unseen, is_final)
 
-    reweight(measure, propose, curve.coef, measure(curve.coef))
+    at = measure(curve.coef)
+    usual = bins.mean(loss.working(bins.x, y, bins.w, eta).deviance) * source.total_weight
+    if earlier and not at.deviance <= _OVERSHOT * usual:
+        on_it = pseudo_data(loss, earlier, source).changed(partial(_on, earlier))
+        curve, trials = rows.fitted(on_it, curve, lam), 0
+        at = measure(curve.coef)
+    reweight(measure, propose, curve.coef, at)
     assert last is not None
     return last
+
+
+def _on(curve: LinearCurve, rows: Sample) -> Sample:
+    return rows.with_y(curve.evaluate(rows.x, 0))
 
 
 def reweight_robustly(rows: WitnessedRows, loss: Robust, curve: LinearCurve, lam: float) -> Step:

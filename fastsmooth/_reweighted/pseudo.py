@@ -16,6 +16,7 @@ from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._reweighted.smoother import LinearCurve
 from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.sorting import IN_ORDER, argsort, take_rows
 from fastsmooth._runtime.threads import run_ranges
 
 _IN_CACHE = 1 << 15
@@ -57,6 +58,20 @@ def _moved(rows: Sample, eta: Floats, score: Floats, weight: Floats) -> Sample:
     z = score / weight
     z += eta
     return Sample(rows.x, z[:, None], weight * rows.w if rows.w.size else weight)
+
+
+def arranged(rows: Source) -> Source:
+    """Rows in memory in order of x, then y, then weight; so that their own order has no say."""
+    if not isinstance(rows, Sample):
+        return rows
+    by_x = sort_sample(rows).sample
+    if not (by_x.x[1:] == by_x.x[:-1]).any():
+        return by_x
+    order = argsort(rows.w) if rows.w.size else IN_ORDER
+    for key in rows.y[:, 0], rows.x:
+        if (then := argsort(take_rows(key, order))).size:
+            order = order[then] if order.size else then
+    return Sample(*(take_rows(v, order) if v.size else v for v in (rows.x, rows.y, rows.w)))
 
 
 def drawn(rows: Source, count: int, period: float) -> Sample:

@@ -6,7 +6,7 @@ See docs/internals/losses.md.
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._reweighted.descent import WitnessedRows, minimise, reweight_robustly
 from fastsmooth._reweighted.memory import NO_MEMORY, Memory, dithered_noise
-from fastsmooth._reweighted.pseudo import drawn, pseudo_data
+from fastsmooth._reweighted.pseudo import arranged, drawn, pseudo_data
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import reusing_threads
@@ -50,7 +50,7 @@ class Found(NamedTuple):
     df: float = math.nan
     path: NDArray[Any] | None = None
     about: LinearCurve | None = None
-    """For a robust fit, the curve that gave the last weights."""
+    """The curve that gave the pseudo-data of a round, or the last weights of a robust fit."""
     memory: Memory = NO_MEMORY
 
     @property
@@ -62,13 +62,14 @@ class Found(NamedTuple):
 @reusing_threads()
 def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
     """The fit at the amount that is given, at the best of several, or at the best of all."""
-    rows = WitnessedRows(smoother.arranged(source), smoother)
+    rows = WitnessedRows(arranged(source), smoother)
     is_given = given is not None and len(given) == 1
     if isinstance(loss, Robust) and is_given and not smoother.by_df:
         return _robust_fit(rows, _least_squares(rows.to_start(loss), smoother, loss, given))
     found = settle(rows, loss, given)
     if isinstance(found.loss, Robust):
-        return _robust_fit(rows, found._replace(curve=_unweighted(rows, found)), found.loss)
+        start = rows.fitted(rows.to_start(loss), found.curve, found.lam)
+        return _robust_fit(rows, found._replace(curve=start), found.loss)
     found = _converged(rows, found)
     return _with_df(rows, found, given) if is_given and smoother.by_df else found
 
@@ -76,10 +77,8 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
 def settle(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
     """The loss and λ, with a curve that is near their fit."""
     found, is_last = None, False
-    if rows.source.n_rows > _MANY_ROWS:
-        some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
-        pilot = _towards_least_loss(some, _round(some, _start(some, loss), None)[0])
-        found, is_last = _round(rows, pilot._replace(memory=NO_MEMORY), given)
+    if rows.source.n_rows > _MANY_ROWS and (pilot := _pilot(rows, loss)):
+        found, is_last = _round(rows, pilot, given)
     # A pilot sees neither fine detail nor the correlation of neighbours.
     if found is None or found.df * _ROWS_PER_DF > rows.source.n_rows:
         found, is_last = _round(rows, _start(rows, loss), given)
@@ -88,6 +87,29 @@ def settle(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
             break
         found, is_last = _round(rows, _towards_least_loss(rows, found), given)
     return found
+
+
+def _pilot(rows: WitnessedRows, loss: CurveLoss) -> Found | None:
+    """A fit to a few of the rows, unless even those share their noise."""
+    some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
+    start = _start(some, loss)
+    if start.memory.correlation:
+        return None
+    pilot = _towards_least_loss(some, _round(some, start, None)[0])
+    low, high = np.quantile(some.evidence(pilot.curve, 0).eta, [0.002, 0.998])
+    held = cast(LinearCurve, _Held(pilot.curve, low, high))  # a round only evaluates its start
+    return pilot._replace(curve=held, memory=NO_MEMORY)
+
+
+class _Held(NamedTuple):
+    """A pilot's curve within its usual values. Where x is sparse it may swing between its rows."""
+
+    curve: LinearCurve
+    low: float
+    high: float
+
+    def evaluate(self, x: Floats, deriv: int) -> Floats:
+        return np.clip(self.curve.evaluate(x, deriv), self.low, self.high)
 
 
 def _start(rows: WitnessedRows, loss: CurveLoss) -> Found:
@@ -111,7 +133,8 @@ def _round(rows: WitnessedRows, found: Found, given: Floats | None) -> tuple[Fou
     found = found._replace(loss=(loss := found.loss.tuned(before)))
     pseudo = pseudo_data(loss, found.curve, rows.source, loss.longest_step)
     noise = pseudo_noise(pseudo, rows.smoother, found) if given is None or len(given) > 1 else None
-    found = _least_squares(pseudo, rows.smoother, loss, given, noise)._replace(memory=memory)
+    fit = _least_squares(pseudo, rows.smoother, loss, given, noise)
+    found = fit._replace(memory=memory, about=found.curve)
     moves = (rows.evidence(found.curve, found.df).eta - before.eta) / loss.reach(bins.x)
     weights = loss.expected_weight(bins.x, before.eta)
     return found, bins.mean(weights * moves**2) < _SETTLED**2 * bins.mean(weights)
@@ -122,8 +145,8 @@ def _towards_least_loss(rows: WitnessedRows, found: Found) -> Found:
     if isinstance(loss, Robust):
         step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
     else:
-        step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS)
-    return found._replace(curve=step.curve)
+        step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS, found.about)
+    return found._replace(curve=step.curve, about=None)
 
 
 def pseudo_noise(pseudo: Source, smoother: Smoother, found: Found) -> Noise:
@@ -132,7 +155,7 @@ def pseudo_noise(pseudo: Source, smoother: Smoother, found: Found) -> Noise:
     The stretches in which noise is measured may miss rare events, or take their runs for peaks.
     """
     noise = found.memory.added_to(noise_for(pseudo, smoother.rule, smoother.period))
-    least = found.loss.known_variance * found.memory.gain
+    least = found.loss.least_variance * found.memory.gain
     return noise._replace(variance=np.maximum(noise.variance, least))
 
 
@@ -156,10 +179,10 @@ def _started(loss: CurveLoss, some: Floats, rows: Sample) -> Sample:
 
 def _converged(rows: WitnessedRows, found: Found) -> Found:
     tolerance = _TIGHT if rows.source.n_rows <= _MANY_ROWS else _TIGHT_FOR_MANY
-    step = minimise(rows, found.loss, found.curve, found.lam, tolerance, math.inf)
+    step = minimise(rows, found.loss, found.curve, found.lam, tolerance, math.inf, found.about)
     if exact := rows.smoother.sharpened(step.measured, step.start, found.lam):
         step = minimise(rows, found.loss, exact, found.lam, tolerance, math.inf)
-    return found._replace(curve=step.curve)
+    return found._replace(curve=step.curve, about=None)
 
 
 def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
@@ -172,12 +195,6 @@ def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
             return found._replace(curve=before.curve)
         found = _converged(rows, found)
     return found
-
-
-def _unweighted(rows: WitnessedRows, found: Found) -> LinearCurve:
-    """The least-squares fit on the same knots, with the same λ."""
-    measured = rows.smoother.measure(rows.to_start(found.loss), found.curve, None)
-    return found.curve.with_coef(rows.smoother.step(measured, found.curve, found.lam)[0])
 
 
 def _robust_fit(rows: WitnessedRows, start: Found, settled: Robust | None = None) -> Found:

@@ -49,10 +49,6 @@ class Smoother(ABC):
     by_df: bool
     period: float = 0.0
 
-    def arranged(self, rows: Source) -> Source:
-        """The rows in the order that suits many passes."""
-        return rows
-
     def for_pilot(self) -> "Smoother":
         """The same, or a cheaper one that is good enough for a start."""
         return self

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample, sort_sample
+from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
 from fastsmooth._pickle import State
 from fastsmooth._results.model import SourceModel
@@ -21,6 +21,8 @@ from fastsmooth._smoothing.solve.model import SmoothingModel
 
 _FEWEST_RUNS = 1 << 12
 _RUNS_PER_DF = 64
+_RUNS_PER_BANDWIDTH = 24
+"""The same, since a degree of freedom spans nearly three bandwidths."""
 _SHORTEST_RUN = 8
 
 
@@ -91,9 +93,6 @@ class Smoothing(Smoother):
     by_df: bool
     solver: str
 
-    def arranged(self, rows: Source) -> Sample:
-        return sort_sample(cast(Sample, rows)).sample
-
     def problems(self, rows: Source, noise: Noise | None) -> SampleProblem:
         return SampleProblem(cast(Sample, rows), self.rule, self.solver, self.by_df, noise)
 
@@ -103,9 +102,7 @@ class Smoothing(Smoother):
         x, runs = model.sample.x, max(int(_RUNS_PER_DF * df), _FEWEST_RUNS)
         if x.size < _SHORTEST_RUN * runs or model.knots.x.size < _SHORTEST_RUN * runs:
             return _curve(model)
-        # Even steps keep the runs narrow where x is sparse.
-        firsts = np.concatenate((x[:: x.size // runs], np.linspace(x[0], x[-1], runs // 4)))
-        starts = np.unique(np.searchsorted(x, firsts))
+        starts = _run_starts(model.sample, model.lam[0])
         means = _run_means(model.sample, starts)
         return replace(self._solved(Knots(means), model.lam[0]), starts=starts)
 
@@ -146,6 +143,18 @@ class Smoothing(Smoother):
 def _curve(model: SmoothingModel) -> KnotsCurve:
     cubic = model.cubic
     return KnotsCurve(cubic.x, np.array([cubic.value, cubic.slope, cubic.curvature]))
+
+
+def _run_starts(rows: Sample, lam: float) -> Ints:
+    """Runs of sorted rows that are narrow beside the spline's bandwidth, (λ/density)^(1/4)."""
+    x, size = rows.x, _SHORTEST_RUN
+    places = np.append(np.arange(0, x.size - 1, size), x.size - 1)
+    spans, weight = np.diff(x[places]), size * rows.total_weight / x.size
+    bandwidths = spans**0.75 * (weight / max(lam, 1e-300)) ** 0.25
+    counts = np.clip(_RUNS_PER_BANDWIDTH * bandwidths, _FEWEST_RUNS / spans.size, size)
+    passed = np.append(0, counts.cumsum())
+    firsts = np.interp(np.arange(0, passed[-1] + 1), passed, places)
+    return np.unique(np.searchsorted(x, x[np.rint(firsts).astype(np.int64)]))
 
 
 def _run_means(rows: Sample, starts: Ints) -> Sample:

@@ -17,7 +17,7 @@ from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, PerRow, fitted_predictor
 from fastsmooth._gam.function import check_vector_shape, names_of, read_request
 from fastsmooth._gam.rows import Cleaning, Survey, gather, settle, survey
-from fastsmooth._gam.variables import Variable, read_formula, stack
+from fastsmooth._gam.variables import FIRST_ROWS, Variable, is_made_from, read_formula, stack
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._arrays import (
@@ -123,7 +123,8 @@ def gam(
     """
     check_nan_policy(nan_policy)
     columns, roles = _named_columns(X), {"y": y, "weights": weights, "offset": offset}
-    formula = read_formula(terms, columns, _has_levels, _are_same, roles)
+    is_source = partial(_is_source, columns, y)
+    formula = read_formula(terms, columns, _has_levels, _are_same, is_source, roles)
     request = read_request(formula, family, link, select, correlation, offset, quantile)
     variables = _learn(columns, formula.variables)
 
@@ -202,6 +203,14 @@ def _has_levels(column: Any) -> bool:
 
 def _are_same(column: Any, values: Any) -> bool:
     return dask.is_dask_collection(values) and column.__dask_keys__() == values.__dask_keys__()
+
+
+def _is_source(columns: dict[str, Any], y: Any, name: str) -> bool:
+    """Whether y has a column's name and is made from it, which reads the first partition."""
+    if not (is_frame(y) and is_frame(columns[name]) and y.ndim == 1 and y.name == name):
+        return False
+    column, made = dask.compute(columns[name].partitions[0], y.partitions[0])
+    return len(column) == len(made) and is_made_from(column[:FIRST_ROWS], made[:FIRST_ROWS], True)
 
 
 def _learn(columns: dict[str, Any], wanted: Sequence[tuple[str, bool]]) -> list[Variable]:

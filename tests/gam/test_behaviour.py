@@ -81,6 +81,28 @@ def test_a_column_that_is_passed_as_y_or_weights_gets_no_term(kind):
     assert "s(a)" in fs.gam(frame, frame["a"] + D["y"])  # which has only the name of a
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, dict])
+def test_the_column_that_y_is_made_from_gets_no_term(kind):
+    frame = kind({"a": D["a"], "y": np.exp(D["y"])})
+    assert list(fs.gam(frame, np.log(frame["y"]))) == ["s(a)"]
+    total = kind({"a": np.sort(D["a"]), "b": D["b"]})
+    assert list(fs.gam(total, np.exp(D["y"]).cumsum(), correlation=0)) == ["s(a)", "s(b)"]
+
+
+def test_the_column_that_events_are_made_from_gets_no_term():
+    import dask.dataframe as dd
+
+    import fastsmooth.dask as fsd
+
+    frame = pd.DataFrame({"a": D["a"], "y": D["y"]})
+    middle = frame.y.median()
+    assert list(fs.gam(frame, frame.y > middle, family="binomial")) == ["s(a)"]
+    lazy = dd.from_pandas(frame, 2)
+    assert list(fsd.gam(lazy, 1 / (lazy.y + 100))) == ["s(a)"]
+    frame["y"] = np.where(frame.y > middle, "Yes", "No")
+    assert list(fs.gam(frame, frame.y == "Yes", family="binomial")) == ["s(a)"]
+
+
 def test_errors_allow_for_the_choice_of_lam(mixed):
     d, fit = mixed
     X = fit.basis(d)

@@ -250,3 +250,62 @@ def test_clean_rows_keep_their_weight_where_the_noise_is_far_larger():
     x = rng.random(2000)
     y = np.sin(6 * x) + np.exp(8 * (x - 1)) * rng.normal(size=x.size)
     assert np.mean(fs.smoothing_spline(x, y, robust_iters=3).robustness_weights == 0) < 0.01
+
+
+def test_a_quantile_of_an_additive_model_follows_the_size_of_the_noise():
+    table = data("nycflights13", "weather")[["precip", "humid"]].dropna()
+    fit = fs.gam(table, "precip", quantile=0.95)
+    assert np.mean(fit.residuals[table.humid > 88] < 0) == pytest.approx(0.95, abs=0.015)
+    shares = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        X = rng.random((2000, 2))
+        centre, size = np.sin(6 * X[:, 0]) + X[:, 1], 0.1 + X[:, 0] ** 2 + 0.2 * X[:, 1]
+        lower, upper = fs.gam(X, rng.normal(centre, size), quantile=0.75).band(X)
+        truth = centre + 0.6745 * size
+        shares.append(np.mean(((lower < truth) & (truth < upper))[size > 0.7]))
+    assert np.mean(shares) > 0.88
+
+
+@each(BOTH)
+def test_a_far_quantile_of_rain_stays_among_its_rows(name):
+    table = data("nycflights13", "weather")[["precip", "humid"]].dropna()
+    fit = call(name, table.humid, table.precip, quantile=0.99)
+    assert 0 < fit.fitted.min() < fit.fitted.max() < 0.7
+    assert np.mean(fit.residuals[table.humid > 80] < 0) == pytest.approx(0.99, abs=0.01)
+
+
+@each(BOTH)
+@pytest.mark.parametrize(("family", "value"), [("poisson", 0), ("binomial", 1), ("tweedie", 0)])
+def test_a_group_of_one_outcome_is_level_and_leaves_the_others_alone(name, family, value):
+    x, y = noisy(200)
+    y, labels = np.r_[y > 0, np.full(200, value)], np.repeat(["some", "none"], 200)
+    fit = call(name, np.r_[x, x], y, by=labels, family=family)
+    assert_close(fit["some"](GRID), call(name, x, y[:200], family=family)(GRID))
+    np.testing.assert_allclose(np.abs(fit["none"](GRID) - value), 0.5 / 201, 1e-4)
+    assert np.isfinite(fit["none"].band(GRID)).all()
+
+
+@each(BOTH)
+@pytest.mark.parametrize("loss", [{"quantile": 0.9}, {"robust_iters": 3}])
+def test_the_order_of_many_rows_does_not_matter(name, loss):
+    x, y = noisy(40_000)
+    x, order = x.round(3), np.random.default_rng(1).permutation(x.size)
+    assert_close(call(name, x[order], y[order], **loss)(GRID), call(name, x, y, **loss)(GRID), 1e-9)
+
+
+@each(BOTH)
+def test_bursts_among_counts_are_not_taken_for_detail(name):
+    rng = np.random.default_rng(0)
+    x = rng.random(5000)
+    rates = np.exp(np.minimum(np.sin(6 * x) + 0.3 * rng.standard_t(1.5, x.size), 5))
+    assert call(name, x, rng.poisson(rates), family="poisson").df < 15
+
+
+@each(BOTH)
+def test_events_along_an_x_with_long_tails(name):
+    rng = np.random.default_rng(1)
+    u = rng.random(200_000)
+    chance = expit(np.sin(6 * u))
+    fit = call(name, np.tan(np.pi * (u - 0.5)), rng.random(u.size) < chance, family="binomial")
+    assert np.sqrt(np.mean((fit.fitted - chance) ** 2)) < 0.02

@@ -9,13 +9,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._data.source import Source
 from fastsmooth._gam.basis.blocks import Block
-from fastsmooth._gam.choose.quantile import Start
 from fastsmooth._gam.choose.reml import Criterion, Range, minimise
 from fastsmooth._gam.choose.separation import Ridge
 from fastsmooth._gam.reduce.design import BlockDesign
@@ -40,6 +40,13 @@ _TOLERANCE, _PILOT_TOLERANCE = 1e-6, 1e-3
 _SETTLED, _BARELY_MOVING = 1e-6, 1e-2
 """λ has settled when a step lowers the score by less than the first. Along a nearly level ridge
 that would take hundreds of steps, so from the tenth the limit rises, up to the second."""
+
+
+class Start(NamedTuple):
+    """A family, and a predictor near its fit."""
+
+    family: Family
+    predictor: Predictor
 
 
 class Fitter:

@@ -12,8 +12,8 @@ from fastsmooth._data.sample import Sample
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.basis.model import Sizes, Terms
 from fastsmooth._gam.choose.correlated import Allowance, allow_for, find_noise
-from fastsmooth._gam.choose.fitter import Fitter, fit_level
-from fastsmooth._gam.choose.quantile import Start, tuned_start
+from fastsmooth._gam.choose.fitter import Fitter, Start, fit_level
+from fastsmooth._gam.choose.quantile import size_index, tuned_start
 from fastsmooth._gam.choose.residuals import Pooled, bins_for
 from fastsmooth._gam.reduce.design import BlockDesign, Bordered
 from fastsmooth._gam.reduce.passes import Predictor, Review, review
@@ -90,14 +90,18 @@ class Search:
     def best(self) -> Stage:
         """The fit of the mean; or that of a quantile, which starts from it."""
         sizes = self._terms.first_sizes()
-        sizes, stage = self._enlarged(sizes, self._stage(self._terms.blocks(sizes)))
+        first = self._terms.blocks(sizes)
+        sizes, stage = self._enlarged(sizes, self._stage(first))
         if self.request.quantile is None:
             return stage
         tuning = Quantile(self.request.quantile)
+        index = size_index(self.rows.subsample, stage.fitter.predictor, first, self.border)
         for _ in range(_TUNINGS):
             leverage = min(max(stage.df.sum(), 1) / self.rows.source.n_rows, 1)
-            self._start = tuned_start(tuning, self.rows.subsample, stage.fitter.predictor, leverage)
-            tuning, self._family = self._start.tuning, self._start.family
+            fit = stage.fitter.predictor
+            family, near = tuned_start(tuning, self.rows, fit, index, leverage)
+            self._start = Start(family, near)
+            self._family, tuning = family, family.tuning
             stage = self._stage(stage.blocks)
         return self._enlarged(sizes, stage)[1]
 

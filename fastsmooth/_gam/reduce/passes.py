@@ -41,11 +41,11 @@ class WorkingSums(NamedTuple):
     products: Products
 
 
-def _blocks(chunk: Sample) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """The response, the variables and the weights."""
+def _blocks(family: Family, chunk: Sample) -> Iterator[tuple[Family, Floats, Floats, Floats]]:
+    """The family at some rows, and their response, variables and weights."""
     for start in range(0, chunk.n_rows, _BLOCK):
         block = chunk.rows(slice(start, start + _BLOCK))
-        yield block.x, block.y, block.w
+        yield family.at_rows(block.y), block.x, block.y, block.w
 
 
 def _weighted(values: Floats, w: Floats) -> Floats:
@@ -62,15 +62,15 @@ def working_sums(
     "expected" one.
     """
     total, deviance, height = Accumulator(at.design), 0.0, 0.0
-    for y, matrix, w in _blocks(chunk):
+    for local, y, matrix, w in _blocks(family, chunk):
         eta = at(matrix)
-        working = family.working(y, eta)
+        working = local.working(y, eta)
         deviance += _weighted(working.deviance, w).sum()
         if about == "expected":
-            working = working._replace(weight=family.expected_weight(eta))
+            working = working._replace(weight=local.expected_weight(eta))
         elif about is not None:
-            near = family.start(y) if isinstance(about, str) else about(matrix)
-            working = family.working(y, near).moved(eta - near)
+            near = local.start(y) if isinstance(about, str) else about(matrix)
+            working = local.working(y, near).moved(eta - near)
             height += _weighted(working.deviance, w).sum()
         total.add(matrix, _weighted(working.weight, w), _weighted(working.score, w))
     return WorkingSums(float(deviance), float(height or deviance), total.products())
@@ -79,8 +79,8 @@ def working_sums(
 def determinant_slope(family: Family, at: Predictor, inverse: Bordered, chunk: Sample) -> Floats:
     """The derivative of log|XᵀWX + S| by the raw coefficients, on which the weights depend."""
     total = Accumulator(at.design, gram=False)
-    for y, matrix, w in _blocks(chunk):
-        slopes = _weighted(family.weight_slope(y, at(matrix)), w)
+    for local, y, matrix, w in _blocks(family, chunk):
+        slopes = _weighted(local.weight_slope(y, at(matrix)), w)
         total.add(matrix, slopes, slopes * at.design.quadratic(matrix, inverse))
     return total.products().score
 
@@ -97,7 +97,7 @@ def parameter_criteria(
     the weights, by H⁻¹, and through the coefficients, by H⁻¹ times `determinant_slope`.
     """
     values = np.zeros(len(families))
-    for y, matrix, w in _blocks(chunk):
+    for _, y, matrix, w in _blocks(families[0], chunk):
         eta = at(matrix)
         if laplace:
             spread = at.design.quadratic(matrix, laplace[0])
@@ -127,9 +127,9 @@ def binned_columns(
     """Σ weight·x over the rows x of the raw design in each bin: the bins enter as a border."""
     as_levels = Block(Term("re", ()), levels=((chunk.y.shape[1], bins.size, False),))
     total = Accumulator(BlockDesign([*blocks, as_levels], border=len(blocks)))
-    for _, matrix, w in _blocks(chunk):
+    for local, _, matrix, w in _blocks(family, chunk):
         places = np.clip((matrix[:, bins.variable] - bins.low) * (1 / bins.width), 0, bins.size - 1)
-        weight = _weighted(family.expected_weight(at(matrix)), w)
+        weight = _weighted(local.expected_weight(at(matrix)), w)
         total.add(np.column_stack((matrix, places)), weight, weight)
     return total.products().gram.cross
 
@@ -153,17 +153,17 @@ def review(
 ) -> Review:
     """Look at the residuals. Each row's η is left in `kept`, if that is given."""
     totals, pooled = np.zeros(3), tuple(np.zeros((one.size, 2)) for one in bins)
-    for k, (y, matrix, w) in enumerate(_blocks(chunk)):
+    for k, (local, y, matrix, w) in enumerate(_blocks(family, chunk)):
         eta = at(matrix)
         if kept is not None:
             kept[k * _BLOCK : (k + 1) * _BLOCK] = eta
-        deviance, score, weight = family.working(y, eta).times(w)
+        deviance, score, weight = local.working(y, eta).times(w)
         if not family.is_canonical:
-            weight = _weighted(family.expected_weight(eta), w)
+            weight = _weighted(local.expected_weight(eta), w)
         totals[0] += deviance.sum()
         if not family.is_least_squares:
             totals[1] += np.sum(score / np.maximum(weight, 1e-100) * score)
-        totals[2] += family.saturated(y, w if w.size else 1.0, scale)
+        totals[2] += local.saturated(y, w if w.size else 1.0, scale)
         for (variable, low, width, *_), sums in zip(bins, pooled, strict=True):
             loops.pool(matrix, variable, low, 1 / width, weight, score, sums)
     totals[1] = totals[0] if family.is_least_squares else totals[1]
