@@ -95,7 +95,7 @@ def combine(values: Out2, mix: In2, count: int) -> None:
 def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -> None:
     """The inner products of the last ``len(out)`` terms with all terms, over some rows."""
     values = _scratch(len(terms), _BLOCK)
-    pitch, width = values.shape[1], len(terms) + 1
+    pitch, width, old = values.shape[1], len(terms) + 1, len(terms) - len(out)
     sums = _scratch(1, len(out) * width * WIDTH)
     for k in range(len(out) * width):
         store(sums, k * WIDTH, splat(0.0))
@@ -103,8 +103,8 @@ def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -
         count = min(_BLOCK, stop - row)
         evaluate(columns, terms, row, count, values)
         for a in range(len(out)):
-            new = (len(terms) - len(out) + a) * pitch
-            for k in range(0, len(terms), 2):  # two at once, or each addition would wait
+            new = (old + a) * pitch
+            for k in range(0, old + a + 1, 2):  # two at once, or each addition would wait
                 at, following = (a * width + k) * WIDTH, min(k + 1, len(terms) - 1) * pitch
                 even = odd = splat(0.0)
                 for i in range(0, count, WIDTH):
@@ -114,9 +114,10 @@ def inner_products(columns: In2, terms: In2, start: int, stop: int, out: Out2) -
                 store(sums, at + WIDTH, load(sums, at + WIDTH) + odd)
     for a in range(len(out)):
         for k in range(len(terms)):
+            at = a * width + k if k <= old + a else (k - old) * width + old + a  # by symmetry
             out[a, k] = 0.0
             for i in range(WIDTH):
-                out[a, k] += sums[0, (a * width + k) * WIDTH + i]
+                out[a, k] += sums[0, at * WIDTH + i]
 
 
 @inline
