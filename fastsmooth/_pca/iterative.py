@@ -1,6 +1,7 @@
 """A few components of many columns, at a cost that follows their number."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastsmooth._pca.krylov import BLOCK, SMALLEST_SHARE, block_size, leading, l
 from fastsmooth._pca.products import DenseRows, SparseRows
 from fastsmooth._pca.solve import Request, state_of
 from fastsmooth._pickle import State
+from fastsmooth._runtime.blas import one_blas_thread
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lanes import aligned
 from fastsmooth._runtime.threads import reusing_threads
@@ -69,7 +71,9 @@ def solve(
     multiply = partial(_times_covariance, rows, math.sqrt(n / (n - 1)) / scale)
     # Where small variances drown, a dense table has the direct way to turn to.
     find = leading if isinstance(rows, DenseRows) else leading_in_stages
-    with reusing_threads():
+    # The solver's own products are small, unless the components are many.
+    is_small = block_size(k) <= 2 * BLOCK
+    with reusing_threads(), one_blas_thread() if is_small else nullcontext():
         found = find(multiply, scale.size, k, passes)
     return None if found is None else state_of(request, n, rows.mean, scale, total, *found)
 

@@ -5,43 +5,28 @@ chunk is dropped as soon as it has been summarised. A task's function is pickled
 refers to: pass module-level functions with small arguments, never a method of a chunked model.
 """
 
-import importlib
-import threading
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from threadpoolctl import ThreadpoolController
 
 from fastsmooth._data.source import add
+from fastsmooth._runtime.blas import one_blas_thread
 from fastsmooth._runtime.threads import threads
 
 T = TypeVar("T")
 
 _FAN_IN = 8
-_holds_blas_limit = threading.Lock()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # which brings its own BLAS
-    return ThreadpoolController().select(user_api="blas")
 
 
 def on_one_core(function: Callable[..., T], *args: Any) -> T:
     """Call a function with our loops and BLAS on one thread: Dask gives each task one core."""
-    with ExitStack() as stack:
-        # BLAS's limit holds for the whole process, so one thread at a time sets and lifts it.
-        if _holds_blas_limit.acquire(blocking=False):
-            stack.callback(_holds_blas_limit.release)
-            stack.enter_context(_blas().limit(limits=1))
-        stack.enter_context(threads(1))
+    with one_blas_thread(), threads(1):
         return function(*args)
 
 

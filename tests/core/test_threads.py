@@ -1,8 +1,10 @@
 import threading
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastsmooth as fs
+from fastsmooth._runtime.blas import one_blas_thread
 from fastsmooth._runtime.threads import reusing_threads, run, run_ranges, thread_count
 
 
@@ -78,3 +80,16 @@ def test_the_caller_does_the_work_if_no_thread_can_start(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", refuse)
     with fs.threads(3):
         assert run(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
+def test_blas_is_held_to_one_thread_and_then_freed():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with one_blas_thread():  # loads SciPy's BLAS too
+        pass
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        with one_blas_thread(), one_blas_thread():
+            assert counts() == {1}
+        assert counts() == before
