@@ -76,8 +76,8 @@ class Projection(NamedTuple):
         multiply(*_for_loops(block), self.shift, padded, _tile(p), out)
         return out
 
-    def of_table(self, table: Table) -> Floats:
-        """Map every row. One that misses a value gives NaN."""
+    def of_table(self, table: Table, nan_policy: str = "omit") -> Floats:
+        """Map every row. One that misses a value gives NaN, unless the policy is to raise."""
         n, p = table.shape
         refuse_oversize((n, self.matrix.shape[1]), "pass fewer rows at a time")
         out = np.empty((n, self.matrix.shape[1]))
@@ -88,7 +88,7 @@ class Projection(NamedTuple):
             return bool(np.isfinite(out[start:stop, 0]).all())
 
         if not all(run_ranges(all_finite, n, _range_rows(n, p))):
-            table.complete_rows("omit")  # which refuses infinite values
+            table.complete_rows(nan_policy)  # which always refuses infinite values
         return out
 
 

@@ -114,12 +114,7 @@ class PCA(Stored, kind="pca"):
         >>> fs.pca([[0, 0], [3, 4], [6, 8]], 1).transform([[9, 12]])
         array([[10.]])
         """
-        mean = self._values["mean"]  # from each column's origin, as the schema reads X
-        matrix = self.components.T / self.scale[:, None]
-        if self.whiten:
-            matrix /= np.where(self._deviations, self._deviations, np.inf)
-        projection = Projection(mean, matrix)
-        return project(X, projection) if is_sparse(X) else projection.of_table(self._schema.read(X))
+        return scores_of(self, X, "omit")
 
     def inverse_transform(self, Z: ArrayLike) -> Any:
         """The rows that have these scores, in the data's units.
@@ -244,3 +239,15 @@ class PCA(Stored, kind="pca"):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         return cls(state)
+
+
+def scores_of(result: PCA, X: Any, nan_policy: str) -> Floats:
+    """`PCA.transform`, which may refuse a missing value."""
+    mean = result._values["mean"]  # from each column's origin, as the schema reads X
+    matrix = result.components.T / result.scale[:, None]
+    if result.whiten:
+        matrix /= np.where(result._deviations, result._deviations, np.inf)
+    projection = Projection(mean, matrix)
+    if is_sparse(X):
+        return project(X, projection, nan_policy)
+    return projection.of_table(result._schema.read(X), nan_policy)

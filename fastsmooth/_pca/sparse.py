@@ -8,6 +8,7 @@ import numpy as np
 from fastsmooth._data.arrays import as_floats
 from fastsmooth._data.checks import refuse_infinite
 from fastsmooth._data.missing import Missing, refuse_missing
+from fastsmooth._data.sample import UNIT_WEIGHTS
 from fastsmooth._data.source import add
 from fastsmooth._data.tables import Schema, Table
 from fastsmooth._pca.iterative import has_room, solve
@@ -95,10 +96,12 @@ def _iterate(request: Request, X: Any, shares: Floats) -> State | None:
     return None
 
 
-def project(X: Any, projection: Projection) -> Floats:
-    """Map the rows of a sparse matrix. One that misses a value gives NaN."""
+def project(X: Any, projection: Projection, nan_policy: str) -> Floats:
+    """As `Projection.of_table`, for a sparse matrix."""
     X, (shift, matrix, offset) = read_sparse(X), projection
     if X.shape[1] != shift.size:
         raise ValueError(f"X has {X.shape[1]} column(s), but the fit was made on {shift.size}")
+    if nan_policy == "raise":
+        complete_rows(X, UNIT_WEIGHTS, nan_policy)
     refuse_oversize((X.shape[0], matrix.shape[1]), "pass fewer rows at a time")
     return X @ matrix + (offset - shift @ matrix)

@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import fastsmooth as fs
 from fastsmooth._data.door import read_weights
 from fastsmooth._data.frames import frame_columns, quoted
-from fastsmooth._data.sample import UNIT_WEIGHTS
-from fastsmooth._pca.sparse import complete_rows, is_sparse
+from fastsmooth._pca.result import scores_of
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import flag, one_of, whole_number
 from fastsmooth._splines.bases import SplineBasis, design_matrix, with_straight_tails
@@ -106,6 +105,12 @@ class SplineFeatures(TransformerMixin, Estimator):
             values = matrix.data if self.sparse_output else matrix
             values[np.isnan(values)] = 0
         return matrix
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """`fit`, and then `transform`."""
+        if type(X) is np.ndarray and X.ndim == 2:  # both read each column several times
+            X = np.asfortranarray(X)
+        return super().fit_transform(X, y, **fit_params)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The names of the output columns: ``age_sp_0``, ``age_sp_1`` and so on."""
@@ -242,11 +247,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Floats:
         """The scores of the rows of X."""
         X = self._checked(X, reset=False)
-        scores = self.fit_.transform(X)
-        if is_sparse(X):
-            complete_rows(X, UNIT_WEIGHTS, self.nan_policy)
-            return scores
-        return self._complete(scores, X)
+        return scores_of(self.fit_, X, self.nan_policy)
 
     def inverse_transform(self, X: Any) -> Floats:
         """The rows that have these scores."""
