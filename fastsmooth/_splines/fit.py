@@ -172,7 +172,8 @@ def regression_spline(
     """Fit a spline on a few knots by weighted least squares, in one pass and with no sort.
 
     K knots give K + degree + 1 parameters, K + 2 if natural and K + 1 if periodic. Beyond the
-    bounds it continues its end polynomial, or a straight line if natural.
+    bounds it continues its end polynomial, or a straight line if natural. With the default knots,
+    it reaches a few far x in straight lines.
 
     Parameters
     ----------
@@ -274,7 +275,8 @@ def penalized_spline(
     """Fit a spline on many knots with a roughness penalty, with no sort and no design matrix.
 
     It minimises Σ wᵢ(yᵢ − f(xᵢ))² + λ∫(f⁽ᵐ⁾)² over the splines on its knots, with m the
-    `penalty_order`, and continues as a straight line beyond the bounds.
+    `penalty_order`, and continues as a straight line beyond the bounds. With the default knots and
+    λ, it reaches a few far x in straight lines.
 
     Parameters
     ----------

@@ -69,11 +69,12 @@ def regression_pieces(
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
 
+    options = replace(options, bridging=is_default(options, rule) and given is None)
+
     def prepare(rows: Source) -> Problems:
         return RegressionProblem(rows, options, rule)
 
-    together = is_default(options, rule) and given is None and not shared
-    ragged = partial(RaggedRegressions, rule=rule) if together else None
+    ragged = partial(RaggedRegressions, rule=rule) if options.bridging and not shared else None
     return _pieces(data, prepare, given, shared, ragged)
 
 
@@ -104,11 +105,9 @@ def penalized_pieces(
             f"penalty_order must be from 0 to the degree, {degree}; got {order}. "
             f"Pass penalty_order={degree}, or a higher degree"
         )
-    placing = replace(placing, order=order)
     constraints = read_constraints(shape, limits, placing.degree, period is not None)
     if losses:
         constraints = on_the_link(constraints, losses.each[0])
-    options = PenaltyOptions(placing, order, rule, df is not None, constraints)
     counts = read_counts(n_knots, placing.knots, data.y.shape[0], data.n_curves)
     given = read_lam_or_df(lam, df, data.n_curves)
     if counts is not None and counts.shape[1] > 1:
@@ -116,6 +115,10 @@ def penalized_pieces(
             f"n_knots must be one number or a sequence of candidates; got shape {counts.shape}. "
             "Leave it out to let each curve have its own"
         )
+    is_open = given is None and counts is None and is_default(placing, rule)
+    is_plain = order == 2 and shape is None and limits is None and not losses
+    placing = replace(placing, order=order, bridging=is_open and is_plain)
+    options = PenaltyOptions(placing, order, rule, df is not None, constraints)
 
     def prepare(
         rows: Source, noise: Noise | None = None, options: PenaltyOptions = options
@@ -132,8 +135,5 @@ def penalized_pieces(
     if losses:
         smoother = Penalized(options, prepare)
         return fit_reweighted(data, smoother, ReweightedKnotModel, losses, given, shared)
-    is_open = given is None and counts is None and not shared
-    is_plain = order == 2 and shape is None and limits is None
-    together = is_default(placing, rule) and is_open and is_plain
-    ragged = partial(RaggedGrowth, rule=rule) if together else None
+    ragged = partial(RaggedGrowth, rule=rule) if placing.bridging and not shared else None
     return _pieces(data, prepare, given, shared, ragged)

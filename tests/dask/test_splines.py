@@ -105,3 +105,12 @@ def test_curves_with_their_own_lam():
     fit = fs.penalized_spline(x, y, **options)
     for name in "fitted", "leverage", "df", "loocv":
         assert_allclose(np.asarray(getattr(lazy, name)), getattr(fit, name), 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("name", ["regression_spline", "penalized_spline"])
+def test_far_x_in_several_chunks_get_the_corners_that_they_do_in_memory(name):
+    x, y, _ = data()
+    x[[3, 200, 390]] = 40, -25, 200
+    fit = getattr(fsd, name)(da.from_array(x, chunks=150), da.from_array(y, chunks=150))
+    assert np.count_nonzero(fit.knots == 40) == 3
+    assert_same_fit(fit, getattr(fs, name)(x, y))

@@ -21,6 +21,7 @@ class Space:
 
     `ends` says what holds at the bounds: ``"polynomial"`` continues the end pieces, ``"linear"``
     continues their tangents, ``"natural"`` also makes f″ vanish there, and ``"periodic"`` wraps.
+    So many of the first and of the last intervals are `straight`; their knots repeat degree times.
     """
 
     knots: Floats
@@ -29,6 +30,7 @@ class Space:
     degree: int
     ends: str
     period: float = 0.0
+    straight: tuple[int, int] = (0, 0)
 
     def state(self) -> State:
         """The arguments that make this space again."""
@@ -38,7 +40,7 @@ class Space:
     def size(self) -> int:
         """The dimension."""
         extra = {"periodic": 1, "natural": 2}.get(self.ends, self.degree + 1)
-        return self.knots.size + extra
+        return self.knots.size + extra - sum(self.straight) * (self.degree - 1)
 
     @cached_property
     def t(self) -> Floats:
@@ -90,18 +92,20 @@ class Space:
         function, the only one that is not 0 on the lower bound, is left out.
         """
         bsplines = self.first[:, None] + np.arange(self.degree + 1)
-        if intercept and self.ends in ("polynomial", "linear"):
+        if intercept and self.ends in ("polynomial", "linear") and not any(self.straight):
             return bsplines, self.pieces
         # Otherwise list a window of basis functions, and mix the cell's B-splines into those.
         skipped = int(not intercept)
         size = self.size - skipped
         count = min(self.degree + 1, size)
-        start = np.maximum(self.first - skipped - (self.ends == "natural"), 0)[:, None]
+        owners, shares = self._owners()
+        start = np.maximum((self.first if self.period else owners[self.first, 0]) - skipped, 0)[
+            :, None
+        ]
         if self.period:
             columns = np.sort((start + np.arange(count)) % size, axis=1)
         else:
             columns = np.minimum(start, size - count) + np.arange(count)
-        owners, shares = self._owners()
         matches = owners[bsplines][..., None] - skipped == columns[:, None, None, :]
         return columns, self.pieces @ (shares[bsplines][..., None] * matches).sum(axis=2)
 
@@ -110,6 +114,12 @@ class Space:
         t, count = self.t, self.t.size - self.degree - 1
         owners = np.repeat(np.arange(count)[:, None], 2, axis=1)
         shares = np.tile([1.0, 0.0], (count, 1))
+        if any(self.straight):  # the control points of a straight interval lie evenly on a line
+            steps, d = np.ones(count - 1), self.degree
+            steps[: d * self.straight[0]] = steps[count - 1 - d * self.straight[1] :] = 1 / d
+            places = np.round(np.r_[0, steps.cumsum()] * d) / d
+            owners = np.array([np.floor(places), np.ceil(places)], np.int64).T
+            return owners, np.c_[1 - places % 1, places % 1]
         if self.ends != "natural":
             return owners % self.size, shares
         # f″ is 0 on a bound if the three nearest control points lie on a line.

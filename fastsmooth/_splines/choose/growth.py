@@ -137,7 +137,7 @@ class GrowingKnots(OpenKnots):
 
     def _ladder(self, intervals: int, columns: Ints) -> list[System]:
         """Systems on nested knots, from the fewest to those that make so many intervals."""
-        spaces = self.options.knots.nested_spaces(self.rows, rungs_up_to(intervals)[::-1])
+        spaces = self.options.knots.nested_spaces(self.rows, rungs_up_to(intervals))[::-1]
         summaries = summaries_on(self.rows.take(columns), spaces[:1])
         for fine, coarse in pairwise(spaces):
             summaries.append(summaries[-1].coarsen(fine.mesh, coarse.mesh))

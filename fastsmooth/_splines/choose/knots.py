@@ -17,6 +17,7 @@ from fastsmooth._runtime.options import one_of, whole_number
 from fastsmooth._select.amounts import read_amounts
 from fastsmooth._splines.basis.limits import check_spread
 from fastsmooth._splines.basis.space import MAX_DEGREE, Space
+from fastsmooth._splines.choose.far import NO_CORNERS, OUTER_EIGHTHS, Corners, find_corners
 
 MAX_KNOTS = 10**6
 """In one space, or in all the candidates together."""
@@ -36,7 +37,8 @@ _HEAVY_TAIL = 2
 class KnotOptions:
     """The checked options that shape a space. `knots` and `bounds` are None if x decides them.
 
-    `order` is that of the penalty, or 0 without one. A bare basis is not `to_fit`.
+    `order` is that of the penalty, or 0 without one. A bare basis is not `to_fit`. With
+    `bridging`, placed knots make corners before far x.
     """
 
     axis: Axis
@@ -48,6 +50,7 @@ class KnotOptions:
     period: float
     order: int = 0
     to_fit: bool = True
+    bridging: bool = False
 
     def limits(self, rows: Source) -> tuple[float, float]:
         """The bounds: as given, else the range of x, or one period from the smallest x."""
@@ -62,9 +65,9 @@ class KnotOptions:
             raise ValueError("x spans more than a float can hold; scale it down")
         return low, high if high > low else low + max(1.0, abs(low))
 
-    def space(self, rows: Source, knots: Floats) -> Space:
+    def space(self, rows: Source, knots: Floats, straight: tuple[int, int] = (0, 0)) -> Space:
         """The space on sorted knots within the bounds."""
-        space = Space(knots, *self.limits(rows), self.degree, self.ends, self.period)
+        space = Space(knots, *self.limits(rows), self.degree, self.ends, self.period, straight)
         if self.to_fit:
             check_spread(space, self.order)
         return space
@@ -105,23 +108,28 @@ class KnotOptions:
 
         Quantiles are R's type 7, of the x within the bounds.
         """
-        placed = self._place(rows, False, np.concatenate([np.empty(0), *map(_even_shares, counts)]))
+        if not counts:
+            return []
+        shares = np.concatenate([*map(_even_shares, counts), OUTER_EIGHTHS[: 2 * self.bridging]])
+        placed = self._place(rows, np.arange(shares.size) >= sum(counts), shares)
+        corners = find_corners(rows, *placed[-2:]) if self.bridging else NO_CORNERS
         ends = pairwise(accumulate(counts, initial=0))
-        return [self._merged(rows, placed[start:stop]) for start, stop in ends]
+        return [self._merged(rows, placed[start:stop], corners) for start, stop in ends]
 
     def nested_spaces(self, rows: Source, intervals: list[int]) -> list[Space]:
-        """The spaces on `nested_knots`."""
+        """The spaces on `nested_knots`, from the fewest intervals to the most."""
         nested = nested_knots(partial(self._place, rows, True), rows.n_rows, intervals)
-        return [self._merged(rows, knots[knots == knots]) for knots in nested]
+        corners = find_corners(rows, *nested[0, [1, 13]]) if self.bridging else NO_CORNERS
+        return [self._merged(rows, knots[knots == knots], corners) for knots in nested]
 
-    def _place(self, rows: Source, on_rows: bool, shares: Floats) -> Floats:
+    def _place(self, rows: Source, on_rows: Any, shares: Floats) -> Floats:
         """The positions for some shares. This may take passes, so ask for all at once."""
         low, high = self.limits(rows)
         if self.placement == "uniform" or not shares.size:
             return low + (high - low) * shares
         return self._quantiles(rows, shares, on_rows)
 
-    def _merged(self, rows: Source, knots: Floats) -> Space:
+    def _merged(self, rows: Source, knots: Floats, corners: Corners) -> Space:
         """The space on placed knots, without those that coincide or lie on a bound."""
         knots, (low, high) = np.sort(knots), self.limits(rows)
         gap = self.period * _SAME_PHASE + 4 * math.ulp(high) if self.period else 0.0
@@ -129,9 +137,15 @@ class KnotOptions:
         knots = knots[distinct & (knots > low) & (high - knots > gap)]
         if self._crowding:  # keep the first knot in each stretch of that length
             knots = knots[np.diff((knots - low) // self._crowding, prepend=0) > 0]
-        return self.space(rows, knots)
+        below, above = corners
+        if not (below.size or above.size):
+            return self.space(rows, knots)
+        between = knots[(knots > below.max(initial=low)) & (knots < above.min(initial=high))]
+        knots = np.concatenate((below.repeat(self.degree), between, above.repeat(self.degree)))
+        # A penalty straightens the empty intervals by itself.
+        return self.space(rows, knots, (0, 0) if self.order else (below.size, above.size))
 
-    def _quantiles(self, rows: Source, shares: Floats, on_rows: bool) -> Floats:
+    def _quantiles(self, rows: Source, shares: Floats, on_rows: Any) -> Floats:
         low, high = self.limits(rows)
         first, count = 0, rows.n_rows
         if low > rows.bounds[0] or high < rows.bounds[1]:
@@ -156,11 +170,11 @@ class KnotOptions:
         return f"[{self.show(low)}, {self.show(high)}]"
 
 
-def quantiles(at_ranks: Callable[[Ints], Floats], n: Any, shares: Floats, on_rows: bool) -> Floats:
-    """R's type 7 quantiles of n rows, or those rounded to a row, from their order statistics."""
+def quantiles(at_ranks: Callable[[Ints], Floats], n: Any, shares: Floats, on_rows: Any) -> Floats:
+    """R's type 7 quantiles of n rows, from their order statistics; rounded to one if `on_rows`."""
     places = shares * (n - 1)
-    if on_rows:  # a tie stays halfway, so that −x gets mirrored knots
-        places = (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2
+    if on_rows is not False:  # a tie stays halfway, so that −x gets mirrored knots
+        places = np.where(on_rows, (np.floor(places + 0.5) + np.ceil(places - 0.5)) / 2, places)
     ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
     below, above = at_ranks(ranks)
     return below + (above - below) * (places - ranks[0])

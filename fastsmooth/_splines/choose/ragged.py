@@ -16,6 +16,7 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums, price_of_df
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, RaggedProblem, by_value, noise_for
+from fastsmooth._splines.choose.far import OUTER_EIGHTHS, may_have_corners
 from fastsmooth._splines.choose.knots import KnotOptions, nested_knots, quantiles
 from fastsmooth._splines.choose.ladder import COSTLY, Flags, first_enough, looks, rungs_up_to
 from fastsmooth._splines.choose.regression import counts_up_to, further_count, usual_count
@@ -41,7 +42,7 @@ def is_default(options: KnotOptions, rule: Rule) -> bool:
 
 
 def _usual(rows: Ragged) -> Ints:
-    """The curves with enough distinct x, none of which nearly tie."""
+    """The curves with enough distinct x, none of which nearly tie or lie far out."""
     (low, high), firsts, levels = rows.bounds, rows.starts[:-1], rows.levels[1]
     gaps = np.empty(rows.x.size)
     np.subtract(rows.x[1:], rows.x[:-1], out=gaps[1:])
@@ -50,7 +51,8 @@ def _usual(rows: Ragged) -> Ints:
     span, weight = high - low, rows.total_weight
     moderate = (np.minimum(span, weight) > 1e-20) & (np.maximum(span, weight) < 1e20)
     apart = np.minimum.reduceat(gaps, firsts) > _NARROWEST_GAP * span
-    return (moderate & apart & (levels[1:] - levels[:-1] >= _FEWEST_LEVELS)).nonzero()[0]
+    near = ~may_have_corners(rows, *_quantiles(rows, OUTER_EIGHTHS, on_rows=True).T)
+    return (moderate & apart & near & (levels[1:] - levels[:-1] >= _FEWEST_LEVELS)).nonzero()[0]
 
 
 def _quantiles(rows: Ragged, shares: Floats, on_rows: bool) -> Floats:
@@ -131,9 +133,13 @@ class RaggedRegressions:
         self._rows, self._rule = rows, rule
 
     def split(self, given: Floats | None, shared: bool) -> Iterator[tuple[Ints, Problem]]:
-        """One problem, for the usual curves."""
-        if (usual := _usual(self._rows)).size:
-            yield usual, _RegressionProblem(ShortCurves(self._rows.take(usual)), self._rule)
+        """One problem, for the usual curves that determine a cubic."""
+        if not (usual := _usual(self._rows)).size:
+            return
+        curves = ShortCurves(self._rows.take(usual))
+        cubics = curves.fit(np.empty((usual.size, 0)), np.zeros((1, 1)))
+        if (sound := (cubics.variance[0] < _LARGEST_VARIANCE).nonzero()[0]).size:
+            yield usual[sound], _RegressionProblem(curves.take(sound), self._rule)
 
 
 def _placed(rows: Ragged, counts: Any) -> Floats:

@@ -1,7 +1,8 @@
 """Choosing and fitting a regression spline. The amount of smoothing is the number of knots."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,22 @@ class RegressionProblem(Problem):
     def rounding(self) -> Floats:  # type: ignore[override]
         return self._systems_for([0])[0].summary.rounding
 
+    def split(self, given: Floats | None, shared: bool) -> Iterable[tuple[Ints, Problem]]:
+        """One problem for all curves: without corners, if those leave too few x for a cubic."""
+        if self.options.bridging:
+            fewest, *_ = self._systems_for(self._usual_counts())
+            if any(fewest.space.straight) and not self._determines(0):
+                smooth = replace(self.options, bridging=False)
+                return RegressionProblem(self.rows, smooth, self.rule).split(given, shared)
+        return super().split(given, shared)
+
+    def _usual_counts(self) -> list[int]:
+        return counts_up_to(int(usual_count(self.rows.n_rows)))
+
     def scan(self) -> Floats:
         """The usual counts, and higher ones for the curves in which those leave finer detail."""
         n, m = self.rows.n_rows, self.rows.n_curves
-        counts = counts_up_to(int(usual_count(n)))
+        counts = self._usual_counts()
         self._systems_for(counts)  # in one pass
         reach, waiting = np.full(m, counts[-1]), np.arange(m)
         while waiting.size:
@@ -107,7 +120,8 @@ class RegressionProblem(Problem):
         else:
             spaces = self.options.placed_spaces(self.rows, list(map(int, new))) if new else []
         for count, system in zip(new, systems_of(self.rows, spaces, None), strict=True):
-            if not count and system.summary.rank < system.space.size:
+            space = system.space
+            if not (count or space.knots.size) and system.summary.rank < space.size:
                 system = lowered_system(self.rows, system, None)
             self._systems[count] = system
         return [self._systems[count] for count in counts]

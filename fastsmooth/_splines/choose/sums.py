@@ -23,7 +23,7 @@ from fastsmooth._splines.solve.system import System
 
 _CELLS_AT_ONCE = 1 << 16
 """Over all the values of λ whose fits are held together."""
-MOST_LOOSENESS = 20
+MOST_LOOSENESS = 10
 """Of one interval, so that a single wide gap does not outweigh the fit to all the rows."""
 _LEAST_RESIDUAL_DF = 1e-9
 """Of the rows: less than this is rounding error."""

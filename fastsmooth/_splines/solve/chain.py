@@ -97,7 +97,8 @@ class Chain:
 
         statistics = self._sweep(lams, summary, states, keep_pivots)
         states = states.reshape(k, cells, m + s, s).mT
-        curves, roots = self.pieces @ states[..., :m], self.pieces @ states[..., m:]
+        with np.errstate(over="ignore", invalid="ignore"):  # where nothing determines the fit
+            curves, roots = self.pieces @ states[..., :m], self.pieces @ states[..., m:]
         return Solutions(*statistics, curves, roots, pivots)
 
     def _sweep(

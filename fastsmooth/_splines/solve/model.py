@@ -164,7 +164,8 @@ class KnotModel(SolvedModel, Model):
         has_q_levels = r[:, -1, -1] > 0
         inside = (mesh.left < means) & (means < mesh.left + mesh.width)
         split = (counts >= 2 * q + 2) & has_q_levels & inside
-        added = means[1:-1][split[1:-1]]
+        bent = slice(1 + space.straight[0], -1 - space.straight[1])
+        added = means[bent][split[bent]]
         finer = replace(space, knots=np.sort(np.concatenate((space.knots, added))))
         (system,) = systems_of(self.sample, [finer], None)
         curves = solve_curves(system, np.zeros(1), np.arange(1))

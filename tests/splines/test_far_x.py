@@ -1,0 +1,91 @@
+"""The default splines reach a few far x in straight lines."""
+
+import pickle
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import BSpline
+
+import fastsmooth as fs
+
+BOTH = pytest.mark.parametrize("function", [fs.regression_spline, fs.penalized_spline])
+FAR = pytest.mark.parametrize("far", [[30], [-1e6], [9, 9, 9, 9.5, 400], [-20, -19, 7]], ids=str)
+
+
+def rows(far, n=200):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.random(n), far]
+    return x, np.sin(6 * x) + rng.normal(0, 0.2, x.size)
+
+
+@BOTH
+@FAR
+def test_the_curve_runs_straight_from_the_bulk_through_each_far_x(function, far):
+    x, y = rows(far)
+    fit, bulk = function(x, y), x[: -len(far)]
+    ends = np.r_[bulk.min(), bulk.max()]
+    levels = np.unique(np.r_[far, ends])
+    heights = [fit(level) if level in ends else y[x == level].mean() for level in levels]
+    for low, high in pairwise(levels):
+        if low != ends[0]:
+            grid = np.linspace(low, high, 9)
+            assert_allclose(fit(grid), np.interp(grid, levels, heights), atol=1e-7)
+    assert np.sqrt(np.mean((fit(bulk) - np.sin(6 * bulk)) ** 2)) < 0.06
+    assert_allclose(pickle.loads(pickle.dumps(fit))(x), fit.fitted, atol=1e-9)
+    assert_allclose(fit.to_scipy()(x), fit.fitted, atol=1e-7)
+    assert_allclose(fs.bspline_basis(x, knots=fit.knots)(x) @ fit.coef, fit.fitted, atol=1e-7)
+    lower, upper = fit.band(np.linspace(x.min(), x.max(), 50))
+    assert -3 < lower.min() < upper.max() < 3
+
+
+@FAR
+def test_a_regression_spline_is_least_squares_on_the_bulk(far):
+    x, y = rows(far)
+    fit, (bulk, own) = fs.regression_spline(x, y), (v[: -len(far)] for v in (x, y))
+    knots = fit.knots[(bulk.min() < fit.knots) & (fit.knots < bulk.max())]
+    design = BSpline.design_matrix(bulk, np.r_[[bulk.min()] * 4, knots, [bulk.max()] * 4], 3)
+    hat = design @ np.linalg.pinv(design.toarray())
+    assert_allclose(fit.fitted[: bulk.size], hat @ own, atol=1e-9)
+    assert_allclose(fit.leverage[: bulk.size], hat.diagonal(), atol=1e-9)
+    assert fit.df == knots.size + 4 + len(set(far))
+
+
+@BOTH
+def test_a_far_cluster_keeps_its_own_shape(function):
+    x, y = rows(50 + np.linspace(0, 1, 200), n=2000)
+    assert np.abs(function(x, y).fitted - np.sin(6 * x)).max() < 0.25
+
+
+@BOTH
+def test_given_amounts_and_named_criteria_make_no_corner(function):
+    x, y = rows([30])
+    for options in {"n_knots": 6}, {"criterion": "gcv"}:
+        knots = function(x, y, **options).knots
+        assert_array_equal(knots, np.unique(knots))
+
+
+@BOTH
+def test_groups_and_many_rows_get_their_corners(function):
+    x, y = (np.concatenate(v) for v in zip(rows([30]), rows([]), rows([-9], 300_000), strict=True))
+    by = np.repeat([0, 1, 2], [201, 200, 300_001])
+    corners = (np.diff(function(x, y, by=by).knots, axis=0) == 0).sum(axis=0)
+    assert_array_equal(corners, [2, 0, 2])
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "x",
+    [
+        [-1e7, 3, 4, 4, 5, 5, 6],
+        [-1e7, -1e5, 0.1, 0.3, 0.5, 0.7, 0.9],
+        [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 1e9],
+        [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 1e5, 1e12],
+    ],
+    ids=str,
+)
+def test_few_rows_beside_far_x_are_still_fitted(function, x):
+    assert_allclose(function(x, np.full(len(x), 2.0)).fitted, 2)
+    y = np.random.default_rng(0).normal(size=len(x))
+    assert np.square(y - function(x, y).fitted).mean() <= y.var()
