@@ -117,7 +117,7 @@ def test_a_huge_y_leaves_no_trace(fit):
     ("kernel", "degree"), [("epanechnikov", 1), ("tricube", 2), ("gaussian", 1)]
 )
 def test_a_grid_needs_no_sort_where_windows_are_well_filled(design, kernel, degree, monkeypatch):
-    x, y = data(design, 70_000)
+    x, y = data(design, 70_000 if design == "uniform" else 9000)
     w, grid = np.random.default_rng(1).uniform(0.5, 2, x.size), np.linspace(x.min(), x.max(), 17)
     if design in ("uniform", "offset"):
         monkeypatch.setattr(model, "LocalSmoother", None)

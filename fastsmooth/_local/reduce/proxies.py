@@ -9,17 +9,15 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, Out3, inline, loop
-from fastsmooth._runtime.lanes import aligned, makers, store
+from fastsmooth._runtime.lanes import WIDTH, aligned, load, store, where_less, whole_vectors
 
-_WIDTH = 4
-_splat, _load = makers(_WIDTH)
-_FACTORS = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1], [1, 1, 0, 0], [0, 0, 1, 1]])
-"""Rows a, b, c and d, such that (a + b t)(c + d t²) is 1, t, t², t³."""
+_BITS = np.array([np.arange(WIDTH) & bit for bit in (1, 2, 4)], np.float64)
+"""Which of the lanes' powers have the factor t, which t², and which t⁴."""
 
 
 def zero_moments(cells: int, columns: int, count: int) -> Floats:
     """Room for `count` moments by (cell, column), padded to pairs and whole lanes."""
-    moments = aligned(cells, columns + columns % 2, -(-count // _WIDTH) * _WIDTH)
+    moments = aligned(cells, columns + columns % 2, whole_vectors(count))
     moments.fill(0)
     return moments
 
@@ -63,16 +61,15 @@ def _interpolation(count: int) -> tuple[Floats, Floats, Floats]:
 @inline
 def add_powers(moments: Out3, at: int, t: float, first: float, second: float) -> None:
     """Add value · tᵏ for two values, to the two rows of moments that begin at a flat index."""
-    size, t1 = moments.shape[2], _splat(t)
-    t2 = t1 * t1
-    term = (_load(_FACTORS, 0) + _load(_FACTORS, 4) * t1) * (
-        _load(_FACTORS, 8) + _load(_FACTORS, 12) * t2
-    )
-    stop = at + size
+    size, square = moments.shape[2], t * t
+    fourth, stop = square * square, at + size
+    term = where_less(0.0, load(_BITS, 0), t, 1.0)
+    term *= where_less(0.0, load(_BITS, WIDTH), square, 1.0)
+    term *= where_less(0.0, load(_BITS, 2 * WIDTH), fourth, 1.0)
     while True:
-        store(moments, at, _load(moments, at) + term * first)
-        store(moments, at + size, _load(moments, at + size) + term * second)
-        term, at = term * (t2 * t2), at + _WIDTH
+        store(moments, at, load(moments, at) + term * first)
+        store(moments, at + size, load(moments, at + size) + term * second)
+        term, at = term * (fourth * fourth), at + WIDTH
         if at == stop:
             break
 

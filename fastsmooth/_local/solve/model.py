@@ -27,6 +27,7 @@ from fastsmooth._results.model import Linearised, Model
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
+from fastsmooth._runtime.threads import reusing_threads
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -123,7 +124,8 @@ class LocalModel(Model):
         at, values = take_rows(x, order), None
         if "bandwidth" in settings:
             shape = KERNELS[settings["kernel"]], settings["degree"], settings["bandwidth"]
-            values = fit_unsorted(self.sample, centre, *shape, at, deriv)
+            with reusing_threads():
+                values = fit_unsorted(self.sample, centre, *shape, at, deriv)
         if values is None:
             values = self._curve(at, deriv)
         refuse_overflow(values)

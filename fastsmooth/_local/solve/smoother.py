@@ -156,18 +156,18 @@ class LocalSmoother:
         windows = new_windows(at, x[0], x[-1], self.degree)
         table = windows[:, : at.size]
         table[H] = table[REACH] = bounded(self._widths(table[CENTRE]), x[-1] - x[0])
-        find_cuts(x, kernel.is_closed, windows)
-        short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
-        if short.size and "span" in self.settings and self.rows.starts is not None:
-            short = short[~self._keeps_its_width(table[:, short])]
-        if kernel.is_gaussian:
-            table[REACH] *= kernel.reach
-        if short.size:
-            h, reach = table[H, short], table[REACH, short]
-            widen(needed_distance(x, table[CENTRE, short], self.degree), *kernel, h, reach)
-            table[H, short], table[REACH, short] = h, reach
-        if short.size or kernel.is_gaussian:
+        short: Ints | slice = slice(None)
+        if not kernel.is_gaussian:  # whose reach always depends on the distance that is needed
             find_cuts(x, kernel.is_closed, windows)
+            short = np.flatnonzero(table[STOP] - table[START] <= self.degree)
+            if short.size and "span" in self.settings and self.rows.starts is not None:
+                short = short[~self._keeps_its_width(table[:, short])]
+            if not short.size:
+                return windows
+        h, reach = table[H, short], table[REACH, short]
+        widen(needed_distance(x, table[CENTRE, short], self.degree), *kernel, h, reach)
+        table[H, short], table[REACH, short] = h, reach
+        find_cuts(x, kernel.is_closed, windows)
         return windows
 
     def _keeps_its_width(self, table: Floats) -> NDArray[np.bool_]:

@@ -5,6 +5,8 @@ fitted as if they were the data. That is exact where the windows are well filled
 in a gap, both of which are checked.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from fastsmooth._data.sample import Sample
@@ -26,7 +28,8 @@ from fastsmooth._local.solve.gaps import Gaps, local_shares
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out3, loop
 from fastsmooth._runtime.threads import run_ranges
 
-_FEWEST_ROWS = 1 << 16
+_FEWEST_ROWS = 1 << 13
+_ROWS_A_PROXY = 2  # with fewer, the rows themselves are fitted sooner
 _FEWEST_TARGETS = 16  # fewer suggest a loop over points, which one sort serves better
 _MOST_CELLS = 1 << 13
 _BUCKETS_PER_CELL = 8
@@ -39,15 +42,14 @@ def fit_unsorted(
     sample: Sample, centre: Floats, kernel: Kernel, degree: int, h: float, at: Floats, deriv: int
 ) -> Floats | None:
     """The estimates of y − `centre` by (curve, increasing target); None if sorting is better."""
-    most = min(_MOST_CELLS, sample.x.size // 64)
-    # The uniform kernel's jump would make the rounding of an edge matter.
-    if sample.x.size < _FEWEST_ROWS or not _FEWEST_TARGETS <= at.size <= most // 3 or not kernel.b:
+    # The uniform kernel's jump would make the rounding of an edge matter; curves share a sort.
+    if sample.x.size < _FEWEST_ROWS or not kernel.b or centre.size > 1:
         return None
-    if centre.size > 1:  # the curves can share one sort
+    if not _FEWEST_TARGETS <= at.size <= _MOST_CELLS // 3:
         return None
     low, high = sample.bounds
     length = high - low
-    if not length / most < GAUSSIAN_CELL * h < length:
+    if not length / _MOST_CELLS < GAUSSIAN_CELL * h < length:
         return None
     windows = new_windows(at - low, 0, length, degree)
     windows[H], windows[REACH] = h, h * kernel.reach
@@ -57,7 +59,10 @@ def fit_unsorted(
     else:
         edges = np.concatenate([centres - h, centres + h] + [centres] * (kernel.a % 2))
     edges = np.unique(np.append(edges.clip(0, length), (0, length)))
-    extents, count = extents_between(edges[:-1], edges[1:]), kernel.moment_count(degree)
+    count = kernel.moment_count(degree)
+    if _ROWS_A_PROXY * count * edges.size > sample.x.size:
+        return None
+    extents = extents_between(edges[:-1], edges[1:])
     buckets = max(_BUCKETS_PER_CELL * edges.size, int(_BUCKETS_PER_BANDWIDTH * length / h))
     moments, occupied = _moments(sample, centre[0], edges, extents, count, buckets)
     offsets, values = to_proxies(moments, extents)
@@ -113,7 +118,8 @@ def _moments(
     upper = np.append(edges[1:-1], np.inf)
     per_bucket = buckets / edges[-1]
     # The first cell that reaches each bucket, by the very rounding that the rows will meet.
-    firsts = np.searchsorted(np.floor(upper * per_bucket), np.arange(buckets + 2))
+    last_buckets = (edges[1:-1] * per_bucket).astype(np.int64)
+    firsts = np.bincount(last_buckets + 1, minlength=buckets + 2).cumsum()
     cells = upper, extents[:, 0].copy(), 1 / extents[:, 1], firsts, per_bucket
     x, y, w, low = sample.x, sample.y[:, 0], sample.w, sample.bounds[0]
 
@@ -121,12 +127,13 @@ def _moments(
         occupied = np.zeros(firsts.size)
         moments, rows = zero_moments(upper.size, 2, count), slice(start, stop)
         _add_rows(x[rows], y[rows], w[rows], low, centre, *cells, moments, occupied)
-        return moments[..., :count], occupied
+        return moments, occupied
 
     size = max(_ROWS_AT_A_TIME, min(x.size // 16, 1 << 24))
-    moments, occupied = zip(*run_ranges(task, x.size, size), strict=True)
+    each = zip(*run_ranges(task, x.size, size), strict=True)
+    moments, occupied = (reduce(np.add, parts) for parts in each)
     scale = x.size / sample.total_weight
-    return np.sum(moments, axis=0) * scale, np.flatnonzero(np.any(occupied, axis=0))
+    return moments[..., :count] * scale, np.flatnonzero(occupied > 0)
 
 
 @loop
