@@ -14,6 +14,8 @@ from fastsmooth._select.search import Path
 _FEWEST_DF = 6
 _SHARE_KEPT = 0.45
 """At twice the price a curve with steps keeps half its df, and a smoother one keeps more."""
+_HIGHEST_RIDGE = 10
+"""In prices of a df. A faint ripple lies beyond a higher one, since the fits between gain nothing."""
 
 
 def price_off_plateaus(path: Path, df: Floats, price: Floats) -> Floats:
@@ -21,8 +23,13 @@ def price_off_plateaus(path: Path, df: Floats, price: Floats) -> Floats:
     raised, doubtful = price, df > _FEWEST_DF
     while np.count_nonzero(doubtful):
         dearer = Path(path.value, path.df, path.score + (2 * raised - price) * charged_df(path.df))
-        df, before = path.df[dearer.best()], df
+        smoother, before = dearer.best(), df
+        df = path.df[smoother]
         doubtful &= df < _SHARE_KEPT * before
+        if not np.count_nonzero(doubtful):
+            break
+        ridge = np.where((df < path.df) & (path.df < before), path.score, 0).max(axis=0)
+        doubtful &= ridge < path.score[smoother] + _HIGHEST_RIDGE * raised
         raised = np.where(doubtful, 2 * raised, raised)
         doubtful &= df > _FEWEST_DF
     return raised
