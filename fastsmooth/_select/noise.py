@@ -23,6 +23,8 @@ from fastsmooth._select.steps import discount_steps
 
 _NOISELESS = 50
 """From one scale to the next, a smooth curve's variance grows 128-fold, and noise's at most 4."""
+_WORTH_ITS_DF = 3
+"""Times the noise's variance, at some scale. A df costs 2, and chance adds the rest."""
 _SHORT_PERIOD = 64
 _FEWEST_FOR_SHARING = 16
 _MOST_FOR_SIGNS = 64
@@ -38,6 +40,7 @@ class Noise(NamedTuple):
     of a wide smoother takes off the weighted sum of squares by fitting noise. Levels k apart have a
     correlation of ``correlation * decay ** (k - 1)``. `shared` says that tied rows share noise.
     `sparse_excess`, 1 or more, is how much noisier the rows are where x is sparse.
+    `finest_detail` is the fewest rows whose means show detail that is worth its df, or ``inf``.
     """
 
     variance: Floats
@@ -46,6 +49,7 @@ class Noise(NamedTuple):
     decay: Floats
     shared: Any
     sparse_excess: Floats
+    finest_detail: Floats
 
     def take(self, columns: Ints) -> "Noise":
         """The noise of some of the curves."""
@@ -86,7 +90,7 @@ def measure_noise(
         _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
     found = profile(designs, variances)
 
-    noise = np.empty((5, m))
+    noise = np.empty((6, m))
     noise[0] = found.variance[:, 0] * long_run_gain(correlation or 0.0)
     noise[1:3] = correlation or 0.0
     if correlation is None:
@@ -96,7 +100,7 @@ def measure_noise(
     _settle(counts, spare_rows, within, *evidence, shares, noise)
     if counts.min() <= _MOST_FOR_SIGNS:
         _find_noiseless(levels.x, levels.y, ends, within, noise[0])
-    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4])
+    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4], noise[5])
 
 
 @loop
@@ -114,13 +118,18 @@ def _settle(
     """Weigh what the profile trusts against the scatter within levels.
 
     The rows of `noise` are the variance, the correlation, the decay, and to be written, the
-    freedom and the sparse excess. `shared` comes as the share of τ², and is left positive or 0.
+    freedom, the sparse excess and the finest detail. `shared` comes as the share of τ², and is left
+    positive or 0.
     """
     keep_small()
     for curve in range(within.size):
         design = curve // (within.size // levels.size)
         spare, finest, lag_one = spare_rows[design], variances[curve, 0], noise[1, curve]
         few = levels[design] < FEWEST_LEVELS and spare > levels[design]
+        noise[5, curve] = np.inf
+        for scale in range(scales[design] - 1, 0, -1):
+            if variances[curve, scale] > _WORTH_ITS_DF * noise[0, curve]:
+                noise[5, curve] = (1 + spare / levels[design]) * (1 << scale)
         # Copies of a row show none of its noise.
         if not scales[design] or (few and within[curve] > 0 and lag_one == 0):
             noise[0, curve], noise[3, curve] = within[curve], max(spare, 1.0)
@@ -128,7 +137,7 @@ def _settle(
             if scales[design] > 1 and levels[design] >= _FEWEST_FOR_SHARING:
                 # What the levels' means show beyond that is shared noise, as far as it does not
                 # rise with the scale and is less than one row's scatter.
-                flat = finest * min(finest / variances[curve, 1], 1.0) ** 2
+                flat = finest * np.square(min(finest / variances[curve, 1], 1.0))
                 flat = min(flat, within[curve] * (2 + spare / levels[design]))
                 if flat > 2 * within[curve]:
                     noise[0, curve], noise[3, curve], shared[curve] = flat, freedoms[curve, 0], 1.0

@@ -14,8 +14,8 @@ from fastsmooth._select.search import Path
 _FEWEST_DF = 6
 _SHARE_KEPT = 0.45
 """At twice the price a curve with steps keeps half its df, and a smoother one keeps more."""
-_HIGHEST_RIDGE = 10
-"""In prices of a df. A faint ripple lies beyond a higher one, since the fits between gain nothing."""
+_HIGHEST_RIDGE = 4
+"""In prices of a df. A faint ripple lies beyond a higher one: the fits between gain nothing."""
 
 
 def price_off_plateaus(path: Path, df: Floats, price: Floats) -> Floats:

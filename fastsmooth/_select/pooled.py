@@ -16,6 +16,8 @@ from fastsmooth._select.levels import Levels, first_levels
 from fastsmooth._select.problem import Problem
 
 _CELLS = (1 << 13, 1 << 16)
+_ROWS_A_CELL = 4
+"""With fewer, cells save too little."""
 _QUANTILES = 256
 _CELLS_A_DF = 16
 _HIDDEN_DETAIL = 1.25
@@ -47,7 +49,8 @@ class PooledProblem(Problem):
 
     def resolves(self, df: Floats) -> bool:
         """Whether the cells hide nothing from fits with so many degrees of freedom."""
-        if not self.is_finer_than(df).all():
+        rows_a_cell = self.rows.n_rows / self._inner.rows.n_rows
+        if not (self.is_finer_than(df) & (self.noise.finest_detail > rows_a_cell)).all():
             return False
         doubtful = self._scatter > _HIDDEN_DETAIL * self.price * max(self._pooled_rows, 1)
         return not doubtful.any() or self._scatter_is_noise(doubtful.nonzero()[0])
@@ -104,7 +107,8 @@ def _two_scatters(cell: Levels) -> Floats:
 def ever_finer(whole: Problem) -> Iterator[PooledProblem]:
     """The problem on coarse cells and then on fine ones, if it gains by pooling."""
     if on_rows := whole.on_rows:
-        yield from (PooledProblem(whole, on_rows, cells) for cells in _CELLS)
+        few = [cells for cells in _CELLS if _ROWS_A_CELL * cells <= whole.rows.n_rows]
+        yield from (PooledProblem(whole, on_rows, cells) for cells in few)
 
 
 def _edges(rows: Source, cells: int) -> Floats:

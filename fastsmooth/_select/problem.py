@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastsmooth._data.cells import FEW_ROWS
 from fastsmooth._data.ragged import Ragged, Runs
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
@@ -15,6 +14,9 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums, automatic, price_of_df
 from fastsmooth._select.noise import Noise, measure_noise
 from fastsmooth._select.search import Scores
+
+FEW_ROWS = 1 << 16
+"""Up to this many rows, a search scores them as they are."""
 
 
 class Problems(Protocol):

@@ -39,6 +39,15 @@ def test_a_ripple_that_cells_would_hide_is_kept(smoother, rows_a_cycle):
     assert np.std(smoother(XS["even"], truth + NOISE).fitted - truth) < 0.13
 
 
+@pytest.mark.parametrize(
+    "smoother",
+    [fs.smoothing_spline, fs.local_polynomial, fs.penalized_spline, fs.regression_spline],
+)
+def test_a_ripple_too_faint_to_raise_the_scatter_by_a_quarter_is_kept(smoother):
+    truth = 0.18 * np.sin(2 * np.pi * np.arange(N) / 73.2)  # two cells, or a quarter of an interval
+    assert np.std(smoother(XS["even"], truth + NOISE).fitted - truth) < 0.6 * truth.std()
+
+
 @pytest.mark.parametrize("options", [{}, {"period": 0.25}, {"natural": True}])
 def test_merged_cells_score_as_a_pass_for_each_candidate_does(options):
     x = XS["skewed"].round(3)

@@ -69,10 +69,6 @@ class LocalProblem(Problem):
             return None
         return lambda cells: LocalProblem(cells, self._settings, self.rule, self._rows)
 
-    @property
-    def is_long(self) -> bool:
-        return super().is_long and self._draw is EVERY_LEVEL
-
     def on_stretches(self, smooth: Floats) -> Problem:
         batches = map(self._curves, self._batches(np.arange(self._m)))
         drawn = copy.copy(self)  # which shares the sorted rows and the noise

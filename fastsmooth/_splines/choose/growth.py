@@ -17,7 +17,7 @@ from fastsmooth._select.criteria import Sums, price_of_df
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, by_value, noise_for
 from fastsmooth._splines.basis.space import Space
-from fastsmooth._splines.choose.ladder import Flags, first_enough, looks, rungs_up_to
+from fastsmooth._splines.choose.ladder import Flags, first_enough, hides_detail, looks, rungs_up_to
 from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOptions
 from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.system import System
@@ -123,11 +123,13 @@ class GrowingKnots(OpenKnots):
         if finest.summary.rank <= finest.free:
             return np.zeros(columns.size, np.int64)
         if given is None:
-            price = price_of_df(self._noise.take(columns), self.rows.total_weight)
+            noise = self._noise.take(columns)
+            price = price_of_df(noise, self.rows.total_weight)
+            too_few = (not last) & hides_detail(noise, self.rows.n_rows / finest.space.size)
 
             def of_block(own: Ints) -> Ints:
                 rungs = [_SystemRung(system, own) for system in ladder]
-                return first_enough(rungs, price[own], last)
+                return np.where(too_few[own], -1, first_enough(rungs, price[own], last))
 
             return np.hstack(run(of_block, finest.blocks(np.arange(columns.size))))
         own = take_columns(given, columns) if given.shape[1] > 1 else given

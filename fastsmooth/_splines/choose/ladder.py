@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._select.criteria import Sums, automatic
+from fastsmooth._select.noise import Noise
 
 Flags = NDArray[np.bool_]
 
@@ -25,6 +26,8 @@ _DF_PER_PARAMETER = 0.4
 """A fit that uses more than this share of its parameters is limited by its knots."""
 _GAIN_THAT_COUNTS = 2.0
 """In degrees of freedom's worth of noise: more knots must lower the score by more than this."""
+_BLOCKS_SEEN = 4
+"""The noise model sees detail in so many blocks together, where a parabola misses it."""
 
 COSTLY = 300
 """Beyond this size, the sweeps cost more than another round of a search does."""
@@ -61,6 +64,11 @@ def looks(n: int, most: int = MOST_INTERVALS) -> Iterator[tuple[int, bool]]:
         yield intervals, False
         intervals *= _NEXT_LOOK
     yield most, True
+
+
+def hides_detail(noise: Noise, rows_an_interval: Any) -> Flags:
+    """Whether intervals are so long that even a free polynomial in each would miss some detail."""
+    return _BLOCKS_SEEN * noise.finest_detail < rows_an_interval
 
 
 def rungs_up_to(intervals: int) -> list[int]:

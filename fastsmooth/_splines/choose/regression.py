@@ -15,6 +15,7 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.problem import Problem, by_value
 from fastsmooth._splines.choose.knots import KnotOptions
+from fastsmooth._splines.choose.ladder import hides_detail
 from fastsmooth._splines.choose.sums import Trial, tables_of
 from fastsmooth._splines.solve.curves import solve_curves
 from fastsmooth._splines.solve.model import Solved, model_of
@@ -75,7 +76,8 @@ class RegressionProblem(Problem):
         if curves is None:
             return np.zeros(columns.size, bool)
         summary = system.summary.take(columns)
-        return summary.leaves_detail(curves.rss, system.space.size, self.price[columns])
+        seen = summary.leaves_detail(curves.rss, system.space.size, self.price[columns])
+        return seen | hides_detail(self.noise, self.rows.n_rows / system.space.size)[columns]
 
     def sums(self, values: Floats) -> Sums:
         """For values that are, in each row, one count or NaN."""
