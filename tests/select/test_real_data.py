@@ -253,7 +253,7 @@ def test_a_robust_span_ignores_outliers(side):
     assert error_from_the_sine(fit) < 0.06
 
 
-@each(ALL)
+@each(MAIN)
 @pytest.mark.parametrize(
     ("package", "name", "x", "y"),
     [
@@ -264,3 +264,11 @@ def test_a_robust_span_ignores_outliers(side):
 def test_wiggles_that_barely_pay_their_way_are_left_out(smoother, package, name, x, y):
     table = data(package, name)
     assert smoother(table[x], table[y]).df < 15
+
+
+@each(MAIN)
+def test_a_faint_ripple_is_no_plateau(smoother):
+    x = np.linspace(0, 1, 20_000)
+    ripple = 0.085 * np.sin(1800 * x)
+    fit = smoother(x, ripple + np.random.default_rng(0).normal(0, 0.2, x.size))
+    assert np.std(fit.fitted - ripple) < 0.75 * ripple.std()

@@ -18,7 +18,14 @@ from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, RaggedProblem, by_value, noise_for
 from fastsmooth._splines.choose.far import OUTER_EIGHTHS, may_have_corners
 from fastsmooth._splines.choose.knots import KnotOptions, nested_knots, quantiles
-from fastsmooth._splines.choose.ladder import COSTLY, Flags, first_enough, looks, rungs_up_to
+from fastsmooth._splines.choose.ladder import (
+    COSTLY,
+    Flags,
+    first_enough,
+    hides_detail,
+    looks,
+    rungs_up_to,
+)
 from fastsmooth._splines.choose.regression import counts_up_to, further_count, usual_count
 from fastsmooth._splines.choose.sums import MOST_LOOSENESS, residual_df
 from fastsmooth._splines.reduce.summary import exact, leaves_detail, rounding
@@ -165,9 +172,8 @@ class _RegressionProblem(_KnotProblem):
             rung = _ShortRung(self.curves, _placed(self.rows, reach * waiting))
             fits = self.curves.fit(rung.knots, np.where(waiting, 0, np.nan)[None])
             waiting &= fits.variance[0] < _LARGEST_VARIANCE
-            waiting &= rung.leaves_detail(
-                fits.rss[0] / self.rows.total_weight, rung.size, self.price
-            )
+            seen = rung.leaves_detail(fits.rss[0] / self.rows.total_weight, rung.size, self.price)
+            waiting &= seen | hides_detail(self.noise, n / rung.size)
             reach = np.where(waiting, further, reach)
         column = counts[counts <= reach.max(), None]
         return np.where(column <= reach, column, np.nan)
