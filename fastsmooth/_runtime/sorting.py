@@ -7,6 +7,7 @@ under the leading bits of its x. Rows whose leading bits agree are then put righ
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, In2, Ints, IntsIn, IntsOut, Out2, inline, loop
+from fastsmooth._runtime.lanes import prefetch
 from fastsmooth._runtime.threads import run, run_ranges, thread_count
 
 IN_ORDER: Ints = np.empty(0, np.int64)
@@ -21,6 +22,9 @@ _SHORT_RUN = 24
 
 _RANGE = 1 << 17
 """The values in one thread's task."""
+
+_AHEAD = 128
+"""Rows are fetched this far ahead, or a gather from beyond the cache takes four times as long."""
 
 
 def tie_starts(x: Floats) -> Ints | None:
@@ -165,7 +169,10 @@ def _move_rows(
 ) -> None:
     m = source.shape[1]
     for i in range(start, stop):
-        here, there = (i, order[i]) if scatter else (order[i], i)
+        here, there = np.uint64(i), np.uint64(order[np.uint64(i)])
+        if not scatter:
+            here, there = there, here
+            prefetch(source, m * order[np.uint64(min(i + _AHEAD, stop - 1))])
         if m == 1:
             target[there, 0] = source[here, 0]
         else:

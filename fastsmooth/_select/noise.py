@@ -84,7 +84,7 @@ def measure_noise(
     counts = ends[1:] - ends[:-1]
     spare_rows = np.add.reduceat(levels.rows, ends[:-1]) - counts
     shares, within, variances = np.zeros(m), np.zeros(m), levels.rows[:, None]
-    if spare_rows.any() or (levels.w != 1).any():
+    if np.count_nonzero(spare_rows) or np.count_nonzero(levels.w != 1):
         within = (np.add.reduceat(levels.scatter, ends[:-1]).T / np.maximum(spare_rows, 1)).ravel()
         variances = np.empty(levels.y.shape)
         _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
