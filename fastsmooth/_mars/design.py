@@ -192,7 +192,8 @@ def _edge_ranks(n: int, rules: Rules) -> Ints:
     On one page each possible knot has a bin to itself. Otherwise edges are evenly spaced, then
     ever closer towards both ends, as far as knots may go.
     """
-    first, step, end, *_ = rules.spans(n, 0)
+    spans = rules.spans(n, 0)
+    first, step, end = spans.first, spans.step, spans.end
     if n <= PAGE:
         starts = np.full(n, rules.max_degree > 1)
         starts[0] = starts[first::step] = starts[first + 1 :: step] = True

@@ -10,7 +10,7 @@ from fastsmooth._data.axis import Axis
 from fastsmooth._data.categories import factorize
 from fastsmooth._data.checks import check_lengths
 from fastsmooth._data.frames import label
-from fastsmooth._results.canvas import Canvas, given_or_new, note
+from fastsmooth._results.canvas import Canvas, dot_size, given_or_new, note, note_far_points
 from fastsmooth._runtime.compile import Floats, Ints
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def biplot(
     reach = 1.08 * float(np.clip(distances.max(initial=0), 2, _WIDEST_VIEW))
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     if hidden := int(np.count_nonzero(distances > reach)):
-        note(ax, f"{hidden:,} far point{'s' * (hidden > 1)} not shown")
+        note_far_points(ax, hidden)
         rows = rows.take(distances <= reach)
     if rows.codes is not None:
         _dots_by_group(ax, rows)
@@ -117,9 +117,8 @@ def _dots_by_group(ax: "Axes", rows: BiplotRows) -> None:
     rows = rows.take(np.random.default_rng(0).permutation(n)[:_MOST_DOTS])
     shades = colormaps["tab20"](np.r_[0:20:2, 1:20:2])  # the strong colours first
     colors = np.vstack([shades[: len(rows.groups)], (0.7, 0.7, 0.7, 1)])
-    size = np.clip(400 / np.sqrt(len(rows.scores) + 1), 4, 20)
     x, y = rows.scores.T
-    ax.scatter(x, y, size, colors[rows.codes], alpha=0.7, linewidths=0)
+    ax.scatter(x, y, dot_size(x.size), colors[rows.codes], alpha=0.7, linewidths=0)
     for group, color in zip(rows.groups, colors, strict=False):
         ax.plot([], [], "o", color=color, label=str(group))
     if rows.groups:

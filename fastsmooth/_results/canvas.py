@@ -36,6 +36,16 @@ def note(ax: "Axes", text: str) -> None:
     ax.set_title("; ".join(remarks), loc="right", fontsize="small", color="0.4")
 
 
+def note_far_points(ax: "Axes", count: int) -> None:
+    """Say how many points lie outside the view."""
+    note(ax, f"{count:,} far point{'s' * (count > 1)} not shown")
+
+
+def dot_size(count: int) -> float:
+    """The area of a dot among so many."""
+    return float(np.clip(400 / np.sqrt(max(count, 1)), 4, 20))
+
+
 def _glimpse(values: Floats) -> Floats:
     """A few thousand of the values that are present: enough to place their bulk."""
     flat = values.reshape(-1)
@@ -188,14 +198,14 @@ class Canvas:
             if hidden := int(np.count_nonzero(far)):
                 margin = 0.05 * (view[1] - view[0])
                 ax.set_ylim(view[0] - margin, view[1] + margin)
-                note(ax, f"{hidden:,} far point{'s' * (hidden > 1)} not shown")
+                note_far_points(ax, hidden)
                 y = np.where(far, np.nan, y)
         if ax.get_yscale() == "log":
             view = _above_zero(view, y)
         if y.size > _MOST_DOTS:
             self._density(x, y, view)
             return
-        size, alpha = np.clip(400 / np.sqrt(y.size), 4, 20), np.clip(20 / y.size**0.5, 0.35, 0.8)
+        size, alpha = dot_size(y.size), np.clip(20 / y.size**0.5, 0.35, 0.8)
         for column, color in zip(y.T, colors, strict=True):
             ax.scatter(self.across(x), column, size, color=color, alpha=alpha, linewidths=0)
 

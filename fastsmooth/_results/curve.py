@@ -1,4 +1,4 @@
-"""Areas, crossings, peaks and draws of one curve. See docs/methods/reading.md."""
+"""Areas, crossings and draws of one curve. See docs/methods/reading.md."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,25 +11,13 @@ from fastsmooth._results.covariance import Correlations, Shocks
 from fastsmooth._results.extent import Extent, Ruler, subdivided
 from fastsmooth._results.model import Linearised, Model, SourceModel
 from fastsmooth._results.quartics import OfX, Quartics
-from fastsmooth._results.turns import WIDEST, flattening_widths, forced_peaks
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 
+_VALUES_AT_A_TIME = 1 << 22
+
 _ROUNDING = 1e-13
 """Differences below this share of the curve's size are not features of it."""
-
-_RISK_AFTER_A_SEARCH = 0.4
-"""A search stops at the smoothness where noise looks most like a signal. In simulations that made
-false peaks 2 to 3.5 times as common as at a fixed smoothness."""
-
-_NEARLY_EQUAL = 0.02
-"""In standard errors."""
-
-_DRAWS_IN_A_TAIL = 25
-_FEWEST_DRAWS, _MOST_DRAWS = 1000, 20_000
-_VALUES_AT_A_TIME = 1 << 22
-_POINTS_ON_A_PEAK = 65
-_MOST_ZOOMS = 6
 
 
 class Curve(ABC):
@@ -75,7 +63,7 @@ class Curve(ABC):
 
     def sample(self, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         """Plausible curves, as columns."""
-        return self.bands.from_linear(self._draws(x, self._shocks(size, rng)))
+        return self.bands.from_linear(self.draws(x, self.shocks(size, rng)))
 
     def integrate(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         """The integrals between pairs of limits, and their errors from noise and bias, if any."""
@@ -110,15 +98,15 @@ class Curve(ABC):
         rougher = self.bands.from_linear(self.bands.linear.curve(x, 0, rougher=True))[:, 0]
         bias = by_piece @ (self.evaluate(x) - rougher)
         piece, se = np.arange(len(nodes)), np.empty(a.size)
-        for rows in _batches(a.size, piece.size):
+        for rows in batches(a.size, piece.size):
             times = (cycles[1] - cycles[0])[rows] + (piece < last[rows]) - (piece < first[rows])
             se[rows] = np.hypot(correlations.error_of_sums(times @ of_pieces), times @ bias)
         return values, se
 
     def solve(self, y: float, level: float) -> Floats:
         """A row for each place where the curve equals y: x, and where the band stops holding y."""
-        x, values = self._outline
-        signs = np.sign(values - y) * (np.abs(values - y) > _rounding(values))
+        x, values = self.outline
+        signs = np.sign(values - y) * (np.abs(values - y) > rounding_of(values))
         (crossed,) = np.nonzero(signs[:-1] * signs[1:] < 0)
         roots = _roots(lambda at: self.evaluate(at) - y, x[crossed], x[crossed + 1])
         reached = (signs == 0) & np.r_[True, signs[:-1] != 0]
@@ -142,40 +130,8 @@ class Curve(ABC):
             roots, np.where(whole, roots - half, lower), np.where(whole, roots + half, upper)
         ]
 
-    def peaks(self, level: float, sign: int, is_chosen: bool) -> Floats:
-        """A row for each maximum of sign × the curve: x, its lower and upper limits, the height.
-
-        `is_chosen` says that the smoothness was chosen from the same rows.
-        """
-        outline, heights = self._outline
-        period, slopes = self.extent.period, np.diff(sign * heights)
-        if not period and not ((slopes[:-1] > 0) & (slopes[1:] <= 0)).any():
-            return np.empty((0, 4))
-        # Only where there are rows: between them, a swing of the curve shows nothing.
-        x = self.observed
-        values = sign * self.predictor(x)
-        risk = (1 - level) * (_RISK_AFTER_A_SEARCH if is_chosen else 1)
-        reach = self._tube(values, risk)
-        if period:  # one cycle, which starts and ends where no peak can be
-            turns, cycle = np.divmod(np.argmin(values + reach) + np.arange(x.size + 1), x.size)
-            x, values, reach = x[cycle] + turns * period, values[cycle], reach[cycle]
-            outline, heights = np.r_[outline[:-1], outline + period], np.r_[heights[:-1], heights]
-        feet = x[forced_peaks(values, reach)]
-        draws = _enough_draws((1 - level) / 2) if feet.size else 0
-        shocks = self._shocks(draws, np.random.default_rng(0))
-        rows = []
-        for (left, right), (first, last) in zip(feet, np.searchsorted(outline, feet), strict=True):
-            top = first + np.argmax(sign * heights[first : last + 1])
-            lower, upper = self._place_of_top(left, right, sign, level, shocks)
-            place = outline[top]
-            blur = self._blur(place, x)
-            lower, upper = min(lower, place) - blur, max(upper, place) + blur
-            shift = period if period and place >= self.extent.high else 0
-            rows.append([place - shift, lower - shift, upper - shift, heights[top]])
-        return np.array(sorted(rows)).reshape(-1, 4)
-
     @cached_property
-    def _outline(self) -> tuple[Floats, Floats]:
+    def outline(self) -> tuple[Floats, Floats]:
         """Points between which the curve only rises or falls, and its values there."""
         from scipy.optimize.elementwise import find_minimum
 
@@ -197,71 +153,19 @@ class Curve(ABC):
         x = x[x >= self.extent.low]
         return x, self.evaluate(x)
 
-    def _se(self, x: Floats, rougher: bool) -> Floats:
-        """On the scale of any link, where errors are symmetric; and so are `_draws`."""
+    def predictor_se(self, x: Floats, rougher: bool) -> Floats:
+        """The standard error on the scale of any link, where errors are symmetric."""
         return np.sqrt(self.bands.linear.variance(x, 0, "varying", rougher))
 
-    def _shocks(self, size: int, rng: np.random.Generator) -> Shocks:
+    def shocks(self, size: int, rng: np.random.Generator) -> Shocks:
+        """The randomness of `size` draws."""
         return Shocks(size, self.bands.freedom("varying"), rng)
 
-    def _draws(self, x: Floats, shocks: Shocks) -> Floats:
-        errors = self.correlations(True).errors(self.extent.fold(x), self._se(x, True), shocks)
+    def draws(self, x: Floats, shocks: Shocks) -> Floats:
+        """Plausible curves on the scale of any link, as columns."""
+        se = self.predictor_se(x, rougher=True)
+        errors = self.correlations(rougher=True).errors(self.extent.fold(x), se, shocks)
         return self.bands.linear.curve(x, 0, rougher=True) + errors
-
-    def _tube(self, values: Floats, risk: float) -> Floats:
-        """How far from its `values` at the rows a curve may lie, to have only the real peaks."""
-        se, rounding = self._se(self.observed, False), _rounding(values)
-        cycles = 2 if self.extent.period else 1
-        narrowest, widest = (
-            forced_peaks(np.tile(values, cycles), np.tile(width * se + rounding, cycles))
-            for width in (0, WIDEST)
-        )
-        # Where no width would change the peaks, as without noise, there is nothing to simulate.
-        width = WIDEST if len(narrowest) == len(widest) else self._noise_width(se, risk)
-        return width * se + rounding
-
-    def _noise_width(self, se: Floats, risk: float) -> float:
-        """The tube, in standard errors, in which noise alone has a peak with that chance.
-
-        A flat curve is the worst case, since any slope makes one side of a peak harder to get.
-        """
-        x, rng = self.observed, np.random.default_rng(0)
-        cycles = 2 if self.extent.period else 1
-        widths = []
-        for batch in _batches(_enough_draws(risk), x.size):
-            paths = self.correlations(False).errors(x, se, self._shocks(batch.size, rng)).T
-            widths.append(flattening_widths(np.tile(paths, cycles), np.tile(se, cycles)))
-        return float(np.quantile(np.concatenate(widths), 1 - risk))
-
-    def _blur(self, place: float, rows: Floats) -> float:
-        """How far a top may be off because it falls between rows.
-
-        Rows pin down a top that is a parabola at their spacing, and so falls four times as far in
-        two gaps as in one. A spike has fallen all the way in one, and may be anywhere in the gap.
-        """
-        nearest = np.abs(rows - place).argmin()
-        gap = np.diff(rows[max(nearest - 1, 0) : nearest + 2]).mean()
-        values = self.bands.linear.curve(place + gap * np.arange(-2.0, 3), 0, rougher=True)[:, 0]
-        near, far = 2 * values[2] - values[[1, 0]] - values[[3, 4]]
-        return gap * float(np.clip((4 * near / far - 1) / 3, 0, 1) if abs(far) > abs(near) else 1)
-
-    def _place_of_top(
-        self, left: float, right: float, sign: int, level: float, shocks: Shocks
-    ) -> Floats:
-        """The range of the tops of plausible curves, on a grid that closes in on them."""
-        for _ in range(_MOST_ZOOMS):
-            x = np.linspace(left, right, _POINTS_ON_A_PEAK)
-            draws = sign * self._draws(x, shocks)
-            tops = draws.argmax(axis=0)
-            first, last = max(tops.min() - 1, 0), min(tops.max() + 1, x.size - 1)
-            if 2 * (last - first) > x.size:
-                break
-            left, right = x[first], x[last]
-        # Points of nearly equal height share a top, so it neither jumps nor keeps to the grid.
-        softness = max(_NEARLY_EQUAL * self._se(x, True).min(), _rounding(draws))
-        shares = np.exp((draws - draws.max(axis=0)) / softness)
-        places = x[0] + (x - x[0]) @ shares / shares.sum(axis=0)
-        return np.quantile(places, [(1 - level) / 2, (1 + level) / 2])
 
 
 class CurveOfRows(Curve):
@@ -319,15 +223,13 @@ class CurveOfRows(Curve):
         return self._correlations[rougher]
 
 
-def _rounding(values: Floats) -> float:
+def rounding_of(values: Floats) -> float:
+    """The difference between values of a curve that rounding could explain."""
     return _ROUNDING * np.ptp(values) + 8 * np.spacing(np.abs(values).max())
 
 
-def _enough_draws(tail: float) -> int:
-    return int(np.clip(_DRAWS_IN_A_TAIL / tail, _FEWEST_DRAWS, _MOST_DRAWS))
-
-
-def _batches(count: int, values_each: int) -> list[Any]:
+def batches(count: int, values_each: int) -> list[Any]:
+    """The numbers below `count`, in batches of a bounded number of values."""
     return np.array_split(
         np.arange(count), min(count, 1 + count * values_each // _VALUES_AT_A_TIME)
     )

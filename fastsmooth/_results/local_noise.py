@@ -1,5 +1,7 @@
 """The noise about one fitted curve: the noise model, with a size that varies along x."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsmooth._data.cells import Within
@@ -13,6 +15,7 @@ from fastsmooth._select.levels import level_starts
 from fastsmooth._select.noise import Noise, measure_noise
 
 _FEWEST_NEIGHBOURS = 31
+
 _ROUGH = 0.02
 """The mean leverage below which 1 − leverage is within 1% of the share of noise that is left."""
 
@@ -21,6 +24,32 @@ _LOST_IN_ROUNDING = 1e-5
 
 _FREQUENCIES = np.pi * np.geomspace(1e-7, 1, 400)
 _LEVERAGES = np.geomspace(1e-6, 1, 60)
+
+
+class _Residuals(NamedTuple):
+    """Those of the rows, or of the levels, as evidence of the noise.
+
+    `slack` is the expected wr²/σ² of each. They stand for `stood_for` observations, on `freedom`
+    degrees of freedom, and `window` neighbours measure the noise at a place.
+    """
+
+    slack: Floats
+    stood_for: float
+    freedom: float
+    window: int
+
+    @classmethod
+    def of(cls, slack: Floats, count: float, residual_df: float, dependence: float) -> "_Residuals":
+        """Given how many neighbours tell as much of the variance as an independent one does."""
+        size, freedom = slack.size, max(residual_df, 1)
+        if 3 * freedom < size:
+            # Near interpolation residuals shrink, but are still differences of neighbours. Those
+            # have about a third of the degrees of freedom of Satterthwaite's independent ones.
+            freedom = max(freedom, slack.sum() ** 2 / (slack @ slack) / 3)
+        fewest = _FEWEST_NEIGHBOURS * max(dependence * size / freedom, 1)
+        averaged = count / max(count - residual_df, 1)  # by the fit, which the window must follow
+        window = min(size, max(fewest, min(averaged / 2, 2 * size**0.5)))
+        return cls(slack, count, freedom, int(window))
 
 
 class LocalNoise:
@@ -58,12 +87,12 @@ class LocalNoise:
         squares = self._residuals() ** 2
         if sample.w.size:
             squares *= sample.w
-        slack = self._slack
+        slack, width = self._rows.slack, self._rows.window
         if self._within:
             squares += take_rows(self._within.squares, order)
         if self._law:
             return self._by_law(self._law, squares, slack)
-        ties, width = tie_starts(sample.x), self._window(by_level=False)
+        ties = tie_starts(sample.x)
 
         def nearby(values: Floats) -> Floats:
             return _window_sums(_shared_within(ties, values), width)
@@ -71,26 +100,33 @@ class LocalNoise:
         return self._with_unseen_steps(_shared_within(ties, nearby(squares) / nearby(slack)), ties)
 
     @cached_property
-    def _smoothed(self) -> tuple[Floats, Floats]:
-        """Each row's leverage, and w·Var(fitted)/σ²: the diagonals of S and of SSᵀ."""
+    def _diagonals(self) -> list[Floats]:
+        """Each row's leverage; and for a rough fit, its w·Var(fitted)/σ². Those of S and of SSᵀ."""
         model, (sample, _) = self._model, self.sorted
-        leverage = self._leverage(model)
-        if model.df[0] < _ROUGH * self._units(by_level=self._by_level):
-            return leverage, leverage
+        count = self._level_starts.size - 1 if self._by_level else sample.n_rows
+        if model.df[0] < _ROUGH * count:
+            return [self._leverage(model)]
         w = model.sample.w
         variance = model.variance(sample.x, 0, 1 / w if w.size else np.ones(sample.n_rows))
-        return leverage, variance * sample.w if w.size else variance
+        return [self._leverage(model), variance * sample.w if w.size else variance]
 
     @cached_property
-    def _slack(self) -> Floats:
-        """The expected wr²/σ² of each row, with that of any rows for which it stands."""
-        slack = _share_left(*self._smoothed)
-        return slack + take_rows(self._within.freedom, self.sorted.order) if self._within else slack
+    def _rows(self) -> _Residuals:
+        slack = _share_left(*self._diagonals)
+        if self._within:
+            slack += take_rows(self._within.freedom, self.sorted.order)
+        return _Residuals.of(slack, self.n_rows, self.residual_df, self._dependence)
 
     @cached_property
-    def _slack_of_levels(self) -> Floats:
+    def _levels(self) -> _Residuals:
         firsts = self._level_starts[:-1]
-        return _share_left(*(np.add.reduceat(values, firsts) for values in self._smoothed))
+        slack = _share_left(*(np.add.reduceat(values, firsts) for values in self._diagonals))
+        return _Residuals.of(slack, firsts.size, firsts.size - self._model.df[0], self._dependence)
+
+    @property
+    def _independent(self) -> _Residuals:
+        """Those that share no noise."""
+        return self._levels if self._by_level else self._rows
 
     def _by_law(self, law: NoiseLaw, squares: Floats, slack: Floats) -> Floats:
         """Each row has a say by its weight, or one rare event would set the size for all."""
@@ -120,7 +156,7 @@ class LocalNoise:
         """What correlation adds to the variance of sums `widths` times as wide as a smoother."""
         if not self.is_correlated:
             return np.ones(widths.size)
-        leverage = model.df[0] / (self._units(by_level=True) if self._by_level else self.n_rows)
+        leverage = model.df[0] / self._independent.stood_for
         kept = self._mean_spectrum(_filter(leverage / np.r_[1, widths]) ** 2)
         return kept[1:] / kept[0]
 
@@ -133,46 +169,17 @@ class LocalNoise:
     @cached_property
     def freedom(self) -> float:
         """The degrees of freedom of those variances."""
-        by_level = self._by_level
-        units = self._units(by_level)
-        stood_for = units if by_level else self.n_rows
-        share = 1 if self._law and not by_level else 1.5 * self._window(by_level) / units
-        freedom = self._total_freedom(by_level) * min(1, share) / self._dependence
+        units = self._independent
+        share = 1 if self._law and not self._by_level else 1.5 * units.window / units.slack.size
+        freedom = units.freedom * min(1, share) / self._dependence
         # How far the correlation reaches is measured over the whole data, in stretches that long.
         reach = 2 * abs(self._correlation) / (1 - self._decay)
-        return max(1 / (1 / freedom + 4 * reach / stood_for), min(freedom, 4))
+        return max(1 / (1 / freedom + 4 * reach / units.stood_for), min(freedom, 4))
 
     @property
     def _dependence(self) -> float:
         """How many neighbours tell as much of the variance as one independent one does."""
         return 1 + 2 * self._correlation**2 / (1 - self._decay**2)
-
-    def _units(self, by_level: bool) -> int:
-        """The number of levels, or of rows."""
-        return self._level_starts.size - 1 if by_level else self._model.sample.n_rows
-
-    def _total_freedom(self, by_level: bool) -> float:
-        """That of the residuals of all levels, or of all rows.
-
-        As a fit nears interpolation they shrink, but are still differences of neighbours. Those
-        have about a third of the degrees of freedom that Satterthwaite gives independent ones.
-        """
-        units = self._units(by_level)
-        usual = units - self._model.df[0] if by_level else self.residual_df
-        if 3 * usual > units:
-            return max(usual, 1)
-        slack = self._slack_of_levels if by_level else self._slack
-        return max(usual, slack.sum() ** 2 / (slack @ slack) / 3, 1)
-
-    def _window(self, by_level: bool) -> int:
-        """How many neighbours measure the noise at a place: fewer than the fit averages."""
-        units = self._units(by_level)
-        stood_for = units if by_level else self.n_rows
-        averaged = stood_for / max(self._model.df[0], 1)
-        fewest = _FEWEST_NEIGHBOURS * max(
-            self._dependence * units / self._total_freedom(by_level), 1
-        )
-        return int(min(units, max(fewest, min(averaged / 2, 2 * units**0.5))))
 
     def _residuals(self) -> Floats:
         sample, order = self.sorted
@@ -197,8 +204,8 @@ class LocalNoise:
         w = w / unit if w.size else np.ones(starts[-1])
         # Each level counts by its weight, as it does in the fit.
         squares = np.add.reduceat(w * self._residuals(), firsts) ** 2
-        slack = np.add.reduceat(w, firsts) * self._slack_of_levels
-        width = self._window(by_level=True)
+        slack = np.add.reduceat(w, firsts) * self._levels.slack
+        width = self._levels.window
         of_levels = _window_sums(squares, width) / _window_sums(slack, width)
         return np.maximum(self.of_rows, unit * of_levels.repeat(counts))
 
@@ -230,15 +237,13 @@ class LocalNoise:
         )
 
 
-def _share_left(leverage: Floats, smoothed: Floats) -> Floats:
+def _share_left(leverage: Floats, smoothed: Floats | None = None) -> Floats:
     """The diagonal of (I − S)(I − S)ᵀ: how much of its noise a residual keeps."""
     slack = np.maximum(1 - leverage, NO_SLACK)
-    if smoothed is leverage:
+    if smoothed is None:
         return slack
-    least = slack**2
-    return np.where(
-        slack > _LOST_IN_ROUNDING, np.maximum(slack - leverage + smoothed, least), least
-    )
+    exact = np.maximum(slack - leverage + smoothed, slack**2)
+    return np.where(slack > _LOST_IN_ROUNDING, exact, slack**2)
 
 
 def _filter(leverages: Floats) -> Floats:

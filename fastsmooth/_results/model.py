@@ -10,7 +10,7 @@ import numpy as np
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Chunked, PerRow, Source
 from fastsmooth._pickle import State
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
 
@@ -115,9 +115,7 @@ class SourceModel(ABC):
 
     def gcv(self) -> Floats:
         """The generalised cross-validation score."""
-        slack = self.sample.n_rows - self.df
-        slack = np.where(slack > NO_SLACK * self.sample.n_rows, slack, 0)
-        return gcv(Sums(self.df, slack, self.rss() / self.sample.total_weight))
+        return gcv_of(self.sample.n_rows, self.df, self.rss() / self.sample.total_weight)
 
 
 class Model(SourceModel):
@@ -203,5 +201,15 @@ def _residual_squares(chunk: Sample, fitted: Floats) -> Floats:
 
 def left_out_squares(sample: Sample, fitted: Floats, leverage: Floats) -> Floats:
     """The weighted sum of squared leave-one-out errors of some rows."""
+    return sample.sum_of_squares(left_out_errors(sample.y - fitted, leverage))
+
+
+def left_out_errors(residuals: Floats, leverage: Floats) -> Floats:
+    """The leave-one-out errors; infinite where a row alone sets its fitted value."""
     slack = 1 - leverage
-    return sample.sum_of_squares(ratio(sample.y - fitted, np.where(slack > NO_SLACK, slack, 0)))
+    return ratio(residuals, np.where(slack > NO_SLACK, slack, 0))
+
+
+def gcv_of(n: int | Ints, df: Floats, mean_square: Floats) -> Floats:
+    """The generalised cross-validation score of fits to n rows."""
+    return gcv(Sums(df, np.where(n - df > NO_SLACK * n, n - df, 0), mean_square))

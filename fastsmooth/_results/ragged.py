@@ -8,11 +8,10 @@ import numpy as np
 from fastsmooth._data.ragged import Ragged, Runs
 from fastsmooth._data.sample import Sample
 from fastsmooth._pickle import State
-from fastsmooth._results.model import Model
+from fastsmooth._results.model import Model, gcv_of, left_out_errors
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
-from fastsmooth._select.criteria import NO_SLACK, Sums, gcv, ratio
 
 
 class RaggedModel(ABC):
@@ -72,15 +71,12 @@ class RaggedModel(ABC):
 
     def loocv(self) -> Floats:
         """The mean squared leave-one-out error."""
-        slack = 1 - self.leverage()
-        errors = ratio(self.sample.y - self.fitted(), np.where(slack > NO_SLACK, slack, 0))
+        errors = left_out_errors(self.sample.y - self.fitted(), self.leverage())
         return self._squares(errors) / self.sample.total_weight
 
     def gcv(self) -> Floats:
         """The generalised cross-validation score."""
-        n = self.sample.n_rows
-        slack = np.where(n - self.df > NO_SLACK * n, n - self.df, 0)
-        return gcv(Sums(self.df, slack, self.rss() / self.sample.total_weight))
+        return gcv_of(self.sample.n_rows, self.df, self.rss() / self.sample.total_weight)
 
     def alone(self, kind: type[Model], column: int) -> Model:
         """The ordinary model of one curve, on its sorted rows."""

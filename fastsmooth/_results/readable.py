@@ -13,6 +13,7 @@ from fastsmooth._data.checks import present_points
 from fastsmooth._data.groups import GroupedData
 from fastsmooth._results.curve import Curve
 from fastsmooth._results.parts import NoCurveError, Parts
+from fastsmooth._results.peaks import find_peaks
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.options import confidence_level, whole_number
@@ -183,7 +184,7 @@ class Readable(Parts):
 
     def _extremes(self, level: float, sign: int) -> NDArray[Any]:
         level, is_chosen = confidence_level(level), self.criterion is not None
-        found = self._needing_bands(lambda curve: curve.peaks(level, sign, is_chosen))
+        found = self._needing_bands(lambda curve: find_peaks(curve, level, sign, is_chosen))
         return self._table(dict(found), "height")
 
     def _readings(self) -> Iterator[tuple[int, Curve]]:
