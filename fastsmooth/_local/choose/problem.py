@@ -43,7 +43,7 @@ class LocalProblem(Problem):
         super().__init__(sample, rule)
         self._rows, self._settings = SortedRows(sample, pooled_from), settings
         self._name = amount_name(settings)
-        self._draw, self._widest = EVERY_LEVEL, np.inf
+        self._draw = EVERY_LEVEL
         self._n, self._m = sample.y.shape
         # Among many rows, some windows of fewer than a dozen always interpolate.
         self._spare_rows = 12 if self._n > MANY_ROWS and not rule.is_automatic else 2
@@ -73,14 +73,9 @@ class LocalProblem(Problem):
         batches = map(self._curves, self._batches(np.arange(self._m)))
         drawn = copy.copy(self)  # which shares the sorted rows and the noise
         drawn._draw = draw_stretches(self._rows.levels, batches)
-        drawn._widest = smooth.min(initial=np.inf)
         return drawn
 
     def scan(self) -> Floats:
-        values = self._whole_scan()
-        return values[: np.searchsorted(values[:, 0], self._widest) + 1]
-
-    def _whole_scan(self) -> Floats:
         n, spare, automatic = self._n, self._spare_rows, self.rule.is_automatic
         x, degree = self._rows.levels, self._settings["degree"]
         if self.tolerance == math.inf:

@@ -131,6 +131,29 @@ def _power(factor: float, b: int) -> float:
     return (factor if b > 0 else 1.0) * (factor if b > 1 else 1.0) * (factor if b > 2 else 1.0)
 
 
+@inline
+def _share(
+    x: In, rows: Any, weighted: In, gap: Any, terms: Floats, window: Any, height: float
+) -> float:
+    """The share in the curve of the local fit in a `window`, as in `local_shares`.
+
+    `rows` is their x and the levels' starts, the curve's range of them, and its `span_window`.
+    `gap` is the level above the target, the `among` of `are_linked`, and the size of the basis.
+    """
+    (row_x, row_starts, first_row, stop_row, count, width), (above, among, size) = rows, gap
+    centre, _, _, _, _, b = window
+    lower, upper, chord = x[above - 1], x[above], 0.0
+    way, reach_below, reach_above = (centre - lower) / (upper - lower), 0.0, 0.0
+    for end in range(above - 1, above + 1):
+        reach_below, reach_above = reach_above, width
+        if count:
+            reach_above *= _distance(row_x, first_row, stop_row, row_starts[end], x[end], count)
+        chord += _influence(terms, window, x[end]) * (way if end == above else 1 - way)
+    if not are_linked(weighted, among, size, (lower, upper, reach_below, reach_above), b == 0):
+        return 0.0
+    return share_by_bulge(way, height, chord)
+
+
 @reduction
 def fit_runs(
     levels: RunsIn,
@@ -226,19 +249,9 @@ def fit_runs(
             if weighted[0].size and x[middle] > centre:
                 while place < weighted[1][curve + 1] and weighted[0][place] < centre:
                     place += 1
-                lower, upper, chord = x[middle - 1], x[middle], 0.0
-                way, reach_below, reach_above = (centre - lower) / (upper - lower), 0.0, 0.0
-                for end in range(middle - 1, middle + 1):
-                    reach_below, reach_above = reach_above, width
-                    if count:
-                        at_row = row_starts[end]
-                        reach_above *= _distance(row_x, first_row, stop_row, at_row, x[end], count)
-                    own = _influence(terms, window, x[end])
-                    chord += own * (way if end == middle else 1 - way)
-                among = weighted[1][curve], place, weighted[1][curve + 1]
-                gap = lower, upper, reach_below, reach_above
-                linked = are_linked(weighted[0], among, size, gap, b == 0)
-                share = share_by_bulge(way, height, chord) if linked else 0.0
+                own_rows = row_x, row_starts, first_row, stop_row, count, width
+                gap = middle, (weighted[1][curve], place, weighted[1][curve + 1]), size
+                share = _share(x, own_rows, weighted[0], gap, terms, window, height)
             found[VARIANCE, trial, t], found[SHARE, trial, t] = variance, share
             found[ABOVE, trial, t] = middle
 
