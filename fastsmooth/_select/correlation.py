@@ -21,6 +21,10 @@ _FEWEST_BLOCKS = 12
 """With fewer, a scale holds too much of the curve to be fitted."""
 _MOST_FREEDOM = 120
 """Real noise follows the model only roughly, so no scale is trusted beyond this."""
+_RISE_BY_CHANCE = 2
+"""From the first scale to the second, for noise that is skewed or very unequal."""
+_OVER_QUIET = 3
+"""Noise of one size has less than this many times the variance of its quiet places."""
 
 
 class _Models(NamedTuple):
@@ -125,6 +129,9 @@ def _fit(
             log_variance = fade * log_variance + likelihood * math.log(size * long_run[model])
             lag_one = fade * lag_one + likelihood * correlation[model]
             memory = fade * memory + likelihood * math.log(1 - decay[model])
+        if fitted == 1 and scales > 2:  # detail a level or two wide raises the finest scale too
+            rise = plain[1] / (_RISE_BY_CHANCE * plain[0])
+            white = min(white, max(white / rise, _OVER_QUIET * quiet[curve, 2, 2]))
         found[0, curve], found[1, curve], found[2, curve] = white, 0.0, 0.0
         if total > (count - 1) * math.exp(1 + (best - white_deviance) / 2):
             found[0, curve], found[1, curve] = math.exp(log_variance / total), lag_one / total

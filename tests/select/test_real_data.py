@@ -272,3 +272,11 @@ def test_a_faint_ripple_is_no_plateau(smoother):
     ripple = 0.085 * np.sin(1800 * x)
     fit = smoother(x, ripple + np.random.default_rng(0).normal(0, 0.2, x.size))
     assert np.std(fit.fitted - ripple) < 0.75 * ripple.std()
+
+
+@each(MAIN[:2])
+def test_peaks_a_row_or_two_wide_do_not_set_the_noise(smoother):
+    rng, x = np.random.default_rng(3), np.arange(400.0)
+    truth = (1 / (1 + ((x[:, None] - rng.uniform(0, 400, 25)) / 1.2) ** 2)).sum(axis=1)
+    fit = smoother(x, truth + rng.normal(0, 0.01, x.size))
+    assert np.std(fit.fitted - truth) < 0.015
