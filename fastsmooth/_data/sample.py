@@ -132,7 +132,11 @@ class Sample(Source):
 
 def take_columns(array: Floats, columns: Ints) -> Floats:
     """Some columns, given in increasing order, C-contiguous; no copy if they are all."""
-    return array if columns.size == array.shape[1] else array.take(columns, axis=1)
+    if columns.size == array.shape[1]:
+        return array
+    if columns.size and columns[-1] - columns[0] == columns.size - 1:  # several times as fast
+        return array[:, columns[0] : columns[-1] + 1].copy()
+    return array.take(columns, axis=1)
 
 
 def phase_of(x: Floats, period: float) -> Floats:

@@ -10,7 +10,17 @@ from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import run
 from fastsmooth._smoothing.reduce.knots import NOTHING, Knots, Panel, padded
-from fastsmooth._smoothing.solve.filters import BLOCK, LANES, ONE_STRETCH, STATE, advance, finish
+from fastsmooth._smoothing.solve.filters import (
+    BLOCK,
+    LANES,
+    ONE_STRETCH,
+    STATE,
+    Fields,
+    Points,
+    Ties,
+    advance,
+    finish,
+)
 from fastsmooth._smoothing.solve.solution import FIELDS, SMALLEST_LAM, Totals
 
 _PARALLEL_STEPS = 1 << 15
@@ -110,71 +120,56 @@ def solve(
     """
     x, n = knots.x, knots.x.size
     qs = to_jobs(lam, panel.centre.size)
-    points = points_of(knots, panel.y)
-    ties = knots.starts, knots.row_w, knots.others_w, panel.deviation
     found = {name: np.empty(panel.y.shape) for name in wanted}
     fields = tuple([found.get(name, NOTHING) for name in FIELDS]) if found else _NO_FIELDS
     if sides is None:
         flat = flat_start(len(qs), n == 1)
-        left, right = Side(flat, x[0]), Side(flat, x[-1])
-    else:
-        left, right = sides
-    if n <= BLOCK and n * len(qs) <= _PARALLEL_STEPS:
-        sums, stretch = np.empty((len(qs), 4, LANES)), (0, n, 1, left.x, right.x)
-        near, far = left.states[:, None], right.states
-        finish(points, ties, stretch, ONE_STRETCH, qs, near, far, fields, sums)
-    elif n < _PARALLEL_STEPS:
-        checkpoints = _checkpoints(left.states, n) if n > BLOCK else left.states[:, None]
-        sums = np.empty((len(qs), 4, LANES))
-
-        def both_ways(jobs: slice) -> None:
-            if n > BLOCK:  # `finish` needs no checkpoint after the last block
-                stretch = (0, (n - 1) // BLOCK * BLOCK, 1, left.x, right.x)
-                advance(points, stretch, qs[jobs], checkpoints[jobs], _NO_LIKELIHOOD)
-            stretch, opposite = (0, n, 1, left.x, right.x), right.states[jobs]
-            finish(
-                points,
-                ties,
-                stretch,
-                ONE_STRETCH,
-                qs[jobs],
-                checkpoints[jobs],
-                opposite,
-                fields,
-                sums[jobs],
-            )
-
-        run(both_ways, _job_groups(len(qs), n, panel.y.shape[1]))
-    else:
-        # The filters start from the two ends, meet in the middle and cross: two threads for one λ.
-        half = n // 2
-        stretches = (0, half, 1, left.x, x[half]), (n - 1, n - half, -1, right.x, x[half - 1])
-        stores = _checkpoints(left.states, half), _checkpoints(right.states, n - half)
-        halves = np.empty((2, len(qs), 4, LANES))
-        groups = _job_groups(len(qs), n, panel.y.shape[1])
-        tasks = [(end, jobs) for jobs in groups for end in (0, 1)]
-
-        def inwards(task: tuple[int, slice]) -> None:
-            end, jobs = task
-            advance(points, stretches[end], qs[jobs], stores[end][jobs], _NO_LIKELIHOOD)
-
-        def outwards(task: tuple[int, slice]) -> None:
-            end, jobs = task
-            own, opposite = stores[end][jobs], stores[1 - end][jobs, -1].copy()
-            finish(
-                points,
-                ties,
-                stretches[end],
-                ONE_STRETCH,
-                qs[jobs],
-                own,
-                opposite,
-                fields,
-                halves[end, jobs],
-            )
-
-        run(inwards, tasks)
-        run(outwards, tasks)
-        sums = halves[0] + halves[1]
+        sides = Sides(Side(flat, x[0]), Side(flat, x[-1]))
+    ties = knots.starts, knots.row_w, knots.others_w, panel.deviation
+    walk = _there_and_back if n < _PARALLEL_STEPS else _from_both_ends
+    sums = walk(points_of(knots, panel.y), ties, qs, sides, fields)
     parts = from_jobs(sums, len(lam), panel.centre.size)  # indexing is quicker than unpacking
     return Totals(parts[0], parts[1], parts[2], parts[3]).with_ties(knots, panel), found
+
+
+def _there_and_back(points: Points, ties: Ties, qs: Floats, sides: Sides, fields: Fields) -> Floats:
+    """The jobs' sums, by a filter from the left and then one from the right."""
+    (n, width), (left, right) = points[2].shape, sides
+    checkpoints = _checkpoints(left.states, n) if n > BLOCK else left.states[:, None]
+    sums, whole = np.empty((len(qs), 4, LANES)), (0, n, 1, left.x, right.x)
+
+    def task(jobs: slice) -> None:
+        q, near, far = qs[jobs], checkpoints[jobs], right.states[jobs]
+        if n > BLOCK:  # `finish` needs no checkpoint after the last block
+            stretch = (0, (n - 1) // BLOCK * BLOCK, 1, left.x, right.x)
+            advance(points, stretch, q, near, _NO_LIKELIHOOD)
+        finish(points, ties, whole, ONE_STRETCH, q, near, far, fields, sums[jobs])
+
+    if n * len(qs) <= _PARALLEL_STEPS:
+        task(slice(None))
+    else:
+        run(task, _job_groups(len(qs), n, width))
+    return sums
+
+
+def _from_both_ends(points: Points, ties: Ties, qs: Floats, sides: Sides, fields: Fields) -> Floats:
+    """The same, by filters that meet in the middle and cross: two threads for one λ."""
+    x, (n, width), (left, right) = points[0], points[2].shape, sides
+    half = n // 2
+    stretches = (0, half, 1, left.x, x[half]), (n - 1, n - half, -1, right.x, x[half - 1])
+    stores = _checkpoints(left.states, half), _checkpoints(right.states, n - half)
+    sums = np.empty((2, len(qs), 4, LANES))
+    tasks = [(end, jobs) for jobs in _job_groups(len(qs), n, width) for end in (0, 1)]
+
+    def inwards(task: tuple[int, slice]) -> None:
+        end, jobs = task
+        advance(points, stretches[end], qs[jobs], stores[end][jobs], _NO_LIKELIHOOD)
+
+    def outwards(task: tuple[int, slice]) -> None:
+        end, jobs = task
+        q, near, far = qs[jobs], stores[end][jobs], stores[1 - end][jobs, -1].copy()
+        finish(points, ties, stretches[end], ONE_STRETCH, q, near, far, fields, sums[end, jobs])
+
+    run(inwards, tasks)
+    run(outwards, tasks)
+    return sums[0] + sums[1]
