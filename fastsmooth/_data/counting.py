@@ -18,8 +18,8 @@ _FEWEST_BINS_IN_A_SPLIT = 12
 _FEW_TO_FETCH = 1 << 16
 _MOST_FETCHED = 1 << 22
 _SHARE_FETCHED = 1 / 8
-_FETCHED_FOR_A_RANK = 64
-"""So many x are less to send than the bins of another split."""
+_FETCHED_FOR_A_RANK = 256
+"""So many x from all the chunks are about what each of a few would send in another split."""
 _BUCKETS = 1 << 15
 _MAGNITUDE = np.int64(2**63 - 1)
 
