@@ -62,6 +62,8 @@ def column_names(values: Any) -> tuple[str, ...]:
 
 def label(values: Any, default: str) -> str:
     """The name that a series or a one-column frame carries."""
+    if hasattr(type(values), "numblocks"):  # a Dask array's name is a key in its graph
+        return default
     labels = _column_labels(values) or []
     name = labels[0] if len(labels) == 1 else getattr(values, "name", None)
     return name if isinstance(name, str) and name else default

@@ -1,6 +1,6 @@
 """Additive models on Dask: the door to the same rows that `fastsmooth.gam` fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,21 +23,23 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._arrays import (
     ROWS_TO_DRAW,
     first_pass,
+    float_columns,
     is_frame,
     read_arrays,
+    refuse_shuffled,
     some_rows,
-    width_of,
 )
 from fastsmooth.dask._data import zoneless
 from fastsmooth.dask._sample import ChunkedSample, Outline
+from fastsmooth.dask._tables import map_rows
 from fastsmooth.dask._tasks import map_chunks
 
 
 class DaskGAMFit(GAMFit):
     """A `fastsmooth.GAMFit` whose rows stay in Dask.
 
-    `fitted` and `residuals` are lazy Dask arrays, and so are predictions at a Dask DataFrame or
-    array. It pickles as its `compact` form.
+    `fitted` and `residuals` are lazy Dask arrays. Predictions for a Dask DataFrame line up with it.
+    It pickles as its `compact` form.
 
     Examples
     --------
@@ -50,23 +52,18 @@ class DaskGAMFit(GAMFit):
     def __call__(
         self, X_new: Any, scale: str = "response", *, offset: Any = None, exclude: Any = ()
     ) -> Any:
-        """As `fastsmooth.GAMFit`, but lazily for rows in Dask."""
+        """As `fastsmooth.GAMFit`, but lazily for rows in Dask; for a frame, as a Series."""
         predict = partial(self.compact(), scale=scale, offset=offset, exclude=exclude)
         if not dask.is_dask_collection(X_new):
             return predict(X_new)
         if not (offset is None or np.isscalar(offset)):
             raise TypeError("for rows in Dask, offset must be a number or the name of a column")
-        if is_frame(X_new):
-            predict(X_new._meta)  # refuses what it can now
-            whole = X_new.map_partitions(_as_is, meta=X_new._meta, enforce_metadata=False)
-            return whole.map_partitions(predict, meta=np.empty(0), enforce_metadata=False)
-        array = read_arrays(X_new=X_new)["X_new"]
-        predict(np.empty((0, width_of(array)), array.dtype))
-        return map_chunks(partial(_as_column, predict), array, width=1)[:, 0]
+        return map_rows(predict, X_new, "X_new", "fitted")
 
     @cached_property
     def fitted(self) -> da.Array:
         """The fitted mean at each input row, lazily."""
+        refuse_shuffled(self._per_row.eta, "fitted and residuals", "fit(frame)")
         return map_chunks(self._estimate.family.link.mean, self._per_row.eta)
 
     @cached_property
@@ -141,8 +138,8 @@ def gam(
 
     lazy = partial(map_chunks, rows=[each.rows for each in surveys])
     y_, w_, *others = arrays.values()
-    response = lazy(partial(_one_column, "y"), y_, width=1)
-    w = None if w_ is None else lazy(partial(_one_column, "weights"), w_, width=1)
+    response = lazy(partial(float_columns, name="y"), y_, width=1)
+    w = None if w_ is None else lazy(partial(float_columns, name="weights"), w_, width=1)
     width = len(variables) + request.has_offset
     matrix = lazy(partial(_matrix, variables), y_, *others, width=width)
     ranges = [tuple(each.ranges[:, -1]) for each in surveys if each.counted]
@@ -158,22 +155,12 @@ def gam(
     search = Search(gather(source, partial(_take, source), settled, found), request)
     estimate = estimate_of(search, search.best())
     predictor = partial(fitted_predictor, estimate, request.has_offset, clean)
-    eta = map_chunks(partial(_as_column, predictor), matrix, width=1)[:, 0]
+    eta = map_rows(predictor, matrix, "X", "eta")
     return DaskGAMFit(
         estimate,
         names_of(columns, roles),
         PerRow(response[:, 0], None if w is None else w[:, 0], eta),
     )
-
-
-def _as_is(partition: Any) -> Any:
-    """Hides the next step from Dask's optimiser, which would ask an array for its columns."""
-    return partition
-
-
-def _as_column(function: Callable[[Any], Floats], block: Any) -> Floats:
-    """A function of a block's rows, in the shape that `map_chunks` needs of it."""
-    return function(block if block.ndim == 2 else block[:, None])[:, None]
 
 
 def _named_columns(X: Any) -> dict[str, Any]:
@@ -260,10 +247,6 @@ def _codes_of_series(variable: Variable, series: Any) -> Any:
 
 def _vector(name: str, block: Any) -> Floats:
     return as_floats(block, name).reshape(-1)
-
-
-def _one_column(name: str, block: Any) -> Floats:
-    return _vector(name, block)[:, None]
 
 
 def _clean_rows(clean: Cleaning, y: Floats, matrix: Floats, w: Floats | None) -> Sample:

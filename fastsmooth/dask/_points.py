@@ -14,6 +14,7 @@ from fastsmooth._results.model import ChunkedModel, SourceModel
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth.dask._arrays import as_array
 from fastsmooth.dask._data import zoneless
+from fastsmooth.dask._slabs import look_up
 from fastsmooth.dask._tasks import map_chunks, on_one_core
 
 Evaluator = Callable[[Floats], Floats]
@@ -107,14 +108,7 @@ def _at_present(evaluate: Evaluator, width: int, x: Floats) -> Floats:
 def _table(points: list[Floats], values: list[Floats]) -> Evaluator:
     """The curves as a function that knows only these points."""
     distinct, firsts = np.unique(np.concatenate(points), return_index=True)
-    return partial(_look_up, distinct, np.concatenate(values)[firsts])
-
-
-def _look_up(known: Floats, values: Floats, x: Floats) -> Floats:
-    places = np.minimum(np.searchsorted(known, x), known.size - 1)
-    if not np.array_equal(known[places], x, equal_nan=True):
-        raise ValueError("x_new holds other points each time that it is computed; persist it first")
-    return values[places]
+    return partial(look_up, distinct, np.concatenate(values)[firsts])
 
 
 def _column_of_positions(axis: Axis, points: Any) -> Any:

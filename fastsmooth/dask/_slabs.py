@@ -61,7 +61,7 @@ class DaskSlabs(Slabs):
                 answer = self.later(_answers, table, at, found)
                 answers.append(LazyTable(answer, senders[0], senders[-1]))
         returned = shuffle(graph, answers, np.arange(low.size + 1.0), 2 + width)
-        return map_chunks(_look_up, self._x, graph.one_per_chunk(returned), width=width)
+        return map_chunks(_in_answers, self._x, graph.one_per_chunk(returned), width=width)
 
 
 def _draw(n: int, seed: int) -> Ints:
@@ -100,11 +100,21 @@ def _answers(addressed: Floats, at: Floats, values: Floats) -> Floats:
     return table.take(chunks.argsort(kind="stable"), axis=0)
 
 
-def _look_up(x: Floats, answers: Floats) -> Floats:
-    """By value, since a shuffled frame's rows may come in another order this time."""
-    values, present = np.full((x.size, answers.shape[1] - 2), np.nan), ~np.isnan(x)
-    if present.any():
-        known, order = answers[:, 1].argsort(kind="stable"), argsort(x[present])
-        places = np.searchsorted(answers[known, 1], take_rows(x[present], order))
-        values[present] = put_rows(answers[known.take(places, mode="clip"), 2:], order)
-    return values
+def _in_answers(x: Floats, answers: Floats) -> Floats:
+    answers = answers.take(answers[:, 1].argsort(kind="stable"), axis=0)
+    return look_up(answers[:, 1].copy(), answers[:, 2:], x)
+
+
+def look_up(known: Floats, values: Floats, x: Floats) -> Floats:
+    """The values at x, from those at some increasing points; NaN where x is missing.
+
+    It goes by value, since the rows of a shuffled frame come in another order each time.
+    """
+    found, present = np.full((x.size, values.shape[1]), np.nan), ~np.isnan(x)
+    order = argsort(x[present])
+    wanted = take_rows(x[present], order)  # in order, they are found within the cache
+    places = np.searchsorted(known, wanted)
+    if not np.array_equal(np.append(known, np.nan)[places], wanted):
+        raise ValueError("x_new holds other points each time that it is computed; persist it first")
+    found[present] = put_rows(values[places], order)
+    return found

@@ -84,7 +84,7 @@ def map_rows(
 
 
 def _as_column(function: Callable[[Any], Floats], block: Any) -> Floats:
-    return function(block)[:, None]
+    return function(block if block.ndim == 2 else block[:, None])[:, None]
 
 
 def _labelled(function: Callable[[Any], Floats], columns: str | tuple[str, ...], part: Any) -> Any:

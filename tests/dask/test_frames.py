@@ -69,6 +69,15 @@ def test_results_by_row_need_rows_in_a_lasting_order():
     assert_allclose(result.smooth, fit(result.x), atol=1e-12)
 
 
+def test_an_additive_model_lines_up_with_a_merged_frame_or_says_that_it_cannot():
+    frame = merged(table())
+    fit = fsd.gam(frame, "y", terms="s(x)")
+    with pytest.raises(ValueError, match=r"residuals would not line up.*fit\(frame\)"):
+        _ = fit.residuals
+    result = frame.assign(smooth=fit(frame)).compute()
+    assert_allclose(result.smooth, fit(result), atol=1e-12)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_many_curves_at_an_index_or_at_missing_points(method):
     rows = table().assign(z=lambda rows: rows.y.where(rows.key != 5) ** 2)

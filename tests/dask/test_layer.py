@@ -229,6 +229,7 @@ def test_pictures_show_few_rows_whole_and_a_share_of_many():
     x, y, w = rows()
     fit = fit_line(*uneven(x, y, w))
     ax = fit.plot(band=False)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "y")
     assert_allclose(ax.collections[0].get_offsets(), np.c_[x, y])
     assert_allclose(ax.lines[0].get_ydata(), fit(ax.lines[0].get_xdata()))
     dots = fit.plot_residuals().collections[0].get_offsets()

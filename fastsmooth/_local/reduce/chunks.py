@@ -64,9 +64,8 @@ class SlabRows:
         table = partial(_level_table, self.typical_y, variances)
         tables = slabs.tables(table, 2 + self.typical_y.size + variances)
         self._whole = [slabs.later(_level_means, table) for table in tables]
-        self._count = (rule.kernel.squared() if variances else rule.kernel).moment_count(
-            rule.degree
-        )
+        kernel = rule.kernel.squared() if variances else rule.kernel
+        self._count = kernel.moment_count(rule.degree)
         self._runs: dict[tuple[int, int], Lazy] = {}
 
     def around(self, start: float, stop: float, at: Lazy) -> list[Lazy]:
@@ -75,8 +74,10 @@ class SlabRows:
         first, last = np.searchsorted(x, start, "right") - 1, np.searchsorted(x, stop)
         low, high = x.take([first, last], mode="clip")  # of the targets and their neighbours
         own = self._meeting(*x.take([first - spare, last + spare], mode="clip"))
-        most, least = self._widest_reach(low, high), rule.bandwidth * rule.kernel.reach / _ROOM
+        most = self._widest_reach(low, high)
+        least = rule.bandwidth * rule.kernel.reach / _ROOM
         outer = self._meeting(low - most, high + most)
+        # The slabs that lie wholly within every window, on either side of the targets' own.
         left = range(min(self._meeting(low, high - least).stop, own.start), own.start)
         right = range(own.stop, max(self._meeting(low + least, high).start, own.stop))
 
@@ -84,10 +85,8 @@ class SlabRows:
         before, after = self._whole[outer.start : left.start], self._whole[right.stop : outer.stop]
         if len(before) + len(after) > _MOST_WHOLE_SLABS:
             cuts = self._later(partial(_far_cuts, rule), at, *nearest)
-            condense = partial(same_moments, count=self._count)
-            before, after = (
-                [self._later(condense, s, cuts) for s in side] for side in (before, after)
-            )
+            before = [self._later(same_moments, slab, cuts, self._count) for slab in before]
+            after = [self._later(same_moments, slab, cuts, self._count) for slab in after]
         return [*before, *self._covering(left), *nearest, *self._covering(right), *after]
 
     def _meeting(self, low: float, high: float) -> range:
@@ -115,12 +114,10 @@ class SlabRows:
 
     def _run(self, start: int, length: int) -> Lazy:
         if (start, length) not in self._runs:
-            half, condense = length // 2, partial(_condense, self._rule, self._count)
-            parts = (
-                [self._run(k, half) for k in (start, start + half)]
-                if half
-                else [self._whole[start]]
-            )
+            parts = [self._whole[start]]
+            if half := length // 2:
+                parts = [self._run(start, half), self._run(start + half, half)]
+            condense = partial(_condense, self._rule, self._count)
             self._runs[start, length] = self._later(condense, *parts)
         return self._runs[start, length]
 
