@@ -276,7 +276,7 @@ def _with_noise(
     priors = np.maximum(np.append(noise.variances, 0)[estimate.layout.owner] / scale, 1)
     penalty = estimate.penalty * priors
     excess = score_excess(search.rows.source, stage.blocks, stage.fitter, pooled, along)
-    filling = (excess / scale + stage.dispersion * estimate.gram.dense) / scale + np.diag(penalty)
+    filling = (excess / scale + stage.scatter * estimate.gram.dense) / scale + np.diag(penalty)
     dense = estimate.plain @ filling @ estimate.plain
     return replace(estimate, cov=estimate.cov._replace(dense=dense), penalty=penalty)
 

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from fastsmooth._data.sample import phase_of
 from fastsmooth._losses.along import UNTUNED, Along, Bins, median, resolution
 from fastsmooth._losses.curve_loss import CurveLoss, Evidence
 from fastsmooth._losses.loss import Working
@@ -25,6 +26,8 @@ class Robust(CurveLoss):
     cutoff: Along = UNTUNED
     curvature: Along = UNTUNED
     typical_weight: float = 1.0
+    peaks: Along | None = None
+    """1 over the peaks that rise and fall by degrees, where no row is an outlier; else 0."""
 
     keyword = "robust_iters"
 
@@ -51,6 +54,13 @@ class Robust(CurveLoss):
         tuning = {"centre": centre, "cutoff": cutoff, "curvature": curvature}
         return replace(self, typical_weight=typical_weight, **tuning)  # type: ignore[arg-type]
 
+    def spared(self, x: Floats, limits: Floats) -> Floats:
+        """Some limits on the residuals at x, lifted over the peaks, in place."""
+        if self.peaks is not None:
+            knots, values, period = self.peaks
+            limits[np.interp(phase_of(x, period), knots, values) == 1] = np.inf
+        return limits
+
     def weights(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Floats:
         """The robustness weights, from 0 to 1."""
         return self.working(x, y, w, eta).weight
@@ -58,7 +68,8 @@ class Robust(CurveLoss):
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         """Weighted least squares, whose parabola lies above the bisquare."""
         relative = w / self.typical_weight if w.size else w
-        return Working(*_weighted_squares(y, eta, self.centre, relative, self.cutoff(x)))
+        cutoff = self.spared(x, self.cutoff(x))
+        return Working(*_weighted_squares(y, eta, self.centre, relative, cutoff))
 
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
         return self.curvature(x)

@@ -42,6 +42,7 @@ class WitnessedRows:
         period = smoother.period
         wanted = int(np.clip(source.n_rows // _ROWS_TO_A_WITNESS, *_WITNESSES))
         self.witnesses: Sample = drawn(source, wanted, period)
+        self.are_all_witnesses = self.witnesses.n_rows == source.n_rows
         x = self.witnesses.x
         self.bins = Bins(phase_of(x, period), self.witnesses.w, period)
 
@@ -62,8 +63,7 @@ class WitnessedRows:
         """What the witnesses show of a fit."""
         eta = curve.evaluate(self.witnesses.x, 0)[:, 0]
         leverage = min(max(df, 1) / self.source.n_rows, 1)
-        are_all = self.witnesses.n_rows == self.source.n_rows
-        add_up = None if are_all else partial(self._add_up, curve)
+        add_up = None if self.are_all_witnesses else partial(self._add_up, curve)
         return Evidence(self.bins, self.witnesses.y[:, 0], eta, leverage, add_up)
 
     def fitted(self, source: Source, like: LinearCurve, lam: float) -> LinearCurve:

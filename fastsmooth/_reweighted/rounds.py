@@ -18,8 +18,9 @@ from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._reweighted.descent import WitnessedRows, minimise, reweight_robustly
-from fastsmooth._reweighted.memory import NO_MEMORY, Memory, dithered_noise
+from fastsmooth._reweighted.memory import NO_MEMORY, Memory, discrete_noise
 from fastsmooth._reweighted.pseudo import arranged, drawn, pseudo_data
+from fastsmooth._reweighted.runs import Series
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import reusing_threads
@@ -64,24 +65,23 @@ def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats
     """The fit at the amount that is given, at the best of several, or at the best of all."""
     rows = WitnessedRows(arranged(source), smoother)
     is_given = given is not None and len(given) == 1
-    if isinstance(loss, Robust) and is_given and not smoother.by_df:
-        return _robust_fit(rows, _least_squares(rows.to_start(loss), smoother, loss, given))
+    if isinstance(loss, Robust):
+        return _fit_robustly(rows, loss, given, is_given and not smoother.by_df)
     found = settle(rows, loss, given)
-    if isinstance(found.loss, Robust):
-        start = rows.fitted(rows.to_start(loss), found.curve, found.lam)
-        return _robust_fit(rows, found._replace(curve=start), found.loss)
     found = _converged(rows, found)
     return _with_df(rows, found, given) if is_given and smoother.by_df else found
 
 
-def settle(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
-    """The loss and λ, with a curve that is near their fit."""
+def settle(
+    rows: WitnessedRows, loss: CurveLoss, given: Floats | None, first: Source | None = None
+) -> Found:
+    """The loss and λ, with a curve that is near their fit. The start fits the rows `first`."""
     found, is_last = None, False
     if rows.source.n_rows > _MANY_ROWS and (pilot := _pilot(rows, loss)):
         found, is_last = _round(rows, pilot, given)
     # A pilot sees neither fine detail nor the correlation of neighbours.
     if found is None or found.df * _ROWS_PER_DF > rows.source.n_rows:
-        found, is_last = _round(rows, _start(rows, loss), given)
+        found, is_last = _round(rows, _start(rows, loss, first), given)
     for _ in range(_MOST_ROUNDS):
         if is_last:
             break
@@ -112,14 +112,14 @@ class _Held(NamedTuple):
         return np.clip(self.curve.evaluate(x, deriv), self.low, self.high)
 
 
-def _start(rows: WitnessedRows, loss: CurveLoss) -> Found:
+def _start(rows: WitnessedRows, loss: CurveLoss, first: Source | None = None) -> Found:
     """The automatic least-squares fit, and what its data show of the noise's correlation."""
     smoother = rows.smoother
-    started = rows.to_start(loss).changed(partial(_started, loss, rows.witnesses.y))
+    started = (first or rows.to_start(loss)).changed(partial(_started, loss, rows.witnesses.y))
     noise = noise_for(started, smoother.rule, smoother.period)
     seen, is_open = noise, smoother.rule.is_automatic and smoother.rule.correlation is None
     if is_open and isinstance(loss, Deviance) and loss.is_discrete and not noise.correlation[0]:
-        seen = dithered_noise(started, smoother.period)
+        seen = discrete_noise(started, smoother.period)
     memory = Memory(float(seen.correlation[0]), float(seen.decay[0]), rows.copies)
     if seen is not noise and memory.correlation:
         noise = noise._replace(variance=np.maximum(noise.variance, seen.variance))
@@ -197,12 +197,41 @@ def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
     return found
 
 
-def _robust_fit(rows: WitnessedRows, start: Found, settled: Robust | None = None) -> Found:
-    """From least squares, so that a λ gives one fit, whether it was given or chosen."""
-    assert isinstance(start.loss, Robust)
-    loss, about, measured, curve = reweight_robustly(rows, start.loss, start.curve, start.lam)
+def _fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None, is_lam: bool) -> Found:
+    """Where outliers seem to come in runs, a second start does without them; the better wins."""
+    starts = [rows.to_start(loss)]
+    series = Series.of(rows.witnesses, rows.smoother.period) if rows.are_all_witnesses else None
+    if series:
+        loss = replace(loss, peaks=series.peaks())
+        starts += filter(None, [series.bridged(rows.source)])
+
+    def best(fits: list[Found]) -> Found:
+        if not series or len(fits) == 1:
+            return fits[0]
+        return min(fits, key=partial(_capped_score, rows, loss, series.deviation))
+
+    if is_lam:
+        found = _least_squares(starts[0], rows.smoother, loss, given)
+    else:
+        found = best([settle(rows, loss, given, first) for first in starts])
+    # From least squares again, so that a λ gives one fit, whether it was given or chosen.
+    curves = [rows.fitted(first, found.curve, found.lam) for first in starts]
+    return best([_reweighted(rows, found._replace(curve=curve)) for curve in curves])
+
+
+def _capped_score(rows: WitnessedRows, loss: Robust, deviation: float, found: Found) -> float:
+    """Mallows's Cp, in which an outlier counts as 3σ."""
+    bins, y, eta, *_ = rows.evidence(found.curve, found.df)
+    sizes = np.minimum(np.abs(y - eta) / deviation, loss.spared(bins.x, np.full(y.size, 3.0)))
+    return float(sizes @ sizes) + 2 * found.df
+
+
+def _reweighted(rows: WitnessedRows, start: Found) -> Found:
+    settled = start.loss
+    assert isinstance(settled, Robust)
+    loss, about, measured, curve = reweight_robustly(rows, settled, start.curve, start.lam)
     assert isinstance(loss, Robust)
     curve = rows.smoother.sharpened(measured, about, start.lam) or curve
-    if settled and rows.smoother.by_df:
+    if rows.smoother.by_df:
         loss = replace(loss, curvature=settled.curvature)  # by which df was turned into λ
     return start._replace(loss=loss, curve=curve, about=about)

@@ -309,3 +309,30 @@ def test_events_along_an_x_with_long_tails(name):
     chance = expit(np.sin(6 * u))
     fit = call(name, np.tan(np.pi * (u - 0.5)), rng.random(u.size) < chance, family="binomial")
     assert np.sqrt(np.mean((fit.fitted - chance) ** 2)) < 0.02
+
+
+@each(BOTH)
+def test_clouds_in_runs_are_left_out_of_a_seasonal_series(name):
+    x, errors = np.arange(230) / 23, []
+    truth = 0.3 * np.sin(2 * np.pi * x)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        y, clouds = truth + rng.normal(0, 0.02, x.size), np.zeros(x.size)
+        for start in np.arange(4, 220, 15) + rng.integers(0, 6, 15):
+            clouds[start : start + rng.integers(2, 4)] = rng.uniform(0.25, 0.5)
+        fit = call(name, x, y - clouds, robust_iters=3)
+        assert np.mean(fit.robustness_weights[clouds > 0] == 0) > 0.95
+        errors.append(np.std([fit.fitted - truth, call(name, x, y).fitted - truth], axis=1))
+    assert np.divide(*np.mean(errors, axis=0)) < 1.5
+
+
+@each(BOTH)
+@pytest.mark.parametrize("height", [0.4, 2])
+def test_a_robust_fit_keeps_a_peak_of_ten_rows(name, height):
+    x = np.arange(700.0)
+    truth = np.sin(x / 100) + height * np.exp(-(((x - 300) / 2) ** 2) / 2)
+    y = truth + np.random.default_rng(0).normal(0, 0.02, x.size)
+    y[[100, 500]] += 0.4
+    fit = call(name, x, y, robust_iters=3)
+    assert fit(300) - np.sin(3) > 0.7 * height
+    assert not fit.robustness_weights[[100, 500]].any()

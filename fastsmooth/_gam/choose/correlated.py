@@ -17,6 +17,7 @@ from fastsmooth._gam.choose.fitter import Fitter
 from fastsmooth._gam.choose.reml import minimise
 from fastsmooth._gam.choose.residuals import FEWEST_VALUES, Correlated, Pooled
 from fastsmooth._gam.reduce.design import BlockDesign
+from fastsmooth._gam.reduce.loops import faded_sums
 from fastsmooth._gam.reduce.passes import binned_columns
 from fastsmooth._runtime.compile import Floats
 
@@ -122,9 +123,6 @@ def score_excess(
     """
     task = partial(binned_columns, fitter.family, fitter.predictor, blocks, pooled.bins)
     sums = source.reduce(task)[pooled.held] @ fitter.layout.functions / np.sqrt(pooled.w)[:, None]
-    earlier = np.zeros(sums.shape)
-    for k in range(1, len(sums)):
-        earlier[k] = noise.decay * earlier[k - 1] + sums[k - 1]
-    one_way = noise.correlation * sums.T @ earlier
+    one_way = noise.correlation * sums.T @ faded_sums(sums, noise.decay)
     of_a_bin = noise.variance / max(noise.gain, 1)
     return (of_a_bin - pooled.dispersion) * sums.T @ sums + of_a_bin * (one_way + one_way.T)

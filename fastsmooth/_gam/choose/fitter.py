@@ -68,7 +68,7 @@ class Fitter:
         is_pilot: bool = False,
         pilot: "Fitter | Start | None" = None,
     ) -> None:
-        self._source, self._level, self._n = source, level, source.n_rows
+        self._source, self._level, self.n_rows = source, level, source.n_rows
         self.family: Family = pilot.family if pilot else family
         about = pilot.predictor if pilot else None if family.is_least_squares else "data"
         sums = source.reduce(partial(working_sums, self.family, level, about))
@@ -82,10 +82,10 @@ class Fitter:
         self.range = Range.of(system, self.layout)
         self._lams = np.where(self.free, np.exp(self.range.start), self.layout.given)
         information = system.gram.dense[0, 0]
-        ample = self._n if family.has_scale else min(information, self._n)
+        ample = self.n_rows if family.has_scale else min(information, self.n_rows)
         self._exact = exact or (ample < _AMPLE_INFORMATION * self.coef.size and not is_pilot)
-        self._tolerance = (_PILOT_TOLERANCE if is_pilot else _TOLERANCE) * self._n
-        self._ridge = Ridge(blocks, self.layout, system, self._n, source.total_weight)
+        self._tolerance = (_PILOT_TOLERANCE if is_pilot else _TOLERANCE) * self.n_rows
+        self._ridge = Ridge(blocks, self.layout, system, self.n_rows, source.total_weight)
         if not family.can_separate:
             self._ridge.relax()
         self._guess_scale = family.has_scale and not pilot
@@ -123,11 +123,11 @@ class Fitter:
         # Lines that would pass through every row are shrunk too, as with `select`.
         for shrink_lines in select, True:
             layout = Layout.of(blocks, self._level.design, sums.products, shrink_lines)
-            if layout.flat.sum() < self._n:
+            if layout.flat.sum() < self.n_rows:
                 return layout
         if self.family.has_scale:
             raise ValueError(
-                f"the model's unpenalized terms fit all {self._n} row(s) exactly, so nothing is "
+                f"the model's unpenalized terms fit all {self.n_rows} row(s) exactly, so nothing is "
                 "left to measure the noise; give more rows or fewer terms, or write factors as re()"
             )
         return layout
@@ -158,7 +158,7 @@ class Fitter:
         if not self.family.is_least_squares:
             floor += 1e-16 * system.gram.dense[0, 0]
         scale = None if self._guess_scale else self.family.scale
-        freedom = self._n - int(self.layout.flat.sum())
+        freedom = self.n_rows - int(self.layout.flat.sum())
         return Criterion(system, self.layout, scale, freedom, floor, self._ridge.diagonal)
 
     def _propose(self, coef: Floats, sums: WorkingSums) -> Proposal:
@@ -204,7 +204,7 @@ class Fitter:
         self._polished += 1
         if self._polished == 1 and self._drop_ridge():
             return False
-        return length < 1e-17 * self._n or self._polished > 3
+        return length < 1e-17 * self.n_rows or self._polished > 3
 
     def _drop_ridge(self) -> bool:
         if changed := self._ridge.relax():
@@ -249,7 +249,7 @@ class Fitter:
         families = neighbours(self.family)
         values = self._source.reduce(partial(parameter_criteria, families, at, laplace))
         scales = np.array([family.scale for family in families])
-        flat = self._n - self.criterion.freedom
+        flat = self.n_rows - self.criterion.freedom
         values += (_penalty(self.penalty, coef) / scales - flat * np.log(scales)) / 2
         self.family, gain = improved(self.family, values, self._family_reach.limits)
         self._family_reach.record(np.subtract(self.family.parameters, families[0].parameters))

@@ -33,6 +33,7 @@ _AMPLE = 40
 their bins are well filled."""
 _MOST_GROWN = {1: 400, 2: 30, 3: 10}
 """The largest k that growth reaches, by the number of a term's variables."""
+_NEARLY = 0.9
 _MOST_GROWN_COLUMNS = 1500
 _ROWS_PER_FUNCTION = 3
 _TUNINGS = 3
@@ -67,6 +68,19 @@ class Stage(NamedTuple):
     noise: Allowance | None = None
 
     @property
+    def scatter(self) -> float:
+        """The dispersion that a term meets, in which each row counts by its weight.
+
+        A shared factor in the rates of counts spreads the large ones most, unlike Pearson's.
+        """
+        found = self.review
+        if self.fitter.family.has_scale or not found.pearson:
+            return self.dispersion
+        return (
+            self.dispersion * found.squares / found.information * self.fitter.n_rows / found.pearson
+        )
+
+    @property
     def log_likelihood(self) -> float:
         """At the fit."""
         return self.review.saturated - self.review.deviance / (2 * self.likelihood_scale)
@@ -82,6 +96,7 @@ class Search:
         self._family = request.family.for_data(low, high, rows.mean, weight)
         self._terms = Terms(request.formula, rows)
         self._start: Start | None = None
+        self._mean: Stage | None = None
         self.border = self._terms.border
         self._level = self._family.link.predictor(np.array([rows.mean]))
         if request.has_offset:
@@ -94,7 +109,7 @@ class Search:
         sizes, stage = self._enlarged(sizes, self._stage(first))
         if self.request.quantile is None:
             return stage
-        tuning = Quantile(self.request.quantile)
+        tuning, self._mean = Quantile(self.request.quantile), stage
         index = size_index(self.rows.subsample, stage.fitter.predictor, first, self.border)
         for _ in range(_TUNINGS):
             leverage = min(max(stage.df.sum(), 1) / self.rows.source.n_rows, 1)
@@ -144,8 +159,13 @@ class Search:
         stage = self._reviewed(blocks, fitter)
         if fitter.is_separated and self.request.correlation is None:
             return stage  # the residuals of rows that are fitted exactly say nothing of the noise
-        if along := find_noise(blocks, fitter, stage.pooled, self.request.correlation):
-            noise = allow_for(along, blocks, fitter, stage.pooled, stage.dispersion)
+        along = find_noise(blocks, fitter, stage.pooled, self.request.correlation)
+        if (mean := self._mean) and mean.noise:  # a quantile's scores may hide what y shows
+            ratio = stage.dispersion / mean.dispersion
+            known = mean.noise.along.items()
+            along = {j: own._replace(variance=own.variance * ratio) for j, own in known} | along
+        if along:
+            noise = allow_for(along, blocks, fitter, stage.pooled, stage.scatter)
             stage = self._reviewed(blocks, fitter)._replace(noise=noise)
         return stage
 
@@ -206,6 +226,10 @@ class Search:
             wanted = [round(1.5 * k) if share > _CROWDED_TENSOR else k for k in ks]
         by_rows = (self.rows.source.n_rows / _ROWS_PER_FUNCTION) ** (1 / len(ks))
         most = min(_MOST_GROWN[len(ks)], int(by_rows))
+        # One fit at the limit costs less than one just short of it and another.
+        wanted = [
+            most if k < new > _NEARLY * most else new for k, new in zip(ks, wanted, strict=True)
+        ]
         each = zip(ks, wanted, block.term.k, block.splines, strict=True)
         return tuple(given or max(k, min(new, most, m.distinct)) for k, new, given, m in each)
 

@@ -243,3 +243,13 @@ def pool(rows: In2, j: int, low: float, density: float, w: In, score: In, sums: 
         place = np.uint64(np.int64(min(max((rows[i, np.uint64(j)] - low) * density, 0.0), last)))
         sums[place, 0] += w[i]
         sums[place, 1] += score[i]
+
+
+@loop
+def faded_sums(rows: In2, decay: float) -> Floats:
+    """For each row, the sum of those before it: the last in full, and each other times `decay`."""
+    sums = np.zeros(rows.shape)
+    for k in range(1, len(rows)):
+        for j in range(rows.shape[1]):
+            sums[k, j] = decay * sums[k - 1, j] + rows[k - 1, j]
+    return sums

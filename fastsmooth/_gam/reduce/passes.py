@@ -135,11 +135,16 @@ def binned_columns(
 
 
 class Review(NamedTuple):
-    """What the residuals show. `pooled` has Σ weight and Σ score in each of some `EvenBins`."""
+    """What the residuals show. `pooled` has Σ weight and Σ score in each of some `EvenBins`.
+
+    `squares` is Σ score², and `information` Σ weight. Least squares leaves both at 0.
+    """
 
     deviance: float
     pearson: float
     saturated: float
+    squares: float
+    information: float
     pooled: tuple[Floats, ...]
 
 
@@ -152,7 +157,7 @@ def review(
     kept: Floats | None = None,
 ) -> Review:
     """Look at the residuals. Each row's η is left in `kept`, if that is given."""
-    totals, pooled = np.zeros(3), tuple(np.zeros((one.size, 2)) for one in bins)
+    totals, pooled = np.zeros(5), tuple(np.zeros((one.size, 2)) for one in bins)
     for k, (local, y, matrix, w) in enumerate(_blocks(family, chunk)):
         eta = at(matrix)
         if kept is not None:
@@ -163,8 +168,9 @@ def review(
         totals[0] += deviance.sum()
         if not family.is_least_squares:
             totals[1] += np.sum(score / np.maximum(weight, 1e-100) * score)
+            totals[3:] += score @ score, weight.sum()
         totals[2] += local.saturated(y, w if w.size else 1.0, scale)
         for (variable, low, width, *_), sums in zip(bins, pooled, strict=True):
             loops.pool(matrix, variable, low, 1 / width, weight, score, sums)
     totals[1] = totals[0] if family.is_least_squares else totals[1]
-    return Review(float(totals[0]), float(totals[1]), float(totals[2]), pooled)
+    return Review._make((*totals.tolist(), pooled))

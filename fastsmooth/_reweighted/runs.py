@@ -1,0 +1,131 @@
+"""What the order of a series shows before any fit: runs of outliers, and true peaks.
+
+Least squares may follow a run of outliers, and then no residual shows it. It may also cut off the
+top of a peak, which then loses its weight row by row. But outliers are reached in one jump, and a
+peak by degrees.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastsmooth._data.sample import Sample, phase_of
+from fastsmooth._data.source import Source
+from fastsmooth._losses.along import Along, resolution
+from fastsmooth._runtime.compile import Floats, In, Out, inline, loop
+
+_FEWEST_ROWS = 20
+_LONGEST_RUN = 6
+_PRICE_OF_A_RUN = 6.0
+"""In variances of the noise, as are the next two."""
+_PRICE_OF_A_ROW = 4.0
+_DEAREST_BEND = 400.0
+_FLANK = 3
+"""The fewest steps on each side of a peak."""
+_LONGEST_FLANK = 5
+"""No more steps count, or a season would make the jump of a cloud look small."""
+_LEVEL = 2.5
+"""How uneven the top of a peak may be. This and the next are in deviations of the noise."""
+_LOWEST_PEAK = 5.0
+
+
+class Series:
+    """Rows in order of x or its phase, of which none tie, with the `deviation` of their noise."""
+
+    def __init__(self, rows: Sample, period: float) -> None:
+        self._x, self._y, self._period = phase_of(rows.x, period), rows.y[:, 0], period
+        # A low quantile, since a run of outliers disturbs two more differences than it has rows.
+        # That of normal noise is 1.055σ.
+        bends = np.sort(np.abs(np.diff(self._y, 2)))
+        self.deviation = max(bends[bends.size // 3] / 1.055, resolution(self._y) / 2, 1e-150)
+
+    @classmethod
+    def of(cls, rows: Sample, period: float) -> "Series | None":
+        """None, if the rows are few or have no one order."""
+        is_series = rows.n_rows >= _FEWEST_ROWS and np.diff(phase_of(rows.x, period)).all()
+        return cls(rows, period) if is_series else None
+
+    def peaks(self) -> Along | None:
+        """A function that is 1 over each peak and dip, and else 0; if there are any."""
+        inside = np.zeros(self._x.size)
+        _mark_peaks(self._y, self.deviation, inside)
+        (changes,) = np.nonzero(np.diff(inside))
+        ends = np.union1d(changes, changes + 1)
+        return Along(self._x[ends], inside[ends], self._period) if ends.size else None
+
+    def bridged(self, rows: Source) -> Source | None:
+        """The same rows in any order, with straight lines for outliers; if those come in runs."""
+        kept = np.zeros(self._x.size)
+        _smoothest_path(self._y, self.deviation, kept)
+        if (kept[1:] + kept[:-1]).all():  # no two neighbours are skipped
+            return None
+        path = self._x[kept > 0], self._y[kept > 0]
+        return rows.changed(partial(_on_path, *path, self._period))
+
+
+def _on_path(x: Floats, y: Floats, period: float, rows: Sample) -> Sample:
+    return rows.with_y(np.interp(phase_of(rows.x, period), x, y)[:, None])
+
+
+@inline
+def _foot(y: Floats, top: int, way: int, sign: float, deviation: float) -> int:
+    """The row to which y falls from a top by degrees, going one way; or −1 if it does not."""
+    last = y.size - 1 if way > 0 else 0
+    shoulder = top
+    for _ in range(_FLANK):
+        if shoulder != last and abs(y[top] - y[shoulder + way]) < _LEVEL * deviation:
+            shoulder += way
+    foot, longest, steps = shoulder, 0.0, 0
+    for _ in range(_LONGEST_FLANK):
+        if foot != last and sign * (y[foot] - y[foot + way]) > 0:
+            foot, longest = foot + way, max(longest, abs(y[foot] - y[foot + way]))
+    for i in range(shoulder, foot, way):
+        steps += abs(y[i] - y[i + way]) > longest / 4
+    height = abs(y[top] - y[foot])
+    return foot if steps >= _FLANK and height > max(2 * longest, _LOWEST_PEAK * deviation) else -1
+
+
+@loop
+def _mark_peaks(y: In, deviation: float, inside: Out) -> None:
+    """Mark each rise and fall, or fall and rise, that takes several steps on both sides."""
+    for top in range(1, y.size - 1):
+        sign = 1.0 if y[top] > y[top - 1] else -1.0
+        if sign * (y[top] - y[top + 1]) >= 0:
+            left, right = _foot(y, top, -1, sign, deviation), _foot(y, top, 1, sign, deviation)
+            if min(left, right) >= 0:
+                inside[left + 1 : right] = 1
+
+
+@inline
+def _bend(y: Floats, i: int, j: int, k: int, deviation: float) -> float:
+    """The squared change of slope at row j, over its variance. The curve adds some across a gap."""
+    left, right = 1 / (j - i), 1 / (k - j)
+    change = ((y[k] - y[j]) * right - (y[j] - y[i]) * left) / deviation
+    variance = 2 * (left * left + left * right + right * right) + (k - i - 2) / 2
+    return min(change * change / variance, _DEAREST_BEND)
+
+
+@loop
+def _smoothest_path(y: In, deviation: float, kept: Out) -> None:
+    """Mark the rows on the path of least bending, which may skip some at a price, by Viterbi.
+
+    A state is the last row, and how many were skipped before it.
+    """
+    n, gaps = y.size, _LONGEST_RUN + 1
+    costs, before = np.full((n, gaps), np.inf), np.zeros((n, gaps), np.int64)
+    costs[1, 0] = 0.0
+    for k in range(2, n):
+        for gap in range(min(gaps, k - 1)):
+            j, price = k - 1 - gap, _PRICE_OF_A_RUN + _PRICE_OF_A_ROW * gap if gap else 0.0
+            for earlier in range(min(gaps, j)):
+                cost = costs[j, earlier] + price
+                if cost < costs[k, gap]:
+                    cost += _bend(y, j - 1 - earlier, j, k, deviation)
+                    if cost < costs[k, gap]:
+                        costs[k, gap], before[k, gap] = cost, earlier
+    k, gap = n - 1, 0
+    for other in range(gaps):
+        gap = other if costs[k, other] < costs[k, gap] else gap
+    while k >= 0:
+        kept[k] = 1
+        k, gap = k - 1 - gap, before[k, gap]
