@@ -22,6 +22,10 @@ _FURTHEST = 0.7
 _MOST_LEVERAGE = 8
 _FEWEST_IN_A_TAIL = 4
 _HALVINGS = 16
+_BASELINE = 0.05
+"""An expectile this far out is a baseline or an envelope."""
+_CEILING = 2.0
+"""Times the median absolute residual where that is least, and so free of peaks."""
 
 
 @dataclass(frozen=True)
@@ -259,8 +263,19 @@ class Expectile(Asymmetric):
     scale: Along = UNTUNED
     """The median absolute residual, at weight 1."""
     typical_weight: float = 1.0
+    ceiling: float = np.inf
+    """On the light side, the loss of a residual grows linearly from here on, at weight 1."""
 
     keyword = "expectile"
+
+    @property
+    def is_baseline(self) -> bool:
+        return min(self.tau, 1 - self.tau) <= _BASELINE
+
+    def for_choosing(self) -> Self:
+        return (
+            replace(self, ceiling=_CEILING * self.scale.values.min()) if self.is_baseline else self
+        )
 
     def tuned(self, evidence: Evidence) -> Self:
         bins, y, eta, leverage, _ = evidence
@@ -283,8 +298,13 @@ class Expectile(Asymmetric):
     def working(self, x: Floats, y: Floats, w: Floats, eta: Floats) -> Working:
         residuals = y - eta
         weight = (1 - self.tau) + (2 * self.tau - 1) * (residuals > 0)
-        score = weight * residuals
-        return Working(score * residuals, score, weight)
+        if self.ceiling == np.inf:
+            score = weight * residuals
+            return Working(score * residuals, score, weight)
+        most = self.ceiling / (np.sqrt(w) if w.size else 1)
+        held = np.minimum(residuals, most) if self.tau < 0.5 else np.maximum(residuals, -most)
+        score, excess = weight * held, residuals - held
+        return Working(score * (residuals + excess), score, weight * most / (most + np.abs(excess)))
 
     def expected_weight(self, x: Floats, eta: Floats) -> Floats:
         return self.curvature(x)

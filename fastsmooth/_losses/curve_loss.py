@@ -94,6 +94,15 @@ class CurveLoss(ABC):
         """The least that a degree of freedom is charged, if the rows are independent."""
         return self.known_variance
 
+    @property
+    def is_baseline(self) -> bool:
+        """Whether the curve should pass by the peaks on one side, and so needs a stiff start."""
+        return False
+
+    def for_choosing(self) -> "CurveLoss":
+        """The loss on whose pseudo-data the smoothness is chosen."""
+        return self
+
     def start(self, y: Floats, some: Floats) -> Floats:
         """Values whose least-squares fit is a first η, given `some` y from all over the data."""
         return y

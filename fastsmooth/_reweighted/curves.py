@@ -130,6 +130,6 @@ def _choose_shared(
 
     makers: list[Callable[[], Problems]] = []
     for _, source, loss in curves:
-        rows = WitnessedRows(arranged(source), smoother)
+        rows = WitnessedRows(arranged(source, smoother, loss), smoother)
         makers.append(partial(problems, rows, settle(rows, loss, given)))
     return choose_for_all(makers, given, has_own_rows)

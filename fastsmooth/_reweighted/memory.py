@@ -59,7 +59,7 @@ def discrete_noise(rows: Source, period: float) -> Noise:
     # Counts that pile up in a few places are the curve's own peaks.
     if not (0 < sizes.size < _RARE * events.size and np.median(sizes) == sizes.min()):
         return noise
-    clusters = _clusters(1.0 * (events > 0))
+    clusters = _clusters((events > 0).astype(float))
     if clusters.gain <= Memory(noise.correlation[0], noise.decay[0]).gain:
         return noise
     variance = np.array([events.var() * np.median(levels.w) * clusters.gain])

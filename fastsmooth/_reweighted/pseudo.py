@@ -14,7 +14,8 @@ import numpy as np
 from fastsmooth._data.sample import Sample, sort_sample
 from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
-from fastsmooth._reweighted.smoother import LinearCurve
+from fastsmooth._losses.deviance import Deviance
+from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.sorting import IN_ORDER, argsort, take_rows
 from fastsmooth._runtime.threads import run_ranges
@@ -60,10 +61,20 @@ def _moved(rows: Sample, eta: Floats, score: Floats, weight: Floats) -> Sample:
     return Sample(rows.x, z[:, None], weight * rows.w if rows.w.size else weight)
 
 
-def arranged(rows: Source) -> Source:
-    """Rows in memory in order of x, then y, then weight; so that their own order has no say."""
+def arranged(rows: Source, smoother: Smoother, loss: CurveLoss) -> Source:
+    """Rows in memory in an order of their own, so that the witnesses among them are the same.
+
+    A family's curve hardly depends on its witnesses, so there the sort is spared if it can be.
+    """
     if not isinstance(rows, Sample):
         return rows
+    if isinstance(loss, Deviance):
+        return sort_sample(rows).sample if smoother.needs_order else rows
+    return _in_order(rows)
+
+
+def _in_order(rows: Sample) -> Sample:
+    """By x, then y, then weight."""
     by_x = sort_sample(rows).sample
     if not (by_x.x[1:] == by_x.x[:-1]).any():
         return by_x
@@ -77,10 +88,14 @@ def arranged(rows: Source) -> Source:
 def drawn(rows: Source, count: int, period: float) -> Sample:
     """All the rows or about so many, in memory, in order of x; with a period, of its phase."""
     first, *others = rows.reduce(partial(_share_of, count / rows.n_rows))
-    some = first.followed_by(*others)
+    return by_phase(_in_order(first.followed_by(*others)), period)
+
+
+def by_phase(rows: Sample, period: float) -> Sample:
+    """In order of x; with a period, of its phase. Ties keep their order."""
     if period:
-        return some.rows(np.argsort(some.x % period, kind="stable"))
-    return sort_sample(some).sample
+        return rows.rows(np.argsort(rows.x % period, kind="stable"))
+    return sort_sample(rows).sample
 
 
 def _share_of(share: float, chunk: Sample) -> list[Sample]:

@@ -20,7 +20,7 @@ from fastsmooth._pickle import State
 from fastsmooth._reweighted.descent import WitnessedRows, minimise, reweight_robustly
 from fastsmooth._reweighted.memory import NO_MEMORY, Memory, discrete_noise
 from fastsmooth._reweighted.pseudo import arranged, drawn, pseudo_data
-from fastsmooth._reweighted.runs import Series
+from fastsmooth._reweighted.runs import Series, bridged
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.threads import reusing_threads
@@ -33,6 +33,7 @@ _MANY_ROWS = 1 << 15
 """Of more than these, `_PILOT_ROWS` are fitted first."""
 _ROWS_PER_DF = 500
 """A fit with fewer starts again from all the rows."""
+_STIFF_DF = 8.0
 _MOST_ROUNDS = 10
 _SETTLED = 0.15
 """Of the loss's reach: a round that moves the curve less than this is the last."""
@@ -63,7 +64,7 @@ class Found(NamedTuple):
 @reusing_threads()
 def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
     """The fit at the amount that is given, at the best of several, or at the best of all."""
-    rows = WitnessedRows(arranged(source), smoother)
+    rows = WitnessedRows(arranged(source, smoother, loss), smoother)
     is_given = given is not None and len(given) == 1
     if isinstance(loss, Robust):
         return _fit_robustly(rows, loss, given, is_given and not smoother.by_df)
@@ -123,7 +124,18 @@ def _start(rows: WitnessedRows, loss: CurveLoss, first: Source | None = None) ->
     memory = Memory(float(seen.correlation[0]), float(seen.decay[0]), rows.copies)
     if seen is not noise and memory.correlation:
         noise = noise._replace(variance=np.maximum(noise.variance, seen.variance))
-    return _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
+    found = _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
+    return _stiffened(rows, found) if loss.is_baseline and found.df > _STIFF_DF else found
+
+
+def _stiffened(rows: WitnessedRows, found: Found) -> Found:
+    """The loss's own fit with few degrees of freedom, which go as the fourth root of 1/λ."""
+    evidence = rows.evidence(found.curve, found.df)
+    loss = found.loss.tuned(evidence)
+    weight = rows.bins.mean(loss.expected_weight(rows.bins.x, evidence.eta))
+    lam = found.lam * weight * (found.df / _STIFF_DF) ** 4
+    step = minimise(rows, loss.for_choosing(), found.curve, lam, _LOOSE, _LOOSE_STEPS)
+    return found._replace(curve=step.curve, df=_STIFF_DF)
 
 
 def _round(rows: WitnessedRows, found: Found, given: Floats | None) -> tuple[Found, bool]:
@@ -131,7 +143,7 @@ def _round(rows: WitnessedRows, found: Found, given: Floats | None) -> tuple[Fou
     bins, memory = rows.bins, found.memory
     before = rows.evidence(found.curve, found.df * memory.gain)
     found = found._replace(loss=(loss := found.loss.tuned(before)))
-    pseudo = pseudo_data(loss, found.curve, rows.source, loss.longest_step)
+    pseudo = pseudo_data(loss.for_choosing(), found.curve, rows.source, loss.longest_step)
     noise = pseudo_noise(pseudo, rows.smoother, found) if given is None or len(given) > 1 else None
     fit = _least_squares(pseudo, rows.smoother, loss, given, noise)
     found = fit._replace(memory=memory, about=found.curve)
@@ -145,7 +157,9 @@ def _towards_least_loss(rows: WitnessedRows, found: Found) -> Found:
     if isinstance(loss, Robust):
         step = reweight_robustly(rows, replace(loss, iterations=1), found.curve, found.lam)
     else:
-        step = minimise(rows, loss, found.curve, found.lam, _LOOSE, _LOOSE_STEPS, found.about)
+        step = minimise(
+            rows, loss.for_choosing(), found.curve, found.lam, _LOOSE, _LOOSE_STEPS, found.about
+        )
     return found._replace(curve=step.curve, about=None)
 
 
@@ -199,11 +213,13 @@ def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
 
 def _fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None, is_lam: bool) -> Found:
     """Where outliers seem to come in runs, a second start does without them; the better wins."""
+    period = rows.smoother.period
+    series = Series.of(rows.witnesses, period) if rows.are_all_witnesses else None
+    kept = series.without_runs() if series else None
+    loss = replace(loss, peaks=series.peaks() if series else None)
     starts = [rows.to_start(loss)]
-    series = Series.of(rows.witnesses, rows.smoother.period) if rows.are_all_witnesses else None
-    if series:
-        loss = replace(loss, peaks=series.peaks())
-        starts += filter(None, [series.bridged(rows.source)])
+    if kept:
+        starts.append(rows.source.changed(partial(bridged, kept, period)))
 
     def best(fits: list[Found]) -> Found:
         if not series or len(fits) == 1:
@@ -213,7 +229,8 @@ def _fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None, is_la
     if is_lam:
         found = _least_squares(starts[0], rows.smoother, loss, given)
     else:
-        found = best([settle(rows, loss, given, first) for first in starts])
+        # Bridges would pass for correlated noise, so the rounds start without their rows.
+        found = best([settle(rows, loss, given, first) for first in (starts[0], kept) if first])
     # From least squares again, so that a λ gives one fit, whether it was given or chosen.
     curves = [rows.fitted(first, found.curve, found.lam) for first in starts]
     return best([_reweighted(rows, found._replace(curve=curve)) for curve in curves])

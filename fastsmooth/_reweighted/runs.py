@@ -5,12 +5,9 @@ top of a peak, which then loses its weight row by row. But outliers are reached 
 peak by degrees.
 """
 
-from functools import partial
-
 import numpy as np
 
 from fastsmooth._data.sample import Sample, phase_of
-from fastsmooth._data.source import Source
 from fastsmooth._losses.along import Along, resolution
 from fastsmooth._runtime.compile import Floats, In, Out, inline, loop
 
@@ -33,7 +30,8 @@ class Series:
     """Rows in order of x or its phase, of which none tie, with the `deviation` of their noise."""
 
     def __init__(self, rows: Sample, period: float) -> None:
-        self._x, self._y, self._period = phase_of(rows.x, period), rows.y[:, 0], period
+        self._rows, self._period = rows, period
+        self._x, self._y = phase_of(rows.x, period), rows.y[:, 0]
         # A low quantile, since a run of outliers disturbs two more differences than it has rows.
         # That of normal noise is 1.055σ.
         bends = np.sort(np.abs(np.diff(self._y, 2)))
@@ -53,18 +51,17 @@ class Series:
         ends = np.union1d(changes, changes + 1)
         return Along(self._x[ends], inside[ends], self._period) if ends.size else None
 
-    def bridged(self, rows: Source) -> Source | None:
-        """The same rows in any order, with straight lines for outliers; if those come in runs."""
+    def without_runs(self) -> Sample | None:
+        """The rows that are no outliers, if those come in runs."""
         kept = np.zeros(self._x.size)
         _smoothest_path(self._y, self.deviation, kept)
-        if (kept[1:] + kept[:-1]).all():  # no two neighbours are skipped
-            return None
-        path = self._x[kept > 0], self._y[kept > 0]
-        return rows.changed(partial(_on_path, *path, self._period))
+        return None if (kept[1:] + kept[:-1]).all() else self._rows.rows(np.flatnonzero(kept))
 
 
-def _on_path(x: Floats, y: Floats, period: float, rows: Sample) -> Sample:
-    return rows.with_y(np.interp(phase_of(rows.x, period), x, y)[:, None])
+def bridged(kept: Sample, period: float, rows: Sample) -> Sample:
+    """Some rows with the y of those that are kept, and straight lines across the others."""
+    places = phase_of(rows.x, period), phase_of(kept.x, period)
+    return rows.with_y(np.interp(*places, kept.y[:, 0])[:, None])
 
 
 @inline

@@ -48,6 +48,8 @@ class Smoother(ABC):
     rule: Rule
     by_df: bool
     period: float = 0.0
+    needs_order = False
+    """Whether its passes take the rows in order of x."""
 
     def for_pilot(self) -> "Smoother":
         """The same, or a cheaper one that is good enough for a start."""

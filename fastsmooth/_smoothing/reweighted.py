@@ -93,6 +93,8 @@ class Smoothing(Smoother):
     by_df: bool
     solver: str
 
+    needs_order = True
+
     def problems(self, rows: Source, noise: Noise | None) -> SampleProblem:
         return SampleProblem(cast(Sample, rows), self.rule, self.solver, self.by_df, noise)
 

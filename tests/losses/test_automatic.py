@@ -336,3 +336,22 @@ def test_a_robust_fit_keeps_a_peak_of_ten_rows(name, height):
     fit = call(name, x, y, robust_iters=3)
     assert fit(300) - np.sin(3) > 0.7 * height
     assert not fit.robustness_weights[[100, 500]].any()
+
+
+@each(BOTH)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_far_expectile_passes_by_the_peaks_of_a_spectrum(name, sign):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 1500)
+    peaks = rng.uniform(1, 5, 8) * np.exp(-(((x[:, None] - rng.random(8)) / 0.005) ** 2))
+    y = np.sin(6 * x) + sign * peaks.sum(axis=1) + rng.normal(0, 0.05, x.size)
+    fit = call(name, x, y, expectile=0.5 - 0.49 * sign)
+    assert np.abs(fit.fitted - np.sin(6 * x)).max() < 0.25
+
+
+@pytest.mark.parametrize("rho", [0, 0.9])
+def test_clusters_of_rare_events_are_noise(rho):
+    x, white = np.linspace(0, 1, 5000), np.random.default_rng(0).normal(size=5000)
+    y = signal.lfilter([(1 - rho**2) ** 0.5], [1, -rho], white) > 2.2 - 0.2 * np.sin(6 * x)
+    fit = fs.smoothing_spline(x, y, family="binomial")
+    assert fit.df < 8
+    assert (fit.correlation > 0.2) == (rho > 0)

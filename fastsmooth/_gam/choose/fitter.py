@@ -127,8 +127,9 @@ class Fitter:
                 return layout
         if self.family.has_scale:
             raise ValueError(
-                f"the model's unpenalized terms fit all {self.n_rows} row(s) exactly, so nothing is "
-                "left to measure the noise; give more rows or fewer terms, or write factors as re()"
+                f"the model's unpenalized terms fit all {self.n_rows} row(s) exactly, so nothing "
+                "is left to measure the noise; give more rows or fewer terms, or write factors as "
+                "re()"
             )
         return layout
 
