@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, inline, loop
+from fastsmooth._runtime.lanes import keep_small
 
 _SLOTS_PER_CELL = 8
 _FEWEST_SLOTS = 1024
@@ -45,6 +46,7 @@ def _slot(x: float, ruler: _Ruler) -> np.uint64:
 @loop
 def build_lookup(edges: In, origin: In) -> Ints:
     """The lowest cell in each of some slots of x; then the first stride of a search there."""
+    keep_small()
     slots = _SLOTS_PER_CELL * origin.size + _FEWEST_SLOTS
     ruler, lookup = _ruler(origin, slots), np.empty(slots + 1, np.int64)
     slot, stride = 0, 1

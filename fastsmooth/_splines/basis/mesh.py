@@ -13,6 +13,7 @@ import numpy as np
 
 from fastsmooth._data.arrays import frozen
 from fastsmooth._runtime.compile import Floats, In, In3, Ints, IntsIn, Out2, Out3, loop
+from fastsmooth._runtime.lanes import keep_small
 from fastsmooth._runtime.threads import run_ranges
 from fastsmooth._splines.basis.lookup import build_lookup, locate
 
@@ -65,14 +66,12 @@ class Mesh:
         pieces = np.ascontiguousarray(pieces)
         values = np.empty((x.size, pieces.shape[2]))
         if values.size <= BLOCK:  # blocks and threads would double the time of a small call
-            horner(pieces, *self.locate(x), values)
-            _refuse_overflow(values)
+            _refuse_overflow(horner(pieces, *self.locate(x), values))
             return values
 
         def fill(start: int, stop: int) -> None:
             for rows, cells, u in self.blocks(x[start:stop]):
-                horner(pieces, cells, u, values[start:stop][rows])
-                _refuse_overflow(values[start:stop][rows])
+                _refuse_overflow(horner(pieces, cells, u, values[start:stop][rows]))
 
         run_ranges(fill, x.size, max(1, (1 << 18) // pieces.shape[2]))
         return values
@@ -84,7 +83,7 @@ class Mesh:
         def fill(start: int, stop: int) -> None:
             values = self.evaluate(pieces, x[start:stop])
             np.einsum("ij,ij->i", values, values, out=sums[start:stop])
-            _refuse_overflow(sums[start:stop])
+            _refuse_overflow(bool(np.isinf(sums[start:stop]).any()))
 
         run_ranges(fill, x.size, 2 * BLOCK)
         return sums
@@ -102,9 +101,9 @@ class Mesh:
         return turned
 
 
-def _refuse_overflow(values: Floats) -> None:
+def _refuse_overflow(overflows: bool) -> None:
     """Raise if a polynomial has been evaluated so far out that it is infinite."""
-    if np.count_nonzero(np.isinf(values)):
+    if overflows:
         raise ValueError(
             "the spline overflows a float at this x_new; evaluate closer to the knots, or rescale x"
         )
@@ -154,6 +153,7 @@ def find_cells(t: In, degree: int) -> tuple[Ints, Floats, Floats, Floats]:
 
     A tail borrows the span and the width of the interval next to it, and has u = 0 on the bound.
     """
+    keep_small()
     end = t.size - degree - 1
     count = 2
     for i in range(degree, end):
@@ -174,6 +174,7 @@ def find_cells(t: In, degree: int) -> tuple[Ints, Floats, Floats, Floats]:
 @loop
 def bspline_pieces(t: In, spans: IntsIn, origin: In, step: In, pieces: Out3) -> None:
     """Fill zeroed pieces with each cell's B-splines, by Cox–de Boor's recurrence on polynomials."""
+    keep_small()
     for c in range(spans.size):
         pieces[c, 0, 0] = 1
         for k in range(1, pieces.shape[1]):
@@ -204,10 +205,10 @@ def differentiate(pieces: In3, step: In, order: int) -> Floats:
 
 
 @loop
-def horner(pieces: In3, cells: IntsIn, u: In, values: Out2) -> None:
-    """Evaluate the pieces at located points."""
+def horner(pieces: In3, cells: IntsIn, u: In, values: Out2) -> bool:
+    """Evaluate the pieces at located points, and say whether any value is infinite."""
     _, size, m = pieces.shape
-    top = size - 1
+    top, overflows = size - 1, False
     for i in range(u.size):
         cell, point = np.uint64(cells[i]), u[i]
         if m == 1:  # the sum stays in a register
@@ -215,9 +216,13 @@ def horner(pieces: In3, cells: IntsIn, u: In, values: Out2) -> None:
             for power in range(size):
                 value = value * point + pieces[cell, np.uint64(top - power), 0]
             values[i, 0] = value
+            overflows |= abs(value) == np.inf
             continue
         for j in range(m):
             values[i, j] = 0.0
         for power in range(size):
             for j in range(m):
-                values[i, j] = values[i, j] * point + pieces[cell, np.uint64(top - power), j]
+                value = values[i, j] * point + pieces[cell, np.uint64(top - power), j]
+                values[i, j] = value
+                overflows |= abs(value) == np.inf
+    return overflows
