@@ -89,3 +89,21 @@ def test_few_rows_beside_far_x_are_still_fitted(function, x):
     assert_allclose(function(x, np.full(len(x), 2.0)).fitted, 2)
     y = np.random.default_rng(0).normal(size=len(x))
     assert np.square(y - function(x, y).fitted).mean() <= y.var()
+
+
+def test_short_curves_get_the_corners_and_the_scores_of_the_ordinary_solver():
+    rng = np.random.default_rng(0)
+    by = np.arange(40).repeat(rng.choice([9, 30, 100], 40))
+    x = rng.standard_cauchy(by.size)
+    x = np.where(by % 2, x, np.round(2 * x))
+    y = np.tanh(x) + rng.normal(0, 0.1, x.size)
+    fit = pickle.loads(pickle.dumps(fs.regression_spline(x, y, by=by)))
+    assert sum(part.columns.size for part in fit._parts if part.ragged) > 30
+    assert (np.diff(fit.knots, axis=0) == 0).any(axis=0).sum() > 10
+    for k in range(40):
+        alone = fs.regression_spline(x[by == k], y[by == k, None])[0]
+        grid = np.linspace(x[by == k].min() - 1, x[by == k].max() + 1, 50)
+        assert_array_equal(fit[k].knots, alone.knots)
+        assert_allclose(fit(grid)[:, k], alone(grid), 1e-6, 1e-6)
+        assert_allclose([fit.df[k], fit[k].df], alone.df)
+        assert np.nanmin(fit.path["score"][:, k]) == pytest.approx(alone.path["score"].min())

@@ -117,10 +117,13 @@ def pascal(size: int) -> Floats:
 
 def substitution(size: int, offset: Floats, ratio: Floats) -> Floats:
     """Matrices that take a polynomial in v to the same one in u, where v = offset + ratio · u."""
-    powers = np.arange(size)
-    lowered = np.maximum(powers - powers[:, None], 0)
-    offsets, ratios = (np.vander(v, size, increasing=True) for v in (offset, ratio))
-    return pascal(size) * offsets[:, lowered] * ratios[:, :, None]
+    # With the matrices along the last axis, NumPy's inner loops are long.
+    powers, both = np.ones((size, 2, offset.size)), np.array([offset, ratio])
+    for k in range(1, size):
+        powers[k] = powers[k - 1] * both
+    lowered = np.maximum(np.arange(size) - np.arange(size)[:, None], 0)
+    matrices = pascal(size)[..., None] * powers[lowered, 0] * powers[:, 1:]
+    return matrices.transpose(2, 0, 1)
 
 
 @cache

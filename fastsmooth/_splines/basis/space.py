@@ -112,14 +112,14 @@ class Space:
     def _owners(self) -> tuple[Ints, Floats]:
         """The two basis functions that each B-spline is part of, and its share in each."""
         t, count = self.t, self.t.size - self.degree - 1
+        if any(self.straight):  # the control points of a straight interval lie evenly on a line
+            d, numbers = self.degree, np.arange(count)
+            bent = np.clip(numbers, d * self.straight[0], count - 1 - d * self.straight[1])
+            owner, steps = np.divmod(numbers - bent, d)
+            owner += bent - (d - 1) * self.straight[0]
+            return np.array([owner, owner + (steps > 0)]).T, np.array([d - steps, steps]).T / d
         owners = np.repeat(np.arange(count)[:, None], 2, axis=1)
         shares = np.tile([1.0, 0.0], (count, 1))
-        if any(self.straight):  # the control points of a straight interval lie evenly on a line
-            steps, d = np.ones(count - 1), self.degree
-            steps[: d * self.straight[0]] = steps[count - 1 - d * self.straight[1] :] = 1 / d
-            places = np.round(np.r_[0, steps.cumsum()] * d) / d
-            owners = np.array([np.floor(places), np.ceil(places)], np.int64).T
-            return owners, np.c_[1 - places % 1, places % 1]
         if self.ends != "natural":
             return owners % self.size, shares
         # f″ is 0 on a bound if the three nearest control points lie on a line.

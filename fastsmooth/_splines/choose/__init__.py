@@ -1,1 +1,1 @@
-"""Choosing the knots and λ."""
+"""Choosing the knots and λ: far → knots, ladder and sums → penalized → growth, regression."""

@@ -29,40 +29,44 @@ _MOST_FAR = 4
 
 def find_corners(rows: Source, first: float, last: float) -> Corners:
     """The corners, given the quantiles of x at `OUTER_EIGHTHS`. A heavy tail costs a pass."""
-    low, high = rows.bounds
-    if not (first < last and (_is_far(first, low, last) or _is_far(last, high, first))):
+    if not _is_heavy(*rows.bounds, first, last):
         return NO_CORNERS
     ends = rows.reduce(partial(_outermost_of, first, last), join=partial(_outermost, first, last))
     below = _corners_along(ends[ends <= first][::-1], last)[::-1]
-    return below, _corners_along(ends[ends >= last], first)
+    above = _corners_along(ends[ends >= last], first)
+    return below[below == below], above[above == above]
 
 
-def may_have_corners(rows: Ragged, first: Floats, last: Floats) -> Any:
-    """Whether each curve has a far x, given the first and the last of its eighths."""
-    low, high = rows.bounds
-    is_heavy = _is_far(first, low, last) | _is_far(last, high, first)
-    if not is_heavy.any():
-        return is_heavy
-    left, right, first, last = (
-        rows.x[:-1],
-        rows.x[1:],
-        rows.spread(first)[1:],
-        rows.spread(last)[1:],
+def corners_of_each(rows: Ragged, first: Floats, last: Floats) -> Corners:
+    """As `find_corners`, with a row for each curve and NaN for none. All have five distinct x."""
+    heavy = _is_heavy(*rows.bounds, first, last)[:, None]
+    if not heavy.any():
+        return np.empty((first.size, 0)), np.empty((first.size, 0))
+    (ties, starts), outer = rows.levels, np.arange(_MOST_FAR, -1, -1)
+    levels, first, last = (
+        rows.x if ties is None else rows.x[ties[:-1]],
+        first[:, None],
+        last[:, None],
     )
-    far = np.zeros(rows.x.size)
-    far[1:] = (left >= last) & _is_far(left, right, first)
-    far[1:] += (right <= first) & _is_far(right, left, last)
-    far[rows.starts[:-1]] = 0
-    return rows.sums(far) > 0
+    lowest, highest = levels[starts[:-1, None] + outer], levels[starts[1:, None] - 1 - outer]
+    below = _corners_along(np.where(heavy & (lowest <= first), lowest, np.nan), last)
+    return below[:, ::-1], _corners_along(
+        np.where(heavy & (highest >= last), highest, np.nan), first
+    )
+
+
+def _is_heavy(low: Any, high: Any, first: Any, last: Any) -> Any:
+    return (first < last) & (_is_far(first, low, last) | _is_far(last, high, first))
 
 
 def _is_far(inner: Any, outer: Any, origin: Any) -> Any:
     return abs(outer - origin) / _FAR > abs(inner - origin)
 
 
-def _corners_along(levels: Floats, origin: float) -> Floats:
-    """Of some distinct x that lead away from an origin, those from the first wide gap on."""
-    return levels[:-1][np.logical_or.accumulate(_is_far(levels[:-1], levels[1:], origin))]
+def _corners_along(levels: Floats, origin: Any) -> Floats:
+    """Distinct x that lead away from an origin, less the last; NaN up to the first wide gap."""
+    inner, outer = levels[..., :-1], levels[..., 1:]
+    return np.where(np.logical_or.accumulate(_is_far(inner, outer, origin), -1), inner, np.nan)
 
 
 def _outermost_of(first: float, last: float, chunk: Sample) -> Floats:

@@ -170,6 +170,10 @@ class _SystemRung:
     def exact(self) -> Floats:
         return self._summary.exact
 
+    @property
+    def roughest(self) -> float:
+        return float(self._system.scan()[0])
+
     def scan(self) -> Floats:
         return self._system.scan()[:, None]
 

@@ -46,11 +46,15 @@ class Rung(Protocol):
     def exact(self) -> Floats:
         """As `Summary.exact`."""
 
+    @property
+    def roughest(self) -> float:
+        """A λ that is as good as 0 here, and may be far cheaper to solve at than a lower one."""
+
     def scan(self) -> Floats:
         """As `Problem.scan`, in increasing order."""
 
     def sums(self, values: Floats) -> Sums:
-        """As `Problem.sums`, for values from the finest rung's scan."""
+        """As `Problem.sums`, for values that many curves share."""
 
     def leaves_detail(self, squares: Floats, df: Floats, price: Floats) -> Flags:
         """As `Summary.leaves_detail`, for mean squares."""
@@ -91,19 +95,18 @@ def first_enough(ladder: Sequence[Rung], price: Floats, last: Any) -> Ints:
     finest, scan = ladder[-1], ladder[-1].scan()
     lam, fit, lowest = _best_fit(finest, scan, price)
     exact, resolved = finest.exact, last | ~finest.leaves_detail(fit.squares, fit.df, price)
-    tried, chosen = np.array(np.broadcast_arrays(lam, scan[0])), np.full(price.size, -1)
-    for number, rung in enumerate(ladder):
-        waiting = chosen < 0
-        if rung is finest:
-            waiting &= np.logical_not(last) & (resolved | (lowest <= exact))
-        if not waiting.any():
-            break
+    tried, chosen = np.array([lam, lam]), np.full(price.size, -1)
+    for number, rung in enumerate(ladder[:-1]):
+        if not (waiting := chosen < 0).any():
+            return chosen
+        tried[1] = np.maximum(scan[0], rung.roughest)
         sums = rung.sums(np.where(waiting, tried, np.nan))
         score, unpenalised = automatic(sums, price)
         roomy = (sums.df[0] <= _DF_PER_PARAMETER * rung.size) & (score <= unpenalised)
         as_good = resolved & roomy & (score <= lowest + _GAIN_THAT_COUNTS * price)
         chosen[waiting & (as_good | (score <= exact))] = number
-    return np.where((chosen < 0) & last, len(ladder) - 1, chosen)
+    enough = last | (lowest <= exact) | (resolved & (fit.df <= _DF_PER_PARAMETER * finest.size))
+    return np.where((chosen < 0) & enough, len(ladder) - 1, chosen)
 
 
 def _best_fit(rung: Rung, scan: Floats, price: Floats) -> tuple[Floats, Sums, Floats]:

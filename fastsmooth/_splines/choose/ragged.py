@@ -4,7 +4,6 @@ Each `split` leaves out the curves that need more than that, for the ordinary pr
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,7 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums, price_of_df
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, RaggedProblem, by_value, noise_for
-from fastsmooth._splines.choose.far import OUTER_EIGHTHS, may_have_corners
-from fastsmooth._splines.choose.knots import KnotOptions, nested_knots, quantiles
+from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.ladder import (
     COSTLY,
     Flags,
@@ -25,6 +23,13 @@ from fastsmooth._splines.choose.ladder import (
     hides_detail,
     looks,
     rungs_up_to,
+)
+from fastsmooth._splines.choose.ragged_knots import (
+    corners_of,
+    count_of,
+    nested,
+    placed,
+    with_corners,
 )
 from fastsmooth._splines.choose.regression import counts_up_to, further_count, usual_count
 from fastsmooth._splines.choose.sums import MOST_LOOSENESS, residual_df
@@ -49,7 +54,7 @@ def is_default(options: KnotOptions, rule: Rule) -> bool:
 
 
 def _usual(rows: Ragged) -> Ints:
-    """The curves with enough distinct x, none of which nearly tie or lie far out."""
+    """The curves with enough distinct x, none of which nearly tie."""
     (low, high), firsts, levels = rows.bounds, rows.starts[:-1], rows.levels[1]
     gaps = np.empty(rows.x.size)
     np.subtract(rows.x[1:], rows.x[:-1], out=gaps[1:])
@@ -58,24 +63,7 @@ def _usual(rows: Ragged) -> Ints:
     span, weight = high - low, rows.total_weight
     moderate = (np.minimum(span, weight) > 1e-20) & (np.maximum(span, weight) < 1e20)
     apart = np.minimum.reduceat(gaps, firsts) > _NARROWEST_GAP * span
-    near = ~may_have_corners(rows, *_quantiles(rows, OUTER_EIGHTHS, on_rows=True).T)
-    return (moderate & apart & near & (levels[1:] - levels[:-1] >= _FEWEST_LEVELS)).nonzero()[0]
-
-
-def _quantiles(rows: Ragged, shares: Floats, on_rows: bool) -> Floats:
-    """Each curve's quantiles, on a last axis but one for the curves."""
-    firsts, counts = rows.starts[:-1, None], rows.n_rows[:, None]
-    return quantiles(lambda ranks: rows.x[firsts + ranks], counts, shares, on_rows)
-
-
-def _merged(rows: Ragged, knots: Floats) -> Floats:
-    """Placed knots in order, with NaN last for those that coincide or lie on a bound."""
-    knots, (low, high) = np.sort(knots), rows.bounds
-    idle = (knots <= low[:, None]) | (knots >= high[:, None])
-    idle[..., 1:] |= knots[..., 1:] == knots[..., :-1]
-    knots[idle] = np.nan
-    knots.sort()
-    return knots
+    return (moderate & apart & (levels[1:] - levels[:-1] >= _FEWEST_LEVELS)).nonzero()[0]
 
 
 def _sums(curves: ShortCurves, fits: ShortFits) -> Sums:
@@ -85,14 +73,16 @@ def _sums(curves: ShortCurves, fits: ShortFits) -> Sums:
 
 
 class _ShortRung:
-    """The `Rung` of short curves, on knots from `_merged`."""
+    """The `Rung` of short curves."""
+
+    roughest = 0.0
 
     def __init__(self, curves: ShortCurves, knots: Floats) -> None:
         self.curves, self.knots = curves, knots
 
     @cached_property
     def size(self) -> Ints:
-        return _sizes(self.knots)
+        return count_of(self.knots) + 4
 
     @cached_property
     def exact(self) -> Floats:
@@ -113,10 +103,6 @@ class _ShortRung:
         rows, cells = self.curves.rows, self.cells
         summary = cells.rank, cells.scatter, rows.n_rows, rows.total_weight, self.exact
         return leaves_detail(squares * rows.total_weight, df, price, *summary)
-
-
-def _sizes(knots: Floats) -> Ints:
-    return np.add.reduce(knots == knots, axis=-1) + 4
 
 
 class _KnotProblem(RaggedProblem):
@@ -143,20 +129,30 @@ class RaggedRegressions:
         """One problem, for the usual curves that determine a cubic."""
         if not (usual := _usual(self._rows)).size:
             return
-        curves = ShortCurves(self._rows.take(usual))
-        cubics = curves.fit(np.empty((usual.size, 0)), np.zeros((1, 1)))
-        if (sound := (cubics.variance[0] < _LARGEST_VARIANCE).nonzero()[0]).size:
-            yield usual[sound], _RegressionProblem(curves.take(sound), self._rule)
-
-
-def _placed(rows: Ragged, counts: Any) -> Floats:
-    """So many knots, where `counts` has a last axis for the curves."""
-    shares = np.arange(1, counts.max() + 1) / (counts[..., None] + 1)
-    return _merged(rows, _quantiles(rows, np.minimum(shares, 1), on_rows=False))
+        problem = _RegressionProblem(ShortCurves(self._rows.take(usual)), self._rule)
+        if (sound := problem.determines_a_cubic().nonzero()[0]).size == usual.size:
+            yield usual, problem
+        elif sound.size:
+            yield usual[sound], _RegressionProblem(problem.curves.take(sound), self._rule)
 
 
 class _RegressionProblem(_KnotProblem):
     tolerance = np.inf
+
+    def __init__(self, curves: ShortCurves, rule: Rule) -> None:
+        super().__init__(curves, rule)
+        self._corners = corners_of(curves.rows)
+        self._straight = np.array([count_of(own) for own in self._corners])
+        # Each corner is three knots, of which a straight interval leaves one free.
+        self._bound_knots = 2 * self._straight.sum(axis=0)
+
+    def determines_a_cubic(self) -> Flags:
+        """Whether each curve can be fitted with the fewest knots."""
+        m = self.rows.n_curves
+        knots = with_corners(np.empty((m, 0)), *self._corners)
+        sound = self.curves.fit(knots, np.zeros((1, m))).variance[0] < _LARGEST_VARIANCE
+        starts = self.rows.levels[1]
+        return sound & (starts[1:] - starts[:-1] >= 4 + self._straight.sum(axis=0))
 
     def scan(self) -> Floats:
         n = self.rows.n_rows
@@ -169,27 +165,30 @@ class _RegressionProblem(_KnotProblem):
         while waiting.any():
             further = last_up_to(further_count(reach, n))
             waiting &= further > reach
-            rung = _ShortRung(self.curves, _placed(self.rows, reach * waiting))
+            rung = _ShortRung(self.curves, placed(self.rows, reach * waiting, self._corners))
             fits = self.curves.fit(rung.knots, np.where(waiting, 0, np.nan)[None])
             waiting &= fits.variance[0] < _LARGEST_VARIANCE
-            seen = rung.leaves_detail(fits.rss[0] / self.rows.total_weight, rung.size, self.price)
-            waiting &= seen | hides_detail(self.noise, n / rung.size)
+            df, squares = rung.size - self._bound_knots, fits.rss[0] / self.rows.total_weight
+            seen = rung.leaves_detail(squares, df, self.price)
+            waiting &= seen | hides_detail(self.noise, n / df)
             reach = np.where(waiting, further, reach)
         column = counts[counts <= reach.max(), None]
         return np.where(column <= reach, column, np.nan)
 
     def sums(self, values: Floats) -> Sums:
         """For values that are, in each row, one count or NaN."""
-        knots = _placed(self.rows, np.fmax.reduce(values, axis=1, keepdims=True))
+        knots = placed(self.rows, np.fmax.reduce(values, axis=1, keepdims=True), self._corners)
         fits = self.curves.fit_unpenalised(knots, values == values, MOST_LOOSENESS)
         undetermined = ~((fits.variance < _LARGEST_VARIANCE) & (fits.rss < np.inf))
-        fits.df[:], fits.rss[undetermined], fits.looseness[undetermined] = _sizes(knots), np.inf, 0
+        fits.df[:] = count_of(knots) + 4 - self._bound_knots
+        fits.rss[undetermined], fits.looseness[undetermined] = np.inf, 0
         return _sums(self.curves, fits)
 
     def solve(self, values: Floats, columns: Ints) -> Iterator[tuple[Ints, RaggedKnotModel]]:
-        curves = self.curves.take(columns)
-        knots = _placed(curves.rows, values)
-        yield columns, RaggedKnotModel(curves, knots, np.zeros(columns.size), None)
+        curves, (below, above) = self.curves.take(columns), self._corners
+        knots = placed(curves.rows, values, (below[columns], above[columns]))
+        lams, straight = np.zeros(columns.size), self._straight[:, columns]
+        yield columns, RaggedKnotModel(curves, knots, lams, None, straight)
 
 
 class RaggedGrowth:
@@ -199,8 +198,9 @@ class RaggedGrowth:
         self._rows, self._rule = rows, rule
 
     def split(self, given: Floats | None, shared: bool) -> Iterator[tuple[Ints, Problem]]:
-        """Problems for the usual curves that settle on few enough knots, none of which crowd."""
+        """Problems for the usual curves with no far x that settle on few knots, none crowded."""
         usual = _usual(self._rows)
+        usual = usual[count_of(np.hstack(corners_of(self._rows.take(usual)))) == 0]
         # The ladder is the same for all numbers of rows that have as many bits.
         for _, own in by_value(np.frexp(self._rows.n_rows[usual])[1], usual.size):
             yield from self._grown(usual[own])
@@ -212,14 +212,12 @@ class RaggedGrowth:
             if intervals > COSTLY:
                 return
             rows = curves.rows
-            nested = nested_knots(
-                partial(_quantiles, rows, on_rows=True), n, rungs_up_to(intervals)
-            )
-            knots = _merged(rows, nested)
+            knots = nested(rows, rungs_up_to(intervals))
             ladder = [_ShortRung(curves, own) for own in knots]
             finest = ladder[-1]
             is_last = last | (finest.cells.rank <= finest.size - 2)  # a knot at each distinct x
             chosen = first_enough(ladder, price_of_df(noise, rows.total_weight), is_last)
+            chosen[~is_last & hides_detail(noise, rows.n_rows / finest.size)] = -1
             sound = finest.cells.onset > _SMALLEST_ONSET
             for number, own in by_value(np.where(sound, chosen, -1), chosen.size):
                 if number >= 0:

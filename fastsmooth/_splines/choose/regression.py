@@ -67,6 +67,7 @@ class RegressionProblem(Problem):
             waiting = waiting[self._leaves_detail(counts[-1], waiting)]
             if waiting.size:
                 counts, reach[waiting] = more, more[-1]
+                self._systems_for(counts)
         column = np.array(counts, float)[:, None]
         return column if reach.min() == counts[-1] else np.where(column <= reach, column, np.nan)
 

@@ -98,31 +98,41 @@ class ShortCurves:
 
 
 class RaggedKnotModel(RaggedModel):
-    """`order` is 2, or None for no penalty. A curve that is not sound gets its ordinary model."""
+    """`order` is 2, or None for no penalty. A curve that is not sound gets its ordinary model.
 
-    def __init__(self, curves: ShortCurves, knots: Floats, lam: Floats, order: int | None) -> None:
+    `straight` is as in `Space`, with a column for each curve; or None if no interval is.
+    """
+
+    def __init__(
+        self,
+        curves: ShortCurves,
+        knots: Floats,
+        lam: Floats,
+        order: int | None,
+        straight: Ints | None = None,
+    ) -> None:
         self.sample, self._curves, self._knots = curves.rows, curves, knots
         self._lam, self._order, self._bounds = lam, order, np.array(curves.rows.bounds)
+        self._straight = straight
 
     def settings(self) -> State:
-        return {
-            "knots": self._knots,
-            "bounds": self._bounds,
-            "lam": self._lam,
-            "order": self._order,
-        }
+        space = {"knots": self._knots, "bounds": self._bounds, "straight": self._straight}
+        return {**space, "lam": self._lam, "order": self._order}
 
     @classmethod
     def settings_of_curve(cls, settings: State, column: int) -> State:
         knots, order = settings["knots"][column], settings["order"]
         low, high = settings["bounds"][:, column].tolist()
-        space = Space(knots[~np.isnan(knots)], low, high, 3, "linear" if order else "polynomial")
+        each, ends = settings.get("straight"), "linear" if order else "polynomial"
+        straight = (0, 0) if each is None else tuple(each[:, column].tolist())
+        space = Space(knots[~np.isnan(knots)], low, high, 3, ends, 0.0, straight)
         lam = float(settings["lam"][column])
         return {"space": space.state(), "order": order, "lam": lam, "shapes": ()}
 
     @classmethod
     def restore(cls, sample: Ragged, settings: State) -> Self:
-        return cls(ShortCurves(sample), settings["knots"], settings["lam"], settings["order"])
+        own = settings["knots"], settings["lam"], settings["order"], settings.get("straight")
+        return cls(ShortCurves(sample), *own)
 
     @cached_property
     def _solved(self) -> tuple[Floats, Floats, dict[int, Model]]:

@@ -5,7 +5,7 @@ a λ in each lane. That keeps its digits unless the knots crowd or the data bare
 so the loops also measure both.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ Rows = Annotated[tuple[Any, ...], tuple_of(In, In, In, IntsIn)]
 """x, y, weights and `starts`, as in `Ragged`."""
 
 _NODES, _NODE_WEIGHTS = gauss_rule(4)
+_STRAIGHT = 1e12
+"""Times the total weight: the λ that keeps an interval of unit width straight."""
+
 _ROW = 5 * WIDTH  # of the band: a weight, three multipliers and a value
 
 
@@ -120,53 +123,75 @@ def _value_and_variance(band: Out, first: int, row: Any) -> tuple[Lanes, Lanes]:
     return value, variance
 
 
+class _Line(NamedTuple):
+    """The fit at an infinite λ. Its x is from the lower bound, and has Σw(x − mean)² = `spread`."""
+
+    mass: float
+    mean_x: float
+    mean_y: float
+    spread: float
+    slope: float
+
+
+@inline
+def _tabulate(rows: Rows, curve: int, t: Floats, size: int, bsplines: Out2) -> _Line:
+    """Write the B-splines at a curve's rows, and fit its line on the way."""
+    x, y, w, starts = rows
+    span = 3
+    mass = mean_x = mean_y = spread = product = 0.0
+    for i in range(starts[curve], starts[curve + 1]):
+        while span < size - 1 and t[span + 1] <= x[i]:
+            span += 1
+        bsplines[0, i], bsplines[1, i], bsplines[2, i], bsplines[3, i] = _bsplines(t, span, x[i])
+        dx, dy, share = x[i] - t[0] - mean_x, y[i] - mean_y, w[i] / (mass + w[i])
+        spread, product = spread + mass * share * dx * dx, product + mass * share * dx * dy
+        mass, mean_x, mean_y = mass + w[i], mean_x + share * dx, mean_y + share * dy
+    return _Line(mass, mean_x, mean_y, spread, product / spread)
+
+
 @loop
 def fit_each(
     rows: Rows, knots: In2, lams: In2, most_looseness: float, sums: Out3, at_rows: Out2, coef: Out2
 ) -> None:
     """Fit on each row of `knots` at its row of `lams`, which holds whole vectors.
 
-    The curves take the rows in turn, and a vector that starts with NaN is skipped. `sums` is by
-    field of `ShortFits`, row and λ. Unless they are empty, `at_rows` gets the fitted values and
-    leverages, and `coef` the coefficients, of lane 0.
+    The curves take the rows in turn, and a row or a vector that starts with NaN is skipped. `sums`
+    is by field of `ShortFits`, row and λ. Unless they are empty, `at_rows` gets the fitted values
+    and leverages, and `coef` the coefficients, of lane 0.
     """
     keep_small()
     x, y, w, starts = rows
     t, band = np.empty(knots.shape[1] + 8), np.empty((knots.shape[1] + 4) * _ROW)
     bsplines = np.empty((4, x.size))
     for trial in range(len(knots)):
+        if np.isnan(lams[trial, 0]):
+            continue
         curve = trial % (starts.size - 1)
         first, stop = starts[curve], starts[curve + 1]
         size = _knot_vector(knots[trial], x[first], x[stop - 1], t)
-        mass = mean_x = mean_y = spread = slope = 0.0
+        mass, mean_x, mean_y, spread, slope = _tabulate(rows, curve, t, size, bsplines)
         for job in range(trial * lams.shape[1], (trial + 1) * lams.shape[1], WIDTH):
             given = load(lams, job)
             if np.isnan(lane(given, 0)):
                 continue
-            if not mass:  # the curve's first vector: its B-splines, and the line of an infinite λ
-                span = 3
-                for i in range(first, stop):
-                    while span < size - 1 and t[span + 1] <= x[i]:
-                        span += 1
-                    own = _bsplines(t, span, x[i])
-                    bsplines[0, i], bsplines[1, i], bsplines[2, i], bsplines[3, i] = own
-                    dx, dy, share = x[i] - t[0] - mean_x, y[i] - mean_y, w[i] / (mass + w[i])
-                    spread, slope = spread + mass * share * dx * dx, slope + mass * share * dx * dy
-                    mass, mean_x, mean_y = mass + w[i], mean_x + share * dx, mean_y + share * dy
-                slope /= spread
-
             lam, i = where_less(given, np.inf, given, 0.0), first
             for at in range(0, size * _ROW, WIDTH):
                 store(band, at, splat(0.0))
             for span in range(3, size):
-                # ∫f″² is the width times the square of its mean, and a twelfth of that of its rise.
-                for k in range(2 if lane(given, 0) else 0):
-                    weight = lam * ((t[span + 1] - t[span]) / (4 + 8 * k))
-                    _rotate(band, span - 3, weight, _bend(t, span, 1.0 - 2 * k), 0.0)
+                width, is_empty = t[span + 1] - t[span], True
                 while i < stop and (span == size - 1 or x[i] < t[span + 1]):
                     own = bsplines[0, i], bsplines[1, i], bsplines[2, i], bsplines[3, i]
                     _rotate(band, span - 3, splat(w[i]), own, y[i])
+                    is_empty &= not t[span] < x[i] < t[span + 1]
                     i += 1
+                # An empty interval between corners is straight, which no row can object to.
+                is_straight = is_empty and t[span - 2] == t[span] < t[span + 1] == t[span + 3]
+                is_straight &= not lane(given, 0)
+                weight = splat(_STRAIGHT * mass * width**3) if is_straight else lam
+                # ∫f″² is the width times the square of its mean, and a twelfth of that of its rise.
+                for k in range(2 if is_straight or lane(given, 0) else 0):
+                    bend = _bend(t, span, 1.0 - 2 * k)
+                    _rotate(band, span - 3, weight * (width / (4 + 8 * k)), bend, 0.0)
             largest = where_less(given, np.inf, _invert(band, size), 0.0)
 
             df = rss = splat(0.0)
@@ -178,20 +203,18 @@ def fit_each(
                     value, variance = _value_and_variance(band, span - 3, own)
                     dx = x[i] - t[0] - mean_x
                     value = where_less(given, np.inf, value, mean_y + slope * dx)
-                    leverage = w[i] * where_less(
-                        given, np.inf, variance, 1 / mass + dx * dx / spread
-                    )
+                    of_line = 1 / mass + dx * dx / spread
+                    leverage = w[i] * where_less(given, np.inf, variance, of_line)
                     df, rss = df + leverage, rss + w[i] * (y[i] - value) * (y[i] - value)
                     if at_rows.size:
                         at_rows[0, i], at_rows[1, i] = lane(value, 0), lane(leverage, 0)
                     if t[0] < x[i] < t[size]:  # in a `Mesh`, a bound belongs to its tail
                         inner, as_they_are = inner + w[i], as_they_are + lane(leverage, 0)
                     i += 1
-                for k in range(4 if most_looseness else 0):
+                for k in range(4 if most_looseness and inner else 0):
                     own = _bsplines(t, span, t[span] + _NODES[k] * (t[span + 1] - t[span]))
-                    evenly += _NODE_WEIGHTS[k] * lane(
-                        _value_and_variance(band, span - 3, own)[1], 0
-                    )
+                    _, variance = _value_and_variance(band, span - 3, own)
+                    evenly += _NODE_WEIGHTS[k] * lane(variance, 0)
                 looseness += min(max(inner * evenly - as_they_are, 0.0), most_looseness)
             for field, value in enumerate((df, rss, largest, splat(looseness))):
                 store(sums, field * lams.size + job, value)
@@ -223,13 +246,13 @@ def survey(rows: Rows, knots: In2, found: Out2) -> None:
                 within, mean = within + tied * share * step * step, mean + share * step
                 tied, mass, i = tied + w[i], mass + w[i], i + 1
             if levels > 4:
-                band.fill(0.0)
+                for at in range(0, band.size, WIDTH):
+                    store(band, at, splat(0.0))
                 within = 0.0
                 for j in range(first, i):
                     u = (x[j] - t[span]) / width
-                    within += lane(
-                        _rotate(band, 0, splat(w[j]), (1.0, u, u * u, u * u * u), y[j]), 0
-                    )
+                    powers = 1.0, u, u * u, u * u * u
+                    within += lane(_rotate(band, 0, splat(w[j]), powers, y[j]), 0)
             rank, scatter, penalty = rank + min(levels, 4), scatter + within, 0.0
             for k in range(2):
                 for bend in _bend(t, span, 1.0 - 2 * k):

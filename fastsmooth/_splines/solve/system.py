@@ -203,7 +203,7 @@ class System:
 
     def reachable(self, lam: float) -> float:
         """The λ itself, or the smallest that keeps some digits where the data leave much open."""
-        return max(lam, self._floor * self._unit) if lam < self._safe * self._unit else lam
+        return max(lam, self._floor * self._unit) if self._is_low(lam / self._unit) else lam
 
     def stiffness(self, lam: float) -> float:
         """How many times the penalty outweighs the rows, in the cell where it does so most."""
@@ -223,7 +223,13 @@ class System:
         if self.order is None:
             return np.zeros(lams.size)
         scaled = np.minimum(lams, _CEILING * self._weight * self._unit) / self._unit
-        return np.maximum(scaled, self._floor) if scaled.min() < self._safe else scaled
+        if not self._is_low(scaled.min()):
+            return scaled
+        return np.where(scaled < self._sound, np.maximum(scaled, self._floor), scaled)
+
+    def _is_low(self, scaled: float) -> bool:
+        """Whether a λ may lie below the floor, which takes several sweeps to find."""
+        return scaled < self._safe and scaled < self._sound
 
     @cached_property
     def _onset(self) -> float:
@@ -244,6 +250,16 @@ class System:
         stretch = (held[reach:] - held[:-reach]).max(initial=0) / (space.high - space.low) or 1.0
         bridged = _ALWAYS_SAFE * self._weight * stretch ** max(2 * self.order - 1, 0)
         return max(bridged, _NEGLIGIBLE * self._onset)
+
+    @cached_property
+    def _sound(self) -> float:
+        """As `_safe`; but lower than any scan goes, if one sweep shows that to keep its digits."""
+        scanned = self.scan()[0] / self._unit / 2
+        if _NEGLIGIBLE * self._onset < scanned < self._safe:
+            (roots,) = self._sweep(Chain.solve, np.array([scanned]), self.one_curve).roots
+            if self._keeps_digits(roots):
+                return scanned
+        return self._safe
 
     @cached_property
     def _floor(self) -> float:
