@@ -167,6 +167,18 @@ def test_pooled_rows_give_the_errors_that_all_rows_do(name, design):
     np.testing.assert_allclose(*widths, rtol=0.04)
 
 
+def test_many_rows_without_noise_are_read_exactly():
+    x = np.linspace(0, 1, 6000)
+    full = fs.smoothing_spline(x, np.sin(8 * x), df=4000)
+    assert full._only_reading.correlations(rougher=True).are_perfect
+    for fit in full, full.compact():
+        area, se = fit.integrate(0.1, 0.8)
+        assert 0 < se < 1e-9
+        assert_close(area, (np.cos(0.8) - np.cos(6.4)) / 8)
+        assert_close(as_floats(fit.troughs())[:, :3], 3 * np.pi / 16, atol=1e-5)
+        assert_close(fit.sample(GRID, 3, rng=0) - np.sin(8 * GRID), 0, atol=1e-8)
+
+
 def test_a_swing_between_the_rows_is_no_peak():
     x = np.repeat([0, 0.5, 1, 1.5, 2, 8, 9], 20)
     y = np.minimum(x, 2) + np.random.default_rng(0).normal(0, 0.05, x.size)

@@ -18,11 +18,11 @@ from fastsmooth._runtime.sorting import argsort, put_rows, take_rows
 from fastsmooth._select.noise import Noise
 
 _PROBES = 6
-_BIAS_LEFT = 2.0
-"""The most bias of the rougher fit, in its distances from the fit.
+_BIAS_LEFT = np.array([-0.25, 2])
+"""How far beyond the rougher fit an unbiased one may lie, in its distances from the fit.
 
 It is about half as wide a smoother. That leaves 0.3 of the distance where the curve is smooth, 1 at
-a kink, and 2 where it goes as √x.
+a kink, and 2 where it goes as √x. Noise in the distance can also hide a bias of the other sign.
 """
 
 
@@ -81,11 +81,11 @@ class Bands(ABC):
         se = np.sqrt(variance)[:, None]
         if kind == "simultaneous":
             # The point where bias is worst decides whether the whole curve is covered.
-            unbiased = centre + _BIAS_LEFT * (centre - curve)
+            centres = centre + (centre - curve) * _BIAS_LEFT
             reach = _tube_quantile(self.tube_length(deriv), freedom, level) * se
         else:
-            unbiased, reach = centre, stdtrit(freedom, (1 + level) / 2) * se
-        lower, upper = np.minimum(centre, unbiased) - reach, np.maximum(centre, unbiased) + reach
+            centres, reach = centre, stdtrit(freedom, (1 + level) / 2) * se
+        lower, upper = centres.min(axis=1)[:, None] - reach, centres.max(axis=1)[:, None] + reach
         # A curve that is far too smooth lies outside the rougher fit's band.
         return np.concatenate((np.minimum(lower, curve), np.maximum(upper, curve)), axis=1)
 

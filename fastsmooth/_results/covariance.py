@@ -95,6 +95,18 @@ class Correlations(NamedTuple):
         weights /= _or_one(np.linalg.norm(weights, axis=1, keepdims=True))
         return cls(grid, first.astype(np.int32), weights.astype(np.float16), count, gains)
 
+    @classmethod
+    def perfect(cls, extent: Extent) -> "Correlations":
+        """One cell acts everywhere. No sum can have a larger error than that gives it."""
+        weights = np.zeros((4, _BAND), np.float16)
+        weights[:, 0] = 1
+        return cls(np.linspace(extent.low, extent.high, 4), np.zeros(4, np.int32), weights, 1)
+
+    @property
+    def are_perfect(self) -> bool:
+        """Whether they come from `perfect`."""
+        return self.cells == 1
+
     def errors(self, x: Floats, se: Floats, shocks: Shocks) -> Floats:
         """Errors of the size `se` at x, a column for each draw."""
         from_grid, weights = self._near(x, se)

@@ -16,6 +16,11 @@ from fastsmooth._runtime.lazy import cached_property
 
 _VALUES_AT_A_TIME = 1 << 22
 
+_MANY_DF = 2000
+
+_NO_NOISE = 1e-6
+"""A standard error, as a share of the curve's range."""
+
 _ROUNDING = 1e-13
 """Differences below this share of the curve's size are not features of it."""
 
@@ -69,7 +74,8 @@ class Curve(ABC):
         """The integrals between pairs of limits, and their errors from noise and bias, if any."""
         from scipy.sparse import csr_array
 
-        extent, grid = self.extent, subdivided(self.grid, 4)
+        needs_detail = not (self.why_no_bands or self.correlations(rougher=False).are_perfect)
+        extent, grid = self.extent, subdivided(self.grid, 4 if needs_detail else 1)
         limits = extent.fold(np.r_[a, b])
         if not extent.period:
             beyond = np.geomspace(1 / 64, 2.0**40, 47) * extent.width
@@ -217,7 +223,17 @@ class CurveOfRows(Curve):
     def _linear(self) -> Uncertainty:
         return cast(Uncertainty, self.bands.linear)
 
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Whether the data have no noise, and the fit so many df that it pays to use that."""
+        if self.grid.size < _MANY_DF:
+            return False
+        se = self.predictor_se(self.grid, rougher=False)
+        return bool(se.max() < _NO_NOISE * np.ptp(self.predictor(self.grid)))
+
     def correlations(self, rougher: bool) -> Correlations:
+        if self._is_exact:
+            return Correlations.perfect(self.extent)
         if rougher not in self._correlations:
             self._correlations[rougher] = self._linear.correlations(rougher, self.extent)
         return self._correlations[rougher]

@@ -63,9 +63,10 @@ def _tube(curve: Curve, values: Floats, risk: float) -> Floats:
         forced_peaks(np.tile(values, cycles), np.tile(width * se + rounding, cycles))
         for width in (0, WIDEST)
     )
-    # Where no width would change the peaks, as without noise, there is nothing to simulate.
-    width = WIDEST if len(narrowest) == len(widest) else _noise_width(curve, se, risk)
-    return width * se + rounding
+    # There is nothing to simulate where no width would change the peaks, or there is no noise.
+    if len(narrowest) == len(widest) or curve.correlations(rougher=False).are_perfect:
+        return WIDEST * se + rounding
+    return _noise_width(curve, se, risk) * se + rounding
 
 
 def _noise_width(curve: Curve, se: Floats, risk: float) -> float:
