@@ -36,6 +36,8 @@ class Series:
         # That of normal noise is 1.055σ.
         bends = np.sort(np.abs(np.diff(self._y, 2)))
         self.deviation = max(bends[bends.size // 3] / 1.055, resolution(self._y) / 2, 1e-150)
+        self._kept = np.zeros(rows.n_rows)
+        _smoothest_path(self._y, self.deviation, self._kept)
 
     @classmethod
     def of(cls, rows: Sample, period: float) -> "Series | None":
@@ -46,15 +48,14 @@ class Series:
     def peaks(self) -> Along | None:
         """A function that is 1 over each peak and dip, and else 0; if there are any."""
         inside = np.zeros(self._x.size)
-        _mark_peaks(self._y, self.deviation, inside)
+        _mark_peaks(self._y, self.deviation, self._kept, inside)
         (changes,) = np.nonzero(np.diff(inside))
         ends = np.union1d(changes, changes + 1)
         return Along(self._x[ends], inside[ends], self._period) if ends.size else None
 
     def without_runs(self) -> Sample | None:
         """The rows that are no outliers, if those come in runs."""
-        kept = np.zeros(self._x.size)
-        _smoothest_path(self._y, self.deviation, kept)
+        kept = self._kept
         return None if (kept[1:] + kept[:-1]).all() else self._rows.rows(np.flatnonzero(kept))
 
 
@@ -83,14 +84,17 @@ def _foot(y: Floats, top: int, way: int, sign: float, deviation: float) -> int:
 
 
 @loop
-def _mark_peaks(y: In, deviation: float, inside: Out) -> None:
-    """Mark each rise and fall, or fall and rise, that takes several steps on both sides."""
+def _mark_peaks(y: In, deviation: float, kept: In, inside: Out) -> None:
+    """Mark each rise and fall, or fall and rise, that takes several steps on both sides.
+
+    The smoothest path may skip the top of a sharp peak. What it skips beside a top are outliers.
+    """
     for top in range(1, y.size - 1):
         sign = 1.0 if y[top] > y[top - 1] else -1.0
         if sign * (y[top] - y[top + 1]) >= 0:
             left, right = _foot(y, top, -1, sign, deviation), _foot(y, top, 1, sign, deviation)
-            if min(left, right) >= 0:
-                inside[left + 1 : right] = 1
+            for i in range(left + 1, right if left >= 0 else 0):
+                inside[i] = max(inside[i], kept[i], 1 - kept[top])
 
 
 @inline
@@ -102,6 +106,11 @@ def _bend(y: Floats, i: int, j: int, k: int, deviation: float) -> float:
     return min(change * change / variance, _DEAREST_BEND)
 
 
+@inline
+def _price(skipped: int) -> float:
+    return _PRICE_OF_A_RUN + _PRICE_OF_A_ROW * skipped if skipped else 0.0
+
+
 @loop
 def _smoothest_path(y: In, deviation: float, kept: Out) -> None:
     """Mark the rows on the path of least bending, which may skip some at a price, by Viterbi.
@@ -110,19 +119,23 @@ def _smoothest_path(y: In, deviation: float, kept: Out) -> None:
     """
     n, gaps = y.size, _LONGEST_RUN + 1
     costs, before = np.full((n, gaps), np.inf), np.zeros((n, gaps), np.int64)
-    costs[1, 0] = 0.0
-    for k in range(2, n):
-        for gap in range(min(gaps, k - 1)):
-            j, price = k - 1 - gap, _PRICE_OF_A_RUN + _PRICE_OF_A_ROW * gap if gap else 0.0
+    for k in range(1, n):
+        for gap in range(min(gaps, k)):
+            j = k - 1 - gap
+            if j < gaps:  # the path may begin at j
+                costs[k, gap], before[k, gap] = _price(j) + _price(gap), -1
             for earlier in range(min(gaps, j)):
-                cost = costs[j, earlier] + price
+                cost = costs[j, earlier] + _price(gap)
                 if cost < costs[k, gap]:
                     cost += _bend(y, j - 1 - earlier, j, k, deviation)
                     if cost < costs[k, gap]:
                         costs[k, gap], before[k, gap] = cost, earlier
-    k, gap = n - 1, 0
-    for other in range(gaps):
-        gap = other if costs[k, other] < costs[k, gap] else gap
-    while k >= 0:
-        kept[k] = 1
+    k, gap, least = n - 1, 0, np.inf
+    for last in range(n - gaps, n):
+        for other in range(gaps):
+            if costs[last, other] + _price(n - 1 - last) < least:
+                k, gap, least = last, other, costs[last, other] + _price(n - 1 - last)
+    kept[k] = 1
+    while gap >= 0:
         k, gap = k - 1 - gap, before[k, gap]
+        kept[k] = 1
