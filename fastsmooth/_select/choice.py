@@ -159,7 +159,9 @@ def _search_from(problem: Problem, values: Floats, is_scan: bool = True) -> Path
     if not problem.rule.is_automatic:
         return path
     df, usual = path.df[path.best()], problem.price
-    price = np.maximum(price_on_second_look(problem, df), price_off_plateaus(path, df, usual))
+    price = price_on_second_look(problem, df)
+    if is_scan:  # a user's few candidates do not show what lies between them
+        price = np.maximum(price, price_off_plateaus(path, df, usual))
     if np.count_nonzero(price > usual):
         path = path_at(price)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
