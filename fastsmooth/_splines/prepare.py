@@ -37,8 +37,8 @@ def _pieces(
     prepare_ragged: Callable[[Ragged], Problems] | None,
 ) -> Iterator[Piece]:
     """As `fit_curves`; but a short curve alone is chosen as it would be among many, for speed."""
+    shared = flag(shared, "shared")
     if prepare_ragged and isinstance(data, Data) and not data.many and data.x.size <= LONGEST:
-        flag(shared, "shared")
         sample = data.sample(np.zeros(1, np.int64))
         for column, problem in prepare_ragged(Ragged.of(sample)).split(None, False):
             values, path = choose(problem, None)
@@ -68,7 +68,6 @@ def regression_pieces(
     given = read_counts(n_knots, options.knots, data.y.shape[0], data.n_curves)
     if options.knots is not None:
         given = np.full((1, 1), float(options.knots.size))
-
     options = replace(options, bridging=is_default(options, rule) and given is None)
 
     def prepare(rows: Source) -> Problems:

@@ -1,4 +1,4 @@
-"""The short cuts that many curves take give what separate calls do."""
+"""The short cuts that many curves and many knots take give what the long way does."""
 
 import pickle
 
@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 import fastsmooth as fs
 from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
 from fastsmooth._splines.basis.space import Space
+from fastsmooth._splines.choose import ladder
+from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.system import systems_of
 
 
@@ -55,3 +57,26 @@ def test_the_banded_solver_answers_only_where_it_matches_the_sweeps(degree):
     for j in np.flatnonzero(sound):
         assert_allclose(pieces[..., j], swept[j, ..., j], 0, 3e-11)
         assert rss[j] == pytest.approx(swept_rss[j, j], rel=1e-9)
+
+
+@pytest.mark.parametrize("signal", [np.sign, np.sin, lambda x: np.sin(x) + 0.1 * np.sin(90 * x)])
+def test_a_thinned_scan_finds_what_the_whole_one_does(signal, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, 10_000)
+    y = rng.normal(signal(x), 0.2)
+    thinned = fs.penalized_spline(x, y)
+    monkeypatch.setattr(ladder, "COSTLY", np.inf)
+    whole = fs.penalized_spline(x, y)
+    assert thinned.n_knots == whole.n_knots
+    assert abs(np.log(thinned.lam / whole.lam)) < 2 * 0.05  # each search pins log λ to 0.05
+
+
+def test_summaries_by_way_of_unions_are_those_of_separate_passes():
+    x, y = curves(2, n=40_000)
+    rows = Sample(x, y, UNIT_WEIGHTS)
+    knots = (np.linspace(0, 1, count)[1:-1] for count in (2, 5, 9, 50, 210, 300, 410))
+    spaces = [Space(own, 0.0, 1.0, 3, "polynomial") for own in knots]
+    for space, summary in zip(spaces, summaries_on(rows, spaces), strict=True):
+        (alone,) = summaries_on(rows, [space])
+        for name in "r", "z", "scatter":
+            assert_allclose(getattr(summary, name), getattr(alone, name), 1e-9, 1e-9)

@@ -43,16 +43,12 @@ def corners_of_each(rows: Ragged, first: Floats, last: Floats) -> Corners:
     if not heavy.any():
         return np.empty((first.size, 0)), np.empty((first.size, 0))
     (ties, starts), outer = rows.levels, np.arange(_MOST_FAR, -1, -1)
-    levels, first, last = (
-        rows.x if ties is None else rows.x[ties[:-1]],
-        first[:, None],
-        last[:, None],
-    )
+    levels = rows.x if ties is None else rows.x[ties[:-1]]
     lowest, highest = levels[starts[:-1, None] + outer], levels[starts[1:, None] - 1 - outer]
+    first, last = first[:, None], last[:, None]
     below = _corners_along(np.where(heavy & (lowest <= first), lowest, np.nan), last)
-    return below[:, ::-1], _corners_along(
-        np.where(heavy & (highest >= last), highest, np.nan), first
-    )
+    above = _corners_along(np.where(heavy & (highest >= last), highest, np.nan), first)
+    return below[:, ::-1], above
 
 
 def _is_heavy(low: Any, high: Any, first: Any, last: Any) -> Any:

@@ -20,7 +20,7 @@ _ROWS_PER_CELL = 128
 
 def grouped_blocks(mesh: Mesh, x: Floats) -> Iterator[tuple[slice, Floats, Ints, Ints]]:
     """Blocks of rows: their u, their order by cell, and where each cell starts in that order."""
-    size = min(max(2 * BLOCK, _ROWS_PER_CELL * mesh.size), 16 * BLOCK)
+    size = min(max(2 * BLOCK, _ROWS_PER_CELL * mesh.size), 32 * BLOCK)
     for rows, cells, u in mesh.blocks(x, size):
         order, starts = np.empty(cells.size, np.int64), np.zeros(mesh.size + 2, np.int64)
         _counting_sort(cells, order, starts)
