@@ -1,14 +1,14 @@
 """A local fit for users' own compiled code.
 
 Every rule and sum is the public fit's own loop. Only the calls between them are repeated here,
-since compiling those would slow everyone's first fit.
+since compiling those would slow everyone's first fit. They all stand in one function: Numba
+optimises a loop again for each level of calls above it.
 """
 
 import numpy as np
 
 from fastsmooth._local.kernels import KERNELS, taylor_table
 from fastsmooth._local.reduce.groups import choose_nodes, form_groups
-from fastsmooth._local.reduce.points import PointsIn
 from fastsmooth._local.reduce.sweep import RING, layout, sweep
 from fastsmooth._local.reduce.windows import (
     AT,
@@ -26,13 +26,16 @@ from fastsmooth._local.reduce.windows import (
 from fastsmooth._local.solve.attempts import ATTEMPTS, WORST_CONDITION
 from fastsmooth._local.solve.equations import solve
 from fastsmooth._local.solve.gaps import local_shares
-from fastsmooth._runtime.compile import Floats, In, Ints, loop
+from fastsmooth._runtime.compile import Floats, In, Out, Out2, inline, loop
 from fastsmooth._runtime.lanes import WIDTH, keep_small
 
 _MAX_DEGREE = 3
 _A, _B = KERNELS["epanechnikov"]
 _TAYLOR = taylor_table(KERNELS["epanechnikov"])
 _LANES, _SLOTS = zip(*(layout(degree, 1) for degree in range(_MAX_DEGREE + 1)), strict=True)
+
+# The rows of the table of targets: each one's x, local fit, its share, and the x on either side.
+_TARGET, _ESTIMATE, _SHARE, _BELOW, _ABOVE, _FIELDS = range(6)
 
 
 @loop
@@ -76,8 +79,68 @@ def local_polynomial_values(
     keep_small()
     if not (x.size == y.size == w.size > 0 and bandwidth > 0 and 0 <= degree <= _MAX_DEGREE):
         raise ValueError("x, y and w must have one length, bandwidth be positive and degree 0 to 3")
-    levels, values, n = np.empty(x.size), np.empty((x.size, 2)), 0
-    centre = y[x.size >> 1]
+    levels, values, centre = np.empty(x.size), np.empty((x.size, 2)), y[x.size >> 1]
+    levels = levels[: _pool(x, y, w, centre, levels, values)]
+    if levels.size <= degree:
+        raise ValueError("x must have more distinct values than the degree")
+    points = levels, values, np.empty((0, 2)), levels.size, 0
+    lanes, size = _LANES[degree], degree + 1
+    h = min(max(bandwidth, NARROWEST), 1e17 * (x[-1] - x[0]) + NARROWEST)
+
+    # The targets are x_new, and after those the ends of the gaps in which the line has a share.
+    table, waiting = np.empty((_FIELDS, 3 * x_new.size)), np.empty(2 * x_new.size + 1, np.int64)
+    firsts, first, stop = np.empty(waiting.size, np.int64), 0, _list_targets(x_new, table)
+    while first < stop:
+        count = stop - first
+        for k in range(count):
+            waiting[k] = first + k
+        for most, careful in ATTEMPTS:
+            columns = count + WIDTH
+            windows, needed = np.empty((NODE + degree, columns)), np.empty(count)
+            for k in range(count):
+                at = windows[AT, k] = table[_TARGET, waiting[k]]
+                windows[CENTRE, k] = min(max(at, levels[0]), levels[-1])
+                windows[H, k], windows[OWN, k] = h, 0.0
+            find_distances(levels, windows[CENTRE][:count], size, needed)
+            widen(needed, _A, _B, windows[H], windows[REACH])
+            find_cuts(levels, False, windows)
+
+            groups = firsts[: form_groups(points, _A, most, windows, firsts)]
+            if careful:
+                choose_nodes(points, _A, _B, groups, windows)
+            sums = np.empty((2, columns, len(lanes) * WIDTH))
+            sums.fill(0.0)
+            work = np.empty((RING + 1, _TAYLOR.shape[1] * WIDTH))
+            sweep(points, windows, groups, _A, _B, _TAYLOR, lanes, work, sums)
+            conditions, leverages = np.empty(columns), np.empty(columns)
+            g, estimates = np.empty((1, size, columns)), np.empty((1, columns))
+            room = np.empty((size + 1) * size * WIDTH)
+            solve(sums, _SLOTS[degree], windows, room, conditions, leverages, g, estimates)
+
+            below, above, reach = np.empty(count), np.empty(count), np.empty(count)
+            middles = np.empty(count, np.int64)
+            for k in range(count):
+                j = middles[k] = int(windows[MIDDLE, k])
+                below[k], above[k], reach[k] = levels[max(j - 1, 0)], levels[j], h
+            own = local_shares(windows, g[0], _A, _B, below, above, reach, reach, levels, middles)
+            tried, count = count, 0
+            for k in range(tried):
+                i = waiting[count] = waiting[k]
+                table[_ESTIMATE, i], table[_SHARE, i] = estimates[0, k], own[k]
+                table[_BELOW, i], table[_ABOVE, i] = below[k], above[k]
+                count += not conditions[k] < WORST_CONDITION
+            if count == 0:
+                break
+        first, stop = stop, stop if first else _list_gap_ends(table, stop)
+    curve = np.empty(x_new.size)
+    _blend(table, centre, curve)
+    return curve
+
+
+@inline
+def _pool(x: In, y: In, w: In, centre: float, levels: Out, values: Out2) -> int:
+    """Check the rows, write the distinct x with their Σ w and Σ w·(y − centre), and count them."""
+    n = 0
     for i in range(x.size):
         if not (x[max(i - 1, 0)] <= x[i] and abs(x[i]) + abs(y[i]) + w[i] < np.inf and w[i] > 0):
             raise ValueError("x must be increasing, x and y finite, and w positive and finite")
@@ -85,80 +148,40 @@ def local_polynomial_values(
             levels[n], values[n, 0], values[n, 1], n = x[i], 0.0, 0.0, n + 1
         values[n - 1, 0] += w[i] / w[0]
         values[n - 1, 1] += w[i] / w[0] * (y[i] - centre)
-    if n <= degree:
-        raise ValueError("x must have more distinct values than the degree")
+    return n
+
+
+@inline
+def _list_targets(x_new: In, table: Out2) -> int:
     for i in range(x_new.size):
         if not (x_new[max(i - 1, 0)] <= x_new[i] and abs(x_new[i]) < np.inf):
             raise ValueError("x_new must be finite and increasing")
-    points = (levels[:n], values, np.empty((0, 2)), n, 0)
-    h = min(max(bandwidth, NARROWEST), 1e17 * (x[-1] - x[0]) + NARROWEST)
-    curve, shares, above = _local_fits(points, x_new, h, degree)
+        table[_TARGET, i] = x_new[i]
+    return x_new.size
 
-    ends, count = np.empty(2 * x_new.size), 0  # of the gaps in which the line has a share
-    lefts = np.empty(x_new.size, np.int64)
-    for i in range(x_new.size):
-        if shares[i] < 1:
-            for end in levels[above[i] - 1], levels[above[i]]:
-                if count == 0 or ends[count - 1] < end:
-                    ends[count], count = end, count + 1
-            lefts[i] = count - 2
-    at_ends = _local_fits(points, ends[:count], h, degree)[0]
-    for i in range(x_new.size):
-        if shares[i] < 1:
-            k = lefts[i]
-            way = (x_new[i] - ends[k]) / (ends[k + 1] - ends[k])
-            line = (1 - way) * at_ends[k] + way * at_ends[k + 1]
-            curve[i] = line + shares[i] * (curve[i] - line) if shares[i] else line
-        curve[i] += centre
+
+@inline
+def _list_gap_ends(table: Out2, count: int) -> int:
+    """After so many targets, list both ends of each gap that needs its line. Return the total."""
+    stop = count
+    for i in range(count):
+        if table[_SHARE, i] < 1 and (stop == count or table[_TARGET, stop - 1] < table[_ABOVE, i]):
+            table[_TARGET, stop], table[_TARGET, stop + 1] = table[_BELOW, i], table[_ABOVE, i]
+            stop += 2
+    return stop
+
+
+@inline
+def _blend(table: Out2, centre: float, curve: Out) -> None:
+    """Write the curve at the first targets, from the local fits there and at their gaps' ends."""
+    end = curve.size
+    for i in range(curve.size):
+        value, share, below = table[_ESTIMATE, i], table[_SHARE, i], table[_BELOW, i]
+        if share < 1:
+            end += 2 * (table[_TARGET, end] < below)
+            way = (table[_TARGET, i] - below) / (table[_ABOVE, i] - below)
+            line = (1 - way) * table[_ESTIMATE, end] + way * table[_ESTIMATE, end + 1]
+            value = line + share * (value - line) if share else line
+        curve[i] = value + centre
         if not abs(curve[i]) < np.inf:
             raise ValueError("x_new must be nearer to the data: the local polynomial overflows")
-    return curve
-
-
-@loop
-def _local_fits(points: PointsIn, at: In, h: float, degree: int) -> tuple[Floats, Floats, Ints]:
-    """At increasing targets: the local fit, its share in the curve, and the level above."""
-    keep_small()
-    levels, lanes, size, count = points[0], _LANES[degree], degree + 1, at.size
-    found, shares, places = np.empty(count), np.empty(count), np.empty(count, np.int64)
-    waiting, firsts = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-    for i in range(count):
-        waiting[i] = i
-    for most, careful in ATTEMPTS:
-        if count == 0:
-            break
-        columns = count + WIDTH
-        windows, needed = np.empty((NODE + degree, columns)), np.empty(count)
-        for k in range(count):
-            windows[AT, k], windows[H, k], windows[OWN, k] = at[waiting[k]], h, 0.0
-            windows[CENTRE, k] = min(max(at[waiting[k]], levels[0]), levels[-1])
-        find_distances(levels, windows[CENTRE][:count], size, needed)
-        widen(needed, _A, _B, windows[H], windows[REACH])
-        find_cuts(levels, False, windows)
-
-        groups = firsts[: form_groups(points, _A, most, windows, firsts)]
-        if careful:
-            choose_nodes(points, _A, _B, groups, windows)
-        sums = np.empty((2, columns, len(lanes) * WIDTH))
-        sums.fill(0.0)
-        work = np.empty((RING + 1, _TAYLOR.shape[1] * WIDTH))
-        sweep(points, windows, groups, _A, _B, _TAYLOR, lanes, work, sums)
-        conditions, leverages = np.empty(columns), np.empty(columns)
-        g, estimates = np.empty((1, size, columns)), np.empty((1, columns))
-        room = np.empty((size + 1) * size * WIDTH)
-        solve(sums, _SLOTS[degree], windows, room, conditions, leverages, g, estimates)
-
-        below, above, reach = np.empty(count), np.empty(count), np.empty(count)
-        middles = np.empty(count, np.int64)
-        for k in range(count):
-            j = middles[k] = int(windows[MIDDLE, k])
-            below[k], above[k], reach[k] = levels[max(j - 1, 0)], levels[j], h
-        own = local_shares(windows, g[0], _A, _B, below, above, reach, reach, levels, middles)
-
-        tried, count = count, 0
-        for k in range(tried):
-            i = waiting[k]
-            found[i], shares[i], places[i] = estimates[0, k], own[k], middles[k]
-            if not conditions[k] < WORST_CONDITION:
-                waiting[count], count = i, count + 1
-    return found, shares, places
