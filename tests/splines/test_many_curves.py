@@ -80,3 +80,13 @@ def test_summaries_by_way_of_unions_are_those_of_separate_passes():
         (alone,) = summaries_on(rows, [space])
         for name in "r", "z", "scatter":
             assert_allclose(getattr(summary, name), getattr(alone, name), 1e-9, 1e-9)
+
+
+def test_a_thinned_scan_finds_a_ripple_whose_dip_it_only_grazes():
+    rng = np.random.default_rng(38)
+    x = rng.random(8000)
+    frequency = rng.choice([60, 200, 600])
+    truth = np.sin(5 * x) + np.sqrt(frequency / x.size) * rng.uniform(0.8, 3) * np.sin(
+        frequency * x
+    )
+    assert fs.penalized_spline(x, rng.normal(truth)).df > 50

@@ -111,18 +111,22 @@ def first_enough(ladder: Sequence[Rung], price: Floats, last: Any) -> Ints:
 
 def _best_fit(rung: Rung, scan: Floats, price: Floats) -> tuple[Floats, Sums, Floats]:
     """Each curve's best λ of a scan, with its sums and its score. Of equals, the smoothest."""
-    each = np.arange(price.size)
+    lams = scan if np.max(rung.size) <= COSTLY else _near_dips(rung, scan[:, 0], price)
+    sums = rung.sums(lams)
+    scores = automatic(sums, price)
+    floored = np.where(np.isnan(lams + scores), np.inf, np.maximum(scores, rung.exact))
+    best = len(lams) - 1 - floored[::-1].argmin(axis=0), np.arange(price.size)
+    fit = Sums(sums.df[best], sums.residual_df[best], sums.squares[best])
+    return np.broadcast_to(lams, scores.shape)[best], fit, scores[best]
 
-    def best_of(lams: Floats) -> tuple[Floats, Sums, Floats]:
-        sums = rung.sums(lams)
-        scores = automatic(sums, price)
-        floored = np.where(np.isnan(lams + scores), np.inf, np.maximum(scores, rung.exact))
-        best = len(lams) - 1 - floored[::-1].argmin(axis=0), each
-        fit = Sums(sums.df[best], sums.residual_df[best], sums.squares[best])
-        return np.broadcast_to(lams, scores.shape)[best], fit, scores[best]
 
-    if np.max(rung.size) <= COSTLY:
-        return best_of(scan)
-    lam, _, _ = best_of(scan[thinned(len(scan), rung.size)])
-    around = scan[:, 0].searchsorted(lam) + np.arange(1 - _STRIDE, _STRIDE)[:, None]
-    return best_of(scan[np.clip(around, 0, len(scan) - 1), 0])
+def _near_dips(rung: Rung, scan: Floats, price: Floats) -> Floats:
+    """For each curve, the values of a scan about the two lowest dips of its thinned scores."""
+    tried = np.arange(scan.size)[thinned(scan.size, rung.size)][::-1]
+    scores = np.maximum(automatic(rung.sums(scan[tried, None]), price), rung.exact)
+    beside = np.pad(scores, ((1, 1), (0, 0)), constant_values=np.inf)
+    dips = np.where((scores < beside[:-2]) & (scores <= beside[2:]), scores, np.inf)
+    lowest = dips.argsort(axis=0, kind="stable")[:2]
+    lowest[1] = np.where(np.isfinite(dips).sum(axis=0) > 1, lowest[1], lowest[0])
+    around = np.vstack(tried[lowest] + np.arange(1 - _STRIDE, _STRIDE)[:, None, None])
+    return scan[np.sort(around.clip(0, scan.size - 1), axis=0)]
