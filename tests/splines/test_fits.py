@@ -224,3 +224,10 @@ def test_a_short_curve_gets_no_knots_that_the_ordinary_solver_finds_undetermined
     # Rounded, skewed x with no noise: the most knots win, and barely have a row each.
     x = np.round(3 * np.random.default_rng(492).lognormal(3, 1, 100))
     assert_allclose(fs.regression_spline(x, np.sqrt(x)).fitted, np.sqrt(x), atol=0.01)
+
+
+def test_an_exact_fit_ends_the_search_for_more_knots():
+    x = np.random.default_rng(1).random(10_000)
+    fit = fs.regression_spline(x, np.sin(6 * x))
+    assert fit.path["value"].max() < 1000
+    assert_allclose(fit.fitted, np.sin(6 * x), atol=1e-9)

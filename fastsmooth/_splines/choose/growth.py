@@ -125,11 +125,11 @@ class GrowingKnots(OpenKnots):
         if given is None:
             noise = self._noise.take(columns)
             price = price_of_df(noise, self.rows.total_weight)
-            too_few = (not last) & hides_detail(noise, self.rows.n_rows / finest.space.size)
+            hidden = hides_detail(noise, self.rows.n_rows / finest.space.size)
 
             def of_block(own: Ints) -> Ints:
                 rungs = [_SystemRung(system, own) for system in ladder]
-                return np.where(too_few[own], -1, first_enough(rungs, price[own], last))
+                return first_enough(rungs, price[own], hidden[own], last)
 
             return np.hstack(run(of_block, finest.blocks(np.arange(columns.size))))
         own = take_columns(given, columns) if given.shape[1] > 1 else given

@@ -87,14 +87,16 @@ def thinned(count: int, size: int) -> Any:
     return np.r_[0 : count - 2 : _STRIDE, count - 2, count - 1]
 
 
-def first_enough(ladder: Sequence[Rung], price: Floats, last: Any) -> Ints:
+def first_enough(ladder: Sequence[Rung], price: Floats, hidden: Flags, last: Any) -> Ints:
     """Each curve's first rung that has room to spare and scores as the finest does, at its λ.
 
-    If there is none, that is the finest in the `last` look, and otherwise −1.
+    Only an exact fit is enough where detail is `hidden` from the finest, unless this is the `last`
+    look. If no rung is enough, it takes the finest in that look, and otherwise −1.
     """
     finest, scan = ladder[-1], ladder[-1].scan()
     lam, fit, lowest = _best_fit(finest, scan, price)
-    exact, resolved = finest.exact, last | ~finest.leaves_detail(fit.squares, fit.df, price)
+    exact, seen = finest.exact, finest.leaves_detail(fit.squares, fit.df, price)
+    resolved = last | ~(seen | hidden)
     tried, chosen = np.array([lam, lam]), np.full(price.size, -1)
     for number, rung in enumerate(ladder[:-1]):
         if not (waiting := chosen < 0).any():

@@ -170,7 +170,7 @@ class _RegressionProblem(_KnotProblem):
             waiting &= fits.variance[0] < _LARGEST_VARIANCE
             df, squares = rung.size - self._bound_knots, fits.rss[0] / self.rows.total_weight
             seen = rung.leaves_detail(squares, df, self.price)
-            waiting &= seen | hides_detail(self.noise, n / df)
+            waiting &= seen | (hides_detail(self.noise, n / df) & (squares > rung.exact))
             reach = np.where(waiting, further, reach)
         column = counts[counts <= reach.max(), None]
         return np.where(column <= reach, column, np.nan)
@@ -216,8 +216,8 @@ class RaggedGrowth:
             ladder = [_ShortRung(curves, own) for own in knots]
             finest = ladder[-1]
             is_last = last | (finest.cells.rank <= finest.size - 2)  # a knot at each distinct x
-            chosen = first_enough(ladder, price_of_df(noise, rows.total_weight), is_last)
-            chosen[~is_last & hides_detail(noise, rows.n_rows / finest.size)] = -1
+            hidden = hides_detail(noise, rows.n_rows / finest.size)
+            chosen = first_enough(ladder, price_of_df(noise, rows.total_weight), hidden, is_last)
             sound = finest.cells.onset > _SMALLEST_ONSET
             for number, own in by_value(np.where(sound, chosen, -1), chosen.size):
                 if number >= 0:

@@ -78,7 +78,8 @@ class RegressionProblem(Problem):
             return np.zeros(columns.size, bool)
         summary = system.summary.take(columns)
         seen = summary.leaves_detail(curves.rss, system.space.size, self.price[columns])
-        return seen | hides_detail(self.noise, self.rows.n_rows / system.space.size)[columns]
+        hidden = hides_detail(self.noise, self.rows.n_rows / system.space.size)[columns]
+        return seen | (hidden & (curves.rss > summary.exact * self.rows.total_weight))
 
     def sums(self, values: Floats) -> Sums:
         """For values that are, in each row, one count or NaN."""
