@@ -17,7 +17,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.options import flag
 from fastsmooth._runtime.threads import run
 from fastsmooth._select.outliers import price_on_second_look
-from fastsmooth._select.plateau import price_off_plateaus
+from fastsmooth._select.plateau import off_plateaus
 from fastsmooth._select.pooled import ever_finer
 from fastsmooth._select.problem import Problem, Problems
 from fastsmooth._select.search import Path, Scores, minimize, refine
@@ -150,20 +150,22 @@ def _search_from(problem: Problem, values: Floats, is_scan: bool = True) -> Path
     values = np.sort(values, axis=0) if is_scan else values
     sums = problem.sums(values)
 
-    def path_at(price: Floats | None) -> Path:
-        path = Path.at(values, problem.score_of(sums, price))
+    def path_at(price: Floats | None, asked: NDArray[np.bool_] | None = None) -> Path:
+        own = values if asked is None else np.where(asked, values, np.nan)
+        path = Path.at(own, problem.score_of(sums, price))
         score = partial(problem.score, price=price)
         return refine(score, path, problem.batch, problem.tolerance) if is_scan else path
 
     path = path_at(None)
     if not problem.rule.is_automatic:
         return path
-    df, usual = path.df[path.best()], problem.price
+    df = path.df[path.best()]
     price = price_on_second_look(problem, df)
+    if np.count_nonzero(raised := price > problem.price):
+        path = path.replaced(raised, path_at(price, raised))
+        df = path.df[path.best()]
     if is_scan:  # a user's few candidates do not show what lies between them
-        price = np.maximum(price, price_off_plateaus(path, df, usual))
-    if np.count_nonzero(price > usual):
-        path = path_at(price)
+        path, price = off_plateaus(path, df, price, path_at)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
 
 

@@ -5,7 +5,10 @@ Wiggles that barely pay their way all go at once. Those are noise which is a lit
 more shared, than its model has it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._select.criteria import charged_df
@@ -18,8 +21,24 @@ _HIGHEST_RIDGE = 4
 """In prices of a df. A faint ripple lies beyond a higher one: the fits between gain nothing."""
 
 
-def price_off_plateaus(path: Path, df: Floats, price: Floats) -> Floats:
-    """The path's price, doubled as often as that takes most of the `df` from a curve's best fit."""
+def off_plateaus(
+    path: Path, df: Floats, price: Floats, path_at: Callable[[Floats, NDArray[np.bool_]], Path]
+) -> tuple[Path, Floats]:
+    """The path and its price, both raised for the curves whose best fit, of `df`, is on a plateau.
+
+    ``path_at(price, curves)`` searches again for some curves.
+    """
+    raised = _raised(path, df, price)
+    if raised is price or not np.count_nonzero(doubtful := raised > price):
+        return path, price
+    dearer = path_at(raised, doubtful)
+    # The scan's steps are long, so only the refined path shows how many df are gone.
+    level = doubtful & (dearer.df[dearer.best()] < _SHARE_KEPT * df)
+    return path.replaced(level, dearer), np.where(level, raised, price)
+
+
+def _raised(path: Path, df: Floats, price: Floats) -> Floats:
+    """The price, doubled as often as that takes most of the df from the best fit on the path."""
     raised, doubtful = price, df > _FEWEST_DF
     while np.count_nonzero(doubtful):
         dearer = Path(path.value, path.df, path.score + (2 * raised - price) * charged_df(path.df))

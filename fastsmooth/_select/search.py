@@ -56,6 +56,13 @@ class Path(NamedTuple):
         _merge(*self, *other, both)  # type: ignore[call-arg]
         return Path(both[0], both[1], both[2])
 
+    def replaced(self, curves: NDArray[np.bool_], other: "Path") -> "Path":
+        """This path, but the other one for some curves."""
+        both = np.full((2, 3, max(len(self.value), len(other.value)), curves.size), np.nan)
+        both[0, :, : len(self.value)], both[1, :, : len(other.value)] = self, other
+        fields = np.where(curves, both[1], both[0])
+        return Path(*fields[:, : np.count_nonzero(~np.isnan(fields[0]).all(axis=1))])
+
     def best(self) -> tuple[Ints, Ints]:
         """The index of each curve's lowest score; among equal ones, that with the fewest df."""
         rows, columns = np.empty(self.df.shape[1], np.int64), np.arange(self.df.shape[1])
