@@ -113,7 +113,8 @@ def stretches(rows: Source, most: int = ROWS_MEASURED) -> list[Levels]:
     """Stretches of about `most` neighbouring levels in all, with near ties pooled."""
     n, length = rows.n_rows, most // _STRETCHES
     if n <= most:
-        found = [rows.reduce(Levels.of)]
+        # A sample keeps its order, which spares sorting and merging its parts.
+        found = [Levels.of(rows) if isinstance(rows, Sample) else rows.reduce(Levels.of)]
     else:
         ranks = np.arange(_STRETCHES) * (n - length) // (_STRETCHES - 1)
         lows, highs = rows.order_statistics(np.array([ranks, ranks + length - 1]))

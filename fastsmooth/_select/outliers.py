@@ -68,11 +68,13 @@ def _of_rows(y: Floats, w: Floats, variance: Floats, starts: Ints) -> Floats:
     squares = np.zeros(y.shape)
     if len(y) < 5:
         return squares
-    left2, left, here, right, right2 = (y[k : len(y) - 4 + k] for k in range(5))
-    distance = np.minimum(np.abs(here - left), np.abs(here - right))
-    nearby = np.max(np.abs([left - right, left - left2, right - right2]), axis=0)
-    squares[2:-2] = np.where(distance > _LONE * nearby, distance**2, 0)
+    steps = np.abs(y[2:-1] - y[1:-2])
+    distance = np.minimum(steps[:-1], steps[1:], out=squares[2:-2])
+    distance *= distance
     squares[np.r_[starts[:-1], starts[:-1] + 1, starts[1:] - 2, starts[1:] - 1]] = 0
-    if w.size:
-        squares *= w[:, None]
-    return np.where(squares > _LONE**2 * variance, squares, 0)
+    i, j = np.nonzero((squares * w[:, None] if w.size else squares) > _LONE**2 * variance)
+    left2, left, right, right2 = (y[i + k, j] for k in (-2, -1, 1, 2))
+    nearby = np.max(np.abs([left - right, left - left2, right - right2]), axis=0)
+    lone = np.zeros(y.shape)
+    lone[i, j] = squares[i, j] * (squares[i, j] > (_LONE * nearby) ** 2) * (w[i] if w.size else 1)
+    return lone

@@ -57,7 +57,7 @@ class Path(NamedTuple):
         return Path(both[0], both[1], both[2])
 
     def replaced(self, curves: NDArray[np.bool_], other: "Path") -> "Path":
-        """This path, but the other one for some curves."""
+        """The path with the columns of some curves from another."""
         both = np.full((2, 3, max(len(self.value), len(other.value)), curves.size), np.nan)
         both[0, :, : len(self.value)], both[1, :, : len(other.value)] = self, other
         fields = np.where(curves, both[1], both[0])
