@@ -235,7 +235,7 @@ def choose_for_all(
             m, value = problem.rows.n_curves, own(problem, amount[None])[0]
             return bool(swings(problem, np.resize(value, m), df.repeat(m), np.arange(m)).any())
 
-        return np.array([any(map(some, problems()))])
+        return np.array([any(map(some, problems())) for _ in amount], bool)
 
     if given is None:
         scans = [own[~np.isnan(own)] for problem in problems() for own in problem.scan().T]

@@ -14,6 +14,7 @@ _MARGIN = 0.2
 """Of the range of y. A curve that leaves that range by more than this swings."""
 _SHARE_GIVEN_UP = 0.15
 """Of what the best fit explains. A calm fit may lose this, and the worth of some df."""
+_SAME_DF = 0.05
 _GRID = np.linspace(0, 1, 258)
 _CURVES_AT_A_TIME = 512
 
@@ -84,7 +85,9 @@ def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings
         if not columns.size:
             break
         tried = ranking[rank, columns], columns
-        still = swing(path.value[tried], path.df[tried], columns)
+        # A search crowds about the best, and those that are all but the same swing as it does.
+        still = np.abs(path.df[tried] - df[columns]) < _SAME_DF * df[columns]
+        still[~still] = swing(path.value[tried][~still], path.df[tried][~still], columns[~still])
         calm = columns[~still]
         score[:, calm] = np.where(score[:, calm] < score[tried][~still], np.inf, score[:, calm])
         columns = columns[still]

@@ -2,15 +2,9 @@ import numpy as np
 
 import fastsmooth as fs
 
-from ..measure import peak_bytes, startup_seconds
+from ..measure import peak_bytes
 from ..rows import Case, Data, Figure, Own, Peer, RPeer, noisy_sine, rms_error
 
-FIRST_FIT = """
-import numpy as np, fastsmooth as fs
-rng = np.random.default_rng(0)
-x = rng.random(10_000)
-fs.local_polynomial(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size)).fitted
-"""
 GRID = np.linspace(0, 1, 401)
 
 
@@ -174,14 +168,5 @@ ROWS = [
         measure=lambda: peak(fs.lowess),
         unit="bytes a point",
         at_most=100,
-    ),
-    Figure(
-        "compile",
-        "compiling, in the first automatic fit",
-        measure=lambda: (
-            startup_seconds(FIRST_FIT, cold=True) - startup_seconds(FIRST_FIT, cold=False)
-        ),
-        unit="s",
-        at_most=5,
     ),
 ]

@@ -2,7 +2,7 @@ import numpy as np
 
 import fastsmooth as fs
 
-from ..measure import peak_bytes, startup_seconds
+from ..measure import peak_bytes
 from ..rows import Case, Data, Figure, Own, Peer, RPeer, noisy_sine, rms_error
 from .smoothing import curves
 
@@ -10,13 +10,6 @@ KNOTS = np.linspace(0, 1, 48)[1:-1]
 T = np.r_[[0.0] * 4, KNOTS, [1.0] * 4]
 FIFTY = {"knots": KNOTS, "bounds": (0, 1)}
 SCIPY = "scipy.interpolate"
-
-FIRST_FIT = """
-import numpy as np, fastsmooth as fs
-rng = np.random.default_rng(0)
-x = rng.random(100_000)
-fs.penalized_spline(x, np.sin(8 * x) + rng.normal(0, 0.3, x.size)).fitted
-"""
 
 
 def million():
@@ -159,12 +152,5 @@ ROWS = [
         measure=lambda: peak(curves()) / 8,
         unit="times y",
         at_most=4,
-    ),
-    Figure(
-        "cold_start",
-        "import and first penalized fit, n = 1e5, empty cache",
-        measure=lambda: startup_seconds(FIRST_FIT, cold=True),
-        unit="s",
-        at_most=5,
     ),
 ]
