@@ -11,6 +11,7 @@ from fastsmooth._data.axis import Axis
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.correlated import Allowance, score_excess
 from fastsmooth._gam.choose.fitter import fit_level
+from fastsmooth._gam.choose.quantile import IndexedCheck, level_deviance
 from fastsmooth._gam.choose.search import Search, Stage
 from fastsmooth._gam.reduce.design import BlockDesign, Bordered
 from fastsmooth._gam.solve.layout import Layout
@@ -304,7 +305,9 @@ def _hidden_bends(stage: Stage) -> Floats:
 
 def _null_deviance(search: Search, stage: Stage) -> float:
     has_offset, fitter = search.request.has_offset, stage.fitter
-    if has_offset or fitter.family.parameters or search.request.quantile:
+    if isinstance(fitter.family, IndexedCheck):
+        return level_deviance(search.rows, fitter.family, has_offset)
+    if has_offset or fitter.family.parameters:
         return fit_level(search.rows.source, fitter.family, search.rows.mean, has_offset)[1]
     return fitter.level_deviance
 

@@ -19,6 +19,8 @@ _NARROWEST = 1e-3
 """Of the median absolute residual, for noise that has an atom at the quantile."""
 _FURTHEST = 0.7
 """Of the way from a far quantile to the median. The rounding must miss the bulk of the noise."""
+_AMPLE_TAIL = 16
+"""With fewer rows in the tail, the curve needs the bulk to hold it where x is sparse."""
 _MOST_LEVERAGE = 8
 _FEWEST_IN_A_TAIL = 4
 _HALVINGS = 16
@@ -108,8 +110,8 @@ class Quantile(Asymmetric):
         widening = _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
         least = max(step, evidence.negligible)
-        widest = _FURTHEST / max(1 - 2 * tail, 1e-3) ** 2
-        widening = min(widening, widest / max(high - low, 1e-9))
+        if _AMPLE_TAIL <= tail * y.size and tail < 0.5 and low < high:
+            widening = min(widening, _FURTHEST / (1 - 2 * tail) ** 2 / (high - low))
         factor = max(widening * (high - low), _NARROWEST)
         width = scale._replace(values=np.maximum(factor * scale.values, least))
 

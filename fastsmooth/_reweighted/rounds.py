@@ -83,11 +83,16 @@ def settle(
     # A pilot sees neither fine detail nor the correlation of neighbours.
     if found is None or found.df * _ROWS_PER_DF > rows.source.n_rows:
         found, is_last = _round(rows, _start(rows, loss, first), given)
-    for _ in range(_MOST_ROUNDS):
-        if is_last:
-            break
+    dfs = [found.df]
+    while not (is_last or _is_cycling(dfs) or len(dfs) > _MOST_ROUNDS):
         found, is_last = _round(rows, _towards_least_loss(rows, found), given)
+        dfs.append(found.df)
     return found
+
+
+def _is_cycling(dfs: list[float]) -> bool:
+    """Whether the rounds have gone down, up and down again. They then end at the smoother fit."""
+    return len(dfs) > 3 and dfs[-4] > dfs[-3] < dfs[-2] > dfs[-1]
 
 
 def _pilot(rows: WitnessedRows, loss: CurveLoss) -> Found | None:

@@ -355,3 +355,8 @@ def test_clusters_of_rare_events_are_noise(rho):
     fit = fs.smoothing_spline(x, y, family="binomial")
     assert fit.df < 8
     assert (fit.correlation > 0.2) == (rho > 0)
+
+
+def test_a_quantile_of_an_additive_model_without_noise_settles():
+    enrolled = data("wooldridge", "campus").enroll.to_numpy()
+    assert_close(fs.gam(enrolled, np.log(enrolled), quantile=0.9).fitted, np.log(enrolled), 1e-3)

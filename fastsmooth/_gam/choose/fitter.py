@@ -28,6 +28,7 @@ from fastsmooth._gam.reduce.passes import (
 )
 from fastsmooth._gam.solve.layout import Layout
 from fastsmooth._gam.solve.system import Parabola, constrain
+from fastsmooth._losses.asymmetric import RoundedCheck
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.parameters import improved, neighbours
 from fastsmooth._losses.reweighting import Proposal, Reach, reweight
@@ -83,7 +84,9 @@ class Fitter:
         self._lams = np.where(self.free, np.exp(self.range.start), self.layout.given)
         information = system.gram.dense[0, 0]
         ample = self.n_rows if family.has_scale else min(information, self.n_rows)
-        self._exact = exact or (ample < _AMPLE_INFORMATION * self.coef.size and not is_pilot)
+        is_scarce = ample < _AMPLE_INFORMATION * self.coef.size
+        # A quantile's expected weights do not move with the fit, so log|H| has no slope.
+        self._exact = exact or (is_scarce and not (is_pilot or isinstance(family, RoundedCheck)))
         self._tolerance = (_PILOT_TOLERANCE if is_pilot else _TOLERANCE) * self.n_rows
         self._ridge = Ridge(blocks, self.layout, system, self.n_rows, source.total_weight)
         if not family.can_separate:

@@ -14,7 +14,7 @@ from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, sort_sample
 from fastsmooth._gam.basis.blocks import Block
 from fastsmooth._gam.choose.fitter import Fitter
 from fastsmooth._gam.reduce.design import BlockDesign
-from fastsmooth._gam.reduce.passes import Predictor
+from fastsmooth._gam.reduce.passes import Predictor, working_sums
 from fastsmooth._gam.rows import Rows
 from fastsmooth._losses.along import Along, Bins, median
 from fastsmooth._losses.asymmetric import Quantile, RoundedCheck
@@ -105,6 +105,16 @@ def tuned_start(
     coef = fit.coef.copy()
     coef[0] += shift
     return family, fit._replace(coef=coef)
+
+
+def level_deviance(rows: Rows, family: IndexedCheck, has_offset: bool) -> float:
+    """That of the plain quantile of y. Newton's steps would crawl there if the loss is narrow."""
+    some = rows.subsample
+    y = some.x - some.y[:, -1] if has_offset else some.x
+    weights = family.precisions(family.index(some.y)) * (some.w if some.w.size else 1)
+    coef = np.quantile(y, [family.tau], weights=weights, method="inverted_cdf")
+    level = Predictor(BlockDesign([]), coef, has_offset)
+    return rows.source.reduce(partial(working_sums, family, level, None)).deviance
 
 
 def _precisions(tuning: Quantile, variances: Along, typical_density: float) -> Along:

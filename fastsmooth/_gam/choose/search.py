@@ -111,13 +111,13 @@ class Search:
             return stage
         tuning, self._mean = Quantile(self.request.quantile), stage
         index = size_index(self.rows.subsample, stage.fitter.predictor, first, self.border)
-        for _ in range(_TUNINGS):
+        for left in reversed(range(_TUNINGS)):
             leverage = min(max(stage.df.sum(), 1) / self.rows.source.n_rows, 1)
             fit = stage.fitter.predictor
             family, near = tuned_start(tuning, self.rows, fit, index, leverage)
             self._start = Start(family, near)
             self._family, tuning = family, family.tuning
-            stage = self._stage(stage.blocks)
+            stage = self._stage(stage.blocks, is_pilot=left > 0)
         return self._enlarged(sizes, stage)[1]
 
     def _enlarged(self, sizes: Sizes, stage: Stage) -> tuple[Sizes, Stage]:
@@ -132,13 +132,13 @@ class Search:
             sizes, stage = grown, larger
         return sizes, stage
 
-    def _fit(self, blocks: Sequence[Block]) -> Fitter:
+    def _fit(self, blocks: Sequence[Block], is_pilot: bool) -> Fitter:
         rows, family = self.rows, self._family
         design = BlockDesign(blocks, self.border)
         level = Predictor(design, self._level, self.request.has_offset)
         fit = partial(Fitter, blocks=blocks, level=level, family=family, select=self.request.select)
         if self._start:
-            return fit(rows.source, exact=False, pilot=self._start)
+            return fit(rows.source, exact=False, is_pilot=is_pilot, pilot=self._start)
         pilot = None
         if not (rows.are_few or family.is_least_squares):
             with suppress(NotConverged):
@@ -154,8 +154,8 @@ class Search:
         pilot = fit(some, exact=False, is_pilot=True)
         return None if pilot.is_separated else pilot
 
-    def _stage(self, blocks: list[Block]) -> Stage:
-        fitter = self._fit(blocks)
+    def _stage(self, blocks: list[Block], is_pilot: bool = False) -> Stage:
+        fitter = self._fit(blocks, is_pilot)
         stage = self._reviewed(blocks, fitter)
         if fitter.is_separated and self.request.correlation is None:
             return stage  # the residuals of rows that are fitted exactly say nothing of the noise
