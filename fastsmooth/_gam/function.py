@@ -59,7 +59,8 @@ def gam(
         The response.
     terms : str, optional
         Such as ``"s(age) + s(year, k=5) + education"``; see the notes. By default each other
-        numeric column gets a smooth, and each categorical one a factor.
+        numeric column gets a smooth, and each categorical one a factor; but not one that y is
+        made from, as in ``np.log(X.price)``.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie"}
         For "binomial", y is 0 or 1, or a share with the trials as `weights`. The scale, the
         negative binomial's θ and Tweedie's power are estimated.

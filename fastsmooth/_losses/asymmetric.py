@@ -110,7 +110,7 @@ class Quantile(Asymmetric):
         widening = _WIDTH * min(leverage / tail, _MOST_LEVERAGE) ** 0.2
         # Narrower than the steps of a rounded y, the loss would draw the curve into a staircase.
         least = max(step, evidence.negligible)
-        if _AMPLE_TAIL <= tail * y.size and tail < 0.5 and low < high:
+        if tail * y.size >= _AMPLE_TAIL and tail < 0.5 and low < high:
             widening = min(widening, _FURTHEST / (1 - 2 * tail) ** 2 / (high - low))
         factor = max(widening * (high - low), _NARROWEST)
         width = scale._replace(values=np.maximum(factor * scale.values, least))
@@ -122,18 +122,25 @@ class Quantile(Asymmetric):
         level = bins.mean(rounding.share_below(y, residuals)) + bias.values
         level = np.clip(level, self.tau / 4, (3 + self.tau) / 4)
 
-        widths = width(bins.x)
         tuned = replace(self, level=bias._replace(values=level), width=width)
-        _, score, weight = check_loss(tuned.level(bins.x), residuals / widths, np.ones(y.size))
-        mean_density = max(bins.mean(weight), seen * widening / 4)
+        return tuned._with_scores(bins, residuals, seen * widening, leverage * y.size)
+
+    def _with_scores(self, bins: Bins, residuals: Floats, in_corner: float, df: float) -> Self:
+        """With the density and the variances that residuals from the quantile show.
+
+        `in_corner` is the `density` that the width was meant to give.
+        """
+        widths, ones = self.width(bins.x), np.ones(residuals.size)
+        _, score, weight = check_loss(self.level(bins.x), residuals / widths, ones)
+        mean_density = max(bins.mean(weight), in_corner / 4)
         density = bins.local_mean(weight)
         density = density._replace(values=np.maximum(density.values, mean_density / 16))
         variance = bins.mean(bins.w * score**2) * bins.mean(widths) / mean_density
         # The level is found from the plain share of rows below the curve, whose error all x share.
-        plain = tail * (1 - tail) * (mean_density / (seen * widening)) ** 2
+        plain = self.tau * (1 - self.tau) * (mean_density / in_corner) ** 2
         spread = bins.mean(score**2)
-        spread += max(plain - spread, 0) / max(leverage * y.size, 1)
-        return replace(tuned, density=density, variance=variance, spread=spread)
+        spread += max(plain - spread, 0) / max(df, 1)
+        return replace(self, density=density, variance=variance, spread=spread)
 
     def _left_out(self, leverage: float, x: Floats, y: Floats, eta: Floats) -> Floats:
         """About what each residual would be, had its row been left out of the fit."""

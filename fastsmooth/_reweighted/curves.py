@@ -13,14 +13,17 @@ from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.options import Losses
+from fastsmooth._losses.robust import Robust
 from fastsmooth._reweighted.descent import WitnessedRows
 from fastsmooth._reweighted.model import Place, ReweightedModel
-from fastsmooth._reweighted.pseudo import arranged, pseudo_data
-from fastsmooth._reweighted.rounds import Found, fit_curve, pseudo_noise, settle
+from fastsmooth._reweighted.pseudo import pseudo_data
+from fastsmooth._reweighted.robust import fit_robustly
+from fastsmooth._reweighted.rounds import Found, fit_least_loss, pseudo_noise, settle
 from fastsmooth._reweighted.smoother import Smoother
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.machine import refuse_oversize
 from fastsmooth._runtime.options import flag
+from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.choice import Choice, Piece, amounts_of, choose_for_all, naming
 from fastsmooth._select.problem import Problems
 
@@ -73,7 +76,7 @@ def fit_reweighted(
                 if own is not None and smoother.by_df and data.has_own_rows:
                     ((_, problem),) = smoother.problems(rows, None).split(own, False)
                     own = problem.within_reach(own)
-                found = fit_curve(rows, smoother, loss, own)
+                found = _fit_curve(rows, smoother, loss, own)
             yield Piece(
                 column,
                 model_type(data.sample(column), found),
@@ -89,6 +92,14 @@ def fit_reweighted(
     ranks = np.argsort([loss.tau for loss in losses.each]).argsort()  # type: ignore[attr-defined]
     for (column, model, path), rank in zip(each, ranks.tolist(), strict=True):
         yield Piece(column, model_type(model.sample, model.found, Place(among, rank)), path)
+
+
+@reusing_threads()
+def _fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
+    rows = WitnessedRows(source, smoother, loss)
+    if isinstance(loss, Robust):
+        return fit_robustly(rows, loss, given)
+    return fit_least_loss(rows, loss, given)
 
 
 def _for_rows(loss: CurveLoss, rows: Source, is_one_of_many: bool) -> tuple[Source, CurveLoss]:
@@ -130,6 +141,6 @@ def _choose_shared(
 
     makers: list[Callable[[], Problems]] = []
     for _, source, loss in curves:
-        rows = WitnessedRows(arranged(source, smoother, loss), smoother)
+        rows = WitnessedRows(source, smoother, loss)
         makers.append(partial(problems, rows, settle(rows, loss, given)))
     return choose_for_all(makers, given, has_own_rows)

@@ -15,7 +15,7 @@ from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.reweighting import Proposal, reweight
 from fastsmooth._losses.robust import Robust
 from fastsmooth._reweighted.fences import fenced
-from fastsmooth._reweighted.pseudo import drawn, newton_rows, pseudo_data
+from fastsmooth._reweighted.pseudo import arranged, drawn, newton_rows, pseudo_data
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.lazy import cached_property
@@ -25,8 +25,10 @@ _ROWS_TO_A_WITNESS = 48
 """A loss is tuned by one row in so many, within those limits."""
 _LEAST_FLOOR = 1e-10
 """Of the expected weight. Rows with no weight hold the curve where it is, if nothing else does."""
-_RELEASE, _RESTRAINT = 0.25, 3.0
-"""What the damping is multiplied by after each step, and after each halving of one."""
+_RELEASE = 0.25
+"""What the damping is multiplied by after each step."""
+_RESTRAINT = 3.0
+"""Likewise, after each halving of one."""
 _LEAST_DAMPING = 1e-4
 """Of the damping at the start."""
 _OVERSHOT = 1.5
@@ -37,11 +39,11 @@ _ROUNDING = 1e-14
 class WitnessedRows:
     """All the rows of one curve, and the `witnesses` among them by which its loss is tuned."""
 
-    def __init__(self, source: Source, smoother: Smoother) -> None:
-        self.source, self.smoother = source, smoother
+    def __init__(self, source: Source, smoother: Smoother, loss: CurveLoss) -> None:
+        self.source, self.smoother = arranged(source, smoother, loss), smoother
         period = smoother.period
         wanted = int(np.clip(source.n_rows // _ROWS_TO_A_WITNESS, *_WITNESSES))
-        self.witnesses: Sample = drawn(source, wanted, period)
+        self.witnesses: Sample = drawn(self.source, wanted, period)
         self.are_all_witnesses = self.witnesses.n_rows == source.n_rows
         x = self.witnesses.x
         self.bins = Bins(phase_of(x, period), self.witnesses.w, period)

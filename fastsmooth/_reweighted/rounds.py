@@ -19,11 +19,9 @@ from fastsmooth._losses.robust import Robust
 from fastsmooth._pickle import State
 from fastsmooth._reweighted.descent import WitnessedRows, minimise, reweight_robustly
 from fastsmooth._reweighted.memory import NO_MEMORY, Memory, discrete_noise
-from fastsmooth._reweighted.pseudo import arranged, drawn, pseudo_data
-from fastsmooth._reweighted.runs import Series, bridged
+from fastsmooth._reweighted.pseudo import drawn, pseudo_data
 from fastsmooth._reweighted.smoother import LinearCurve, Smoother
 from fastsmooth._runtime.compile import Floats
-from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.choice import choose
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import noise_for
@@ -34,11 +32,16 @@ _MANY_ROWS = 1 << 15
 _ROWS_PER_DF = 500
 """A fit with fewer starts again from all the rows."""
 _STIFF_DF = 8.0
+"""Those of a baseline's start."""
+_HELD_WITHIN = 0.002, 0.998
 _MOST_ROUNDS = 10
 _SETTLED = 0.15
 """Of the loss's reach: a round that moves the curve less than this is the last."""
-_LOOSE, _LOOSE_STEPS = 1e-3, 30
-_TIGHT, _TIGHT_FOR_MANY = 1e-9, 1e-6
+_LOOSE = 1e-3
+"""The tolerance of `minimise` between two rounds."""
+_LOOSE_STEPS = 30
+_TIGHT = 1e-9
+_TIGHT_FOR_MANY = 1e-6
 """The error that the last step leaves is a far smaller share of the noise than the step itself."""
 _MOST_CORRECTIONS = 30
 
@@ -61,16 +64,11 @@ class Found(NamedTuple):
         return float(np.ravel(self.settings["lam"])[0])
 
 
-@reusing_threads()
-def fit_curve(source: Source, smoother: Smoother, loss: CurveLoss, given: Floats | None) -> Found:
+def fit_least_loss(rows: WitnessedRows, loss: CurveLoss, given: Floats | None) -> Found:
     """The fit at the amount that is given, at the best of several, or at the best of all."""
-    rows = WitnessedRows(arranged(source, smoother, loss), smoother)
-    is_given = given is not None and len(given) == 1
-    if isinstance(loss, Robust):
-        return _fit_robustly(rows, loss, given, is_given and not smoother.by_df)
-    found = settle(rows, loss, given)
-    found = _converged(rows, found)
-    return _with_df(rows, found, given) if is_given and smoother.by_df else found
+    found = _converged(rows, settle(rows, loss, given))
+    is_df_given = rows.smoother.by_df and given is not None and len(given) == 1
+    return _with_df(rows, found, given) if is_df_given else found
 
 
 def settle(
@@ -97,12 +95,12 @@ def _is_cycling(dfs: list[float]) -> bool:
 
 def _pilot(rows: WitnessedRows, loss: CurveLoss) -> Found | None:
     """A fit to a few of the rows, unless even those share their noise."""
-    some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot())
+    some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot(), loss)
     start = _start(some, loss)
     if start.memory.correlation:
         return None
     pilot = _towards_least_loss(some, _round(some, start, None)[0])
-    low, high = np.quantile(some.evidence(pilot.curve, 0).eta, [0.002, 0.998])
+    low, high = np.quantile(some.evidence(pilot.curve, 0).eta, _HELD_WITHIN)
     held = cast(LinearCurve, _Held(pilot.curve, low, high))  # a round only evaluates its start
     return pilot._replace(curve=held, memory=NO_MEMORY)
 
@@ -129,7 +127,7 @@ def _start(rows: WitnessedRows, loss: CurveLoss, first: Source | None = None) ->
     memory = Memory(float(seen.correlation[0]), float(seen.decay[0]), rows.copies)
     if seen is not noise and memory.correlation:
         noise = noise._replace(variance=np.maximum(noise.variance, seen.variance))
-    found = _least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
+    found = least_squares(started, smoother, loss, None, noise)._replace(memory=memory)
     return _stiffened(rows, found) if loss.is_baseline and found.df > _STIFF_DF else found
 
 
@@ -150,7 +148,7 @@ def _round(rows: WitnessedRows, found: Found, given: Floats | None) -> tuple[Fou
     found = found._replace(loss=(loss := found.loss.tuned(before)))
     pseudo = pseudo_data(loss.for_choosing(), found.curve, rows.source, loss.longest_step)
     noise = pseudo_noise(pseudo, rows.smoother, found) if given is None or len(given) > 1 else None
-    fit = _least_squares(pseudo, rows.smoother, loss, given, noise)
+    fit = least_squares(pseudo, rows.smoother, loss, given, noise)
     found = fit._replace(memory=memory, about=found.curve)
     moves = (rows.evidence(found.curve, found.df).eta - before.eta) / loss.reach(bins.x)
     weights = loss.expected_weight(bins.x, before.eta)
@@ -178,13 +176,14 @@ def pseudo_noise(pseudo: Source, smoother: Smoother, found: Found) -> Noise:
     return noise._replace(variance=np.maximum(noise.variance, least))
 
 
-def _least_squares(
+def least_squares(
     rows: Source,
     smoother: Smoother,
     loss: CurveLoss,
     given: Floats | None,
     noise: Noise | None = None,
 ) -> Found:
+    """The plain fit of some rows, on their way to a loss."""
     ((columns, problem),) = smoother.problems(rows, noise).split(given, False)
     values, path = choose(problem, given)
     ((_, model),) = problem.solve(values, columns)
@@ -208,52 +207,9 @@ def _with_df(rows: WitnessedRows, found: Found, df: Floats | None) -> Found:
     """Correct λ until the expected weights, which may depend on the curve, give the df."""
     for _ in range(_MOST_CORRECTIONS):
         pseudo = pseudo_data(found.loss, found.curve, rows.source)
-        before, found = found, _least_squares(pseudo, rows.smoother, found.loss, df)
+        before, found = found, least_squares(pseudo, rows.smoother, found.loss, df)
         found = found._replace(memory=before.memory)
         if math.isclose(found.lam, before.lam, rel_tol=1e-6):
             return found._replace(curve=before.curve)
         found = _converged(rows, found)
     return found
-
-
-def _fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None, is_lam: bool) -> Found:
-    """Where outliers seem to come in runs, a second start does without them; the better wins."""
-    period = rows.smoother.period
-    series = Series.of(rows.witnesses, period) if rows.are_all_witnesses else None
-    kept = series.without_runs() if series else None
-    loss = replace(loss, peaks=series.peaks() if series else None)
-    starts = [rows.to_start(loss)]
-    if kept:
-        starts.append(rows.source.changed(partial(bridged, kept, period)))
-
-    def best(fits: list[Found]) -> Found:
-        if not series or len(fits) == 1:
-            return fits[0]
-        return min(fits, key=partial(_capped_score, rows, loss, series.deviation))
-
-    if is_lam:
-        found = _least_squares(starts[0], rows.smoother, loss, given)
-    else:
-        # Bridges would pass for correlated noise, so the rounds start without their rows.
-        found = best([settle(rows, loss, given, first) for first in (starts[0], kept) if first])
-    # From least squares again, so that a λ gives one fit, whether it was given or chosen.
-    curves = [rows.fitted(first, found.curve, found.lam) for first in starts]
-    return best([_reweighted(rows, found._replace(curve=curve)) for curve in curves])
-
-
-def _capped_score(rows: WitnessedRows, loss: Robust, deviation: float, found: Found) -> float:
-    """Mallows's Cp, in which an outlier counts as 3σ."""
-    bins, y, eta, *_ = rows.evidence(found.curve, found.df)
-    sizes = np.minimum(np.abs(y - eta) / deviation, loss.spared(bins.x, np.full(y.size, 3.0)))
-    return float(sizes @ sizes) + 2 * found.df
-
-
-def _reweighted(rows: WitnessedRows, start: Found) -> Found:
-    settled = start.loss
-    assert isinstance(settled, Robust)
-    loss, about, measured, curve = reweight_robustly(rows, settled, start.curve, start.lam)
-    assert isinstance(loss, Robust)
-    curve = rows.smoother.sharpened(measured, about, start.lam) or curve
-    if rows.smoother.by_df:
-        loss = replace(loss, curvature=settled.curvature)  # by which df was turned into λ
-    return start._replace(loss=loss, curve=curve, about=about)

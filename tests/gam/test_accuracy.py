@@ -200,3 +200,13 @@ def test_a_tensor_grows_too():
     truth = np.sin(14 * d["a"]) * np.cos(14 * d["b"])
     fit = fs.gam(d, truth + 0.1 * d["z"], terms="s(a, b)")
     assert rms(fit.fitted - truth) < 0.04
+
+
+def test_a_null_term_beside_counts_that_share_a_factor_in_their_rates():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(100):
+        X = np.column_stack((np.linspace(0, 1, 500), rng.random(500)))
+        noise = lfilter([0.25], [1, -0.6], rng.normal(size=500))
+        y = rng.poisson(np.exp(3 + 2 * np.sin(7 * X[:, 0]) + noise))
+        p_values.append(fs.gam(X, y, terms="s(x0) + x1", family="poisson")["x1"].p_value)
+    assert 0.12 < np.mean(np.less(p_values, 0.2)) < 0.28

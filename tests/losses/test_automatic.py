@@ -360,3 +360,11 @@ def test_clusters_of_rare_events_are_noise(rho):
 def test_a_quantile_of_an_additive_model_without_noise_settles():
     enrolled = data("wooldridge", "campus").enroll.to_numpy()
     assert_close(fs.gam(enrolled, np.log(enrolled), quantile=0.9).fitted, np.log(enrolled), 1e-3)
+
+
+def test_a_quantile_of_an_additive_model_does_not_follow_a_random_walk():
+    rng = np.random.default_rng(0)
+    X = np.column_stack((np.arange(5000), rng.random(5000)))
+    fit = fs.gam(X, rng.normal(size=5000).cumsum() + 30 * X[:, 1], quantile=0.9)
+    assert fit["s(x0)"].df < 25
+    assert fit.correlation > 0.5

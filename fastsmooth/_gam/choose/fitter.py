@@ -36,18 +36,22 @@ from fastsmooth._runtime.compile import Floats
 
 _AMPLE_INFORMATION = 100
 """From this much Σ weight for each coefficient, the slope of log|H| no longer moves λ."""
-_TOLERANCE, _PILOT_TOLERANCE = 1e-6, 1e-3
+_TOLERANCE = 1e-6
 """With ample rows, the last step lowers the deviance by less than this for each of them."""
-_SETTLED, _BARELY_MOVING = 1e-6, 1e-2
-"""λ has settled when a step lowers the score by less than the first. Along a nearly level ridge
-that would take hundreds of steps, so from the tenth the limit rises, up to the second."""
+_PILOT_TOLERANCE = 1e-3
+_SETTLED = 1e-6
+"""λ has settled when a step lowers the score by less."""
+_BARELY_MOVING = 1e-2
+"""Along a nearly level ridge that would take hundreds of steps, so from the tenth the limit rises
+to this."""
 
 
 class Start(NamedTuple):
-    """A family, and a predictor near its fit."""
+    """A family, a predictor near its fit, and each λ that is known already, or else NaN."""
 
     family: Family
     predictor: Predictor
+    lams: Floats
 
 
 class Fitter:
@@ -75,13 +79,16 @@ class Fitter:
         sums = source.reduce(partial(working_sums, self.family, level, about))
         self.level_deviance = sums.deviance
         self.layout = self._lay_out(blocks, sums, select)
-        self.free = np.isnan(self.layout.given)
+        known = self.layout.given
+        if isinstance(pilot, Start):
+            known = np.where(np.isnan(known), pilot.lams, known)
+        self.free = np.isnan(known)
         self.coef = np.zeros(self.layout.owner.size)
         self.coef[0] = level.coef[0]
 
         system = self._system(self.coef, sums)
         self.range = Range.of(system, self.layout)
-        self._lams = np.where(self.free, np.exp(self.range.start), self.layout.given)
+        self._lams = np.where(self.free, np.exp(self.range.start), known)
         information = system.gram.dense[0, 0]
         ample = self.n_rows if family.has_scale else min(information, self.n_rows)
         is_scarce = ample < _AMPLE_INFORMATION * self.coef.size
@@ -266,7 +273,7 @@ def _penalty(diagonal: Floats, coef: Floats) -> float:
 
 def fit_level(source: Source, family: Family, mean: float, has_offset: bool) -> tuple[float, float]:
     """The intercept alone, and its deviance."""
-    design = BlockDesign([])
+    design, least = BlockDesign([]), 0.0
 
     def measure(coef: Floats, about: str | None = None) -> WorkingSums:
         at = Predictor(design, coef, has_offset)
@@ -276,14 +283,14 @@ def fit_level(source: Source, family: Family, mean: float, has_offset: bool) -> 
         return sums.products.score / sums.products.gram.dense[0]
 
     def propose(coef: Floats, sums: WorkingSums) -> Proposal:
+        nonlocal least
         step = newton_step(sums)
         gain = float(step @ sums.products.score)
-        least[0] = max(sums.deviance - gain, 0)
+        least = max(sums.deviance - gain, 0)
         final = family.is_least_squares or gain <= 1e-9 * sums.deviance or abs(step[0]) < 1e-8
         return Proposal(coef + step, lambda _: 0.0, sums.deviance, final)
 
-    least = [0.0]
     coef = family.link.predictor(np.array([mean]))
     if has_offset:
         coef = coef + newton_step(measure(coef, "data"))
-    return float(reweight(measure, propose, coef, measure(coef))[0]), least[0]
+    return float(reweight(measure, propose, coef, measure(coef))[0]), least

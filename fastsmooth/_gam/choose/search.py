@@ -34,6 +34,7 @@ their bins are well filled."""
 _MOST_GROWN = {1: 400, 2: 30, 3: 10}
 """The largest k that growth reaches, by the number of a term's variables."""
 _NEARLY = 0.9
+"""A k beyond this share of the largest takes it all, which spares a fit."""
 _MOST_GROWN_COLUMNS = 1500
 _ROWS_PER_FUNCTION = 3
 _TUNINGS = 3
@@ -109,16 +110,22 @@ class Search:
         sizes, stage = self._enlarged(sizes, self._stage(first))
         if self.request.quantile is None:
             return stage
-        tuning, self._mean = Quantile(self.request.quantile), stage
-        index = size_index(self.rows.subsample, stage.fitter.predictor, first, self.border)
+        return self._enlarged(sizes, self._quantile(self.request.quantile, stage, first))[1]
+
+    def _quantile(self, tau: float, mean: Stage, first: list[Block]) -> Stage:
+        """On the blocks of the mean. The `first` blocks, which are smaller, model the noise."""
+        tuning, stage, self._mean = Quantile(tau), mean, mean
+        index = size_index(self.rows.subsample, mean.fitter.predictor, first, self.border)
+        # Along correlated noise a smooth keeps the mean's df, lest its first fit chase that noise.
+        lams = np.where(mean.fitter.free, np.nan, mean.fitter.point.lams)
         for left in reversed(range(_TUNINGS)):
             leverage = min(max(stage.df.sum(), 1) / self.rows.source.n_rows, 1)
             fit = stage.fitter.predictor
             family, near = tuned_start(tuning, self.rows, fit, index, leverage)
-            self._start = Start(family, near)
+            self._start = Start(family, near, lams * family.density)
             self._family, tuning = family, family.tuning
             stage = self._stage(stage.blocks, is_pilot=left > 0)
-        return self._enlarged(sizes, stage)[1]
+        return stage
 
     def _enlarged(self, sizes: Sizes, stage: Stage) -> tuple[Sizes, Stage]:
         """The last fit that its larger bases improved."""
@@ -226,7 +233,6 @@ class Search:
             wanted = [round(1.5 * k) if share > _CROWDED_TENSOR else k for k in ks]
         by_rows = (self.rows.source.n_rows / _ROWS_PER_FUNCTION) ** (1 / len(ks))
         most = min(_MOST_GROWN[len(ks)], int(by_rows))
-        # One fit at the limit costs less than one just short of it and another.
         wanted = [
             most if k < new > _NEARLY * most else new for k, new in zip(ks, wanted, strict=True)
         ]

@@ -39,8 +39,8 @@ place in the table."""
 
 HEADER = 5
 """A spline's table starts with its period, its lower bound, the length of its index and the two
-limits of x. Then come the index,
-which is every eighth edge; the edges; and a `CELL` for each cell."""
+limits of x. Then come the index, which is every eighth edge; the edges; and a `CELL` for each
+cell."""
 CELL = 19
 """The pieces of four B-splines; the cell's origin and 1/step; and its first B-spline."""
 

@@ -157,7 +157,8 @@ def review(
     kept: Floats | None = None,
 ) -> Review:
     """Look at the residuals. Each row's η is left in `kept`, if that is given."""
-    totals, pooled = np.zeros(5), tuple(np.zeros((one.size, 2)) for one in bins)
+    pooled = tuple(np.zeros((one.size, 2)) for one in bins)
+    total = pearson = saturated = squares = information = 0.0
     for k, (local, y, matrix, w) in enumerate(_blocks(family, chunk)):
         eta = at(matrix)
         if kept is not None:
@@ -165,12 +166,12 @@ def review(
         deviance, score, weight = local.working(y, eta).times(w)
         if not family.is_canonical:
             weight = _weighted(local.expected_weight(eta), w)
-        totals[0] += deviance.sum()
+        total += float(deviance.sum())
         if not family.is_least_squares:
-            totals[1] += np.sum(score / np.maximum(weight, 1e-100) * score)
-            totals[3:] += score @ score, weight.sum()
-        totals[2] += local.saturated(y, w if w.size else 1.0, scale)
+            pearson += float(np.sum(score / np.maximum(weight, 1e-100) * score))
+            squares, information = squares + float(score @ score), information + float(weight.sum())
+        saturated += local.saturated(y, w if w.size else 1.0, scale)
         for (variable, low, width, *_), sums in zip(bins, pooled, strict=True):
             loops.pool(matrix, variable, low, 1 / width, weight, score, sums)
-    totals[1] = totals[0] if family.is_least_squares else totals[1]
-    return Review._make((*totals.tolist(), pooled))
+    pearson = total if family.is_least_squares else pearson
+    return Review(total, pearson, saturated, squares, information, pooled)
