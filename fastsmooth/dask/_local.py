@@ -19,8 +19,9 @@ from fastsmooth.dask._groups import DaskGroupedFit
 class DaskLocalPolynomialFit(DaskFit, LocalPolynomialFit):
     """A `fastsmooth.LocalPolynomialFit` whose rows stay in Dask: see `DaskFit`.
 
-    Points in memory take two passes. Whatever needs the curve at Dask points or at every row
-    (`fitted`, `leverage`, `df`, `sigma`) sorts the rows by x on the cluster.
+    Points in memory take two passes, or three beside gaps and tight clumps. Whatever needs the
+    curve at Dask points or at every row (`fitted`, `leverage`, `df`, `sigma`) sorts the rows by x
+    on the cluster.
     """
 
     _chunked_model = ChunkedLocalModel

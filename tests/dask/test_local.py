@@ -59,6 +59,23 @@ def test_clumps_an_outlier_and_unequal_weights():
     assert_allclose(fit(GRID[2:-3]), expected(GRID[2:-3]), rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("kernel", ["epanechnikov", "tricube", "gaussian"])
+@pytest.mark.parametrize("width", [1e-6, 1e-9, 1e-12])
+def test_a_cubic_that_needs_the_spread_within_a_clump(kernel, width, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(
+        np.r_[rng.random(20), rng.integers(2, 4, 600) / 4 + width * rng.random(600)]
+    )
+    y, at = np.c_[np.sin(5 * x) + rng.normal(0, 0.3, x.size), rng.random(x.size)], GRID[3:-3]
+    for bandwidth in 0.003, 0.06:
+        options = {"kernel": kernel, "degree": 3, "bandwidth": bandwidth}
+        fit = fsd.local_polynomial(*empty_and_one_row(x, y), **options)
+        with monkeypatch.context() as patch:  # the quick attempts lose 1e-8 of some slopes here
+            patch.setattr("fastsmooth._local.solve.attempts.WORST_CONDITION", 0)
+            expected = [fs.local_polynomial(x, y, **options)(at, deriv) for deriv in (0, 1)]
+        assert_allclose([fit(at), fit(at, 1)], expected, rtol=1e-9, atol=1e-9)
+
+
 @pytest.mark.parametrize("degree", [0, 1, 2])
 def test_gaps_are_bridged_as_in_memory(degree):
     (x, y, w), at = clusters(60), np.linspace(-0.1, 2.7, 200)

@@ -5,14 +5,14 @@ that a window sums is a polynomial, so a few rows with the same moments will do.
 runs of 1, 2, 4, … slabs, and so a wide window needs few.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._data.sample import Sample, sort_sample
-from fastsmooth._data.source import Lazy, Slabs
+from fastsmooth._data.source import Lazy, Slabs, Source
 from fastsmooth._local.kernels import GAUSSIAN_CELL, Kernel
 from fastsmooth._local.reduce.quadrature import same_moments
 from fastsmooth._local.reduce.rows import typical_and_rounding
@@ -122,6 +122,37 @@ class SlabRows:
         return self._runs[start, length]
 
 
+def rows_near(rows: Source, rule: WindowRule, at: Floats, x: Floats, typical_y: Floats) -> Sample:
+    """As `SlabRows.around`, in one pass, for targets in memory and the distinct x nearest them."""
+    centres, h, reach = rule.windows(x, at)
+    cuts = np.r_[_window_cuts(rule.kernel, centres, h, reach), centres, x, np.nextafter(x, np.inf)]
+    lows = np.sort(np.r_[np.nextafter(centres - _ROOM * reach, -np.inf), x])
+    highs = np.sort(np.r_[np.nextafter(centres + _ROOM * reach, np.inf), x])
+    condense = partial(_between, np.unique(cuts), rule.kernel.moment_count(rule.degree))
+    return rows.reduce(partial(_own_rows_near, condense, lows, highs, typical_y), join=condense)
+
+
+def _own_rows_near(
+    condense: Callable[[Sample], Sample],
+    lows: Floats,
+    highs: Floats,
+    typical: Floats,
+    chunk: Sample,
+) -> Sample:
+    near = chunk.within(lows, highs)
+    w = near.w if near.w.size else np.ones(near.n_rows)
+    return condense(Sample(near.x, near.y - typical, w))
+
+
+def _between(cuts: Floats, count: int, first: Sample, *others: Sample) -> Sample:
+    """Condense one chunk's rows, or join two that are condensed."""
+    rows = first.followed_by(*others)
+    if not rows.n_rows:
+        return rows
+    table = _level_table(np.zeros(rows.n_curves), False, rows)
+    return same_moments(_level_means(table), cuts, count)
+
+
 def _level_table(typical_y: Floats, variances: bool, chunk: Sample) -> Floats:
     """The distinct x, Σ w, Σ w·(y − typical y), and for variances Σ w²."""
     rows = sort_sample(chunk).sample
@@ -155,8 +186,12 @@ def _far_cuts(rule: WindowRule, at: Floats, *nearest: Sample) -> Floats:
     x = np.concatenate([slab.x for slab in nearest])
     centres, h, reach = rule.windows(x, at)
     far = (centres - reach <= x[0]) | (centres + reach >= x[-1])
-    centres, h, reach = centres[far], h[far], reach[far]
-    if rule.kernel.is_gaussian:
+    return _window_cuts(rule.kernel, centres[far], h[far], reach[far])
+
+
+def _window_cuts(kernel: Kernel, centres: Floats, h: Floats, reach: Floats) -> Floats:
+    """With the centres, these cut each window's kernel into polynomials."""
+    if kernel.is_gaussian:
         # Cells are a power of two wide, so that neighbouring windows share them.
         steps = np.exp2(np.floor(np.log2(GAUSSIAN_CELL * h)))
         count = int((reach / steps).max(initial=0)) + 2

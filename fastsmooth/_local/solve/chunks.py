@@ -1,8 +1,9 @@
 """Local polynomials of rows that stay where they are, in any order.
 
 Points in memory take two passes. The first finds the x nearest to each point, which settles the
-windows. The second reduces each window to a triangular factor. For lazy points, rows and points are
-sorted into slabs of x, and each slab of points is fitted in memory on a stand-in for the rows.
+windows. The second reduces each window to a triangular factor. Where that loses digits, a third
+finds a stand-in for the rows, to be fitted in memory. For lazy points, rows and points are sorted
+into slabs of x, and each slab of points is fitted on such a stand-in.
 """
 
 from collections.abc import Callable
@@ -10,11 +11,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Chunked, Lazy, PerRow
 from fastsmooth._local.kernels import KERNELS
-from fastsmooth._local.reduce.chunks import SlabRows, WindowRule
+from fastsmooth._local.reduce.chunks import SlabRows, WindowRule, rows_near
 from fastsmooth._local.reduce.rows import SortedCurves, SortedRows, typical_and_rounding
 from fastsmooth._local.reduce.windows import bounded
 from fastsmooth._local.solve.attempts import Attempt
@@ -29,6 +31,9 @@ from fastsmooth._runtime.lazy import cached_property
 
 OnRows = Callable[[State, Sample, Floats, Floats], Floats]
 """Results at some targets, from the settings, the `SlabRows` near them, a typical y, and them."""
+
+_SMALLEST_PIVOT = 1e-4
+"""Of its column in a factor. Rounding errors grow by at most about the inverse square of that."""
 
 
 class _RowTotals(NamedTuple):
@@ -63,7 +68,15 @@ class ChunkedLocalModel(ChunkedModel):
         nearby = self.sample.reduce(partial(_nearby, self._rule.degree, at), join=_join_nearby)
         plan = _plan(self._rule, at, nearby)
         joined = self.sample.reduce(partial(factors, plan=plan), join=join_factors)
-        return _curves(deriv, plan, joined)[places]
+        values, doubtful = np.empty((at.size, self.sample.n_curves)), _doubtful(plan, joined)
+        if not doubtful.all():
+            values[~doubtful] = _curves(deriv, plan._replace(at=at[~doubtful]), joined)
+        if doubtful.any():
+            at, typical_y = at[doubtful], plan.typical_y
+            x = _keep_nearest(plan.nearest, at, self._rule.degree)
+            rows = rows_near(self.sample, self._rule, at, x, typical_y)
+            values[doubtful] = _curves_on(deriv, self._settings, rows, typical_y, at)
+        return values[places]
 
     def evaluate_lazily(self, x: PerRow, deriv: int) -> PerRow:
         check_deriv(deriv, self._rule.degree)
@@ -178,6 +191,16 @@ def _keep_nearest(x: Floats, at: Floats, degree: int) -> Floats:
 def _plan(rule: WindowRule, at: Floats, found: _Nearby) -> Plan:
     x, degree = found.x, min(rule.degree, found.x.size - 1)
     return Plan(rule.kernel, rule.bandwidth, degree, at, x, *rule.windows(x, at), found.typical_y)
+
+
+def _doubtful(plan: Plan, joined: Floats) -> NDArray[np.bool_]:
+    """The targets with a window whose rows are too close together for powers of u to tell apart."""
+    r, x = joined[:, :, : plan.degree + 1], plan.nearest
+    pivots, columns = np.abs(np.diagonal(r, axis1=1, axis2=2)), np.abs(r).max(axis=1)
+    is_lost = (pivots <= _SMALLEST_PIVOT * columns).any(axis=1)
+    above = np.searchsorted(x, plan.at)
+    centres = plan.at, x.take(above - 1, mode="clip"), x.take(above, mode="clip")
+    return np.any(is_lost[np.searchsorted(plan.centres[:-1], centres)], axis=0)
 
 
 def _curves(deriv: int, plan: Plan, joined: Floats) -> Floats:
