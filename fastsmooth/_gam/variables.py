@@ -177,7 +177,8 @@ def is_made_from(column: Any, y: Any, has_its_name: bool) -> bool:
     A name alone proves nothing, since ``table.a + noise`` keeps that of a. Nor does order alone,
     since a running total rises with the date.
     """
-    if is_categorical(y) or (is_categorical(column) and not has_its_name):
+    # A frame of one column would pass for text, by its name.
+    if (np.ndim(y) == 1 and is_categorical(y)) or (is_categorical(column) and not has_its_name):
         return False
     if has_its_name:
         levels, y = _codes(column)[0], as_floats(y, "y").ravel()
@@ -185,7 +186,7 @@ def is_made_from(column: Any, y: Any, has_its_name: bool) -> bool:
         steps = np.diff(y[order := levels.argsort()])
         is_monotone = is_categorical(column) or (steps >= 0).all() or (steps <= 0).all()
         return bool(is_monotone and steps.any() and not steps[np.diff(levels[order]) == 0].any())
-    column, y = np.asarray(column), np.ravel(y)
+    column, y = np.asarray(unwrap(column, "X")[0]), np.ravel(unwrap(y, "y")[0])
     if not (column.dtype.kind in "fiu" and y.dtype.kind in "fiu" and column.shape == y.shape):
         return False
     with np.errstate(all="ignore"):

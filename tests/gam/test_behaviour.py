@@ -95,6 +95,7 @@ def test_the_column_that_events_are_made_from_gets_no_term():
     import fastsmooth.dask as fsd
 
     frame = pd.DataFrame({"a": D["a"], "y": D["y"]})
+    assert list(fs.gam(frame, 2 * frame[["y"]])) == ["s(a)"]
     middle = frame.y.median()
     assert list(fs.gam(frame, frame.y > middle, family="binomial")) == ["s(a)"]
     lazy = dd.from_pandas(frame, 2)
