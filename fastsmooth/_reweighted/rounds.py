@@ -95,7 +95,8 @@ def _is_cycling(dfs: list[float]) -> bool:
 
 def _pilot(rows: WitnessedRows, loss: CurveLoss) -> Found | None:
     """A fit to a few of the rows, unless even those share their noise."""
-    some = WitnessedRows(drawn(rows.source, _PILOT_ROWS, 0.0), rows.smoother.for_pilot(), loss)
+    few = drawn(rows.source, _PILOT_ROWS, 0.0)
+    some = WitnessedRows(few, rows.smoother.for_pilot().on_some(few), loss)
     start = _start(some, loss)
     if start.memory.correlation:
         return None
@@ -118,7 +119,7 @@ class _Held(NamedTuple):
 
 def _start(rows: WitnessedRows, loss: CurveLoss, first: Source | None = None) -> Found:
     """The automatic least-squares fit, and what its data show of the noise's correlation."""
-    smoother = rows.smoother
+    smoother = rows.smoother.on_some(first) if first else rows.smoother
     started = (first or rows.to_start(loss)).changed(partial(_started, loss, rows.witnesses.y))
     noise = noise_for(started, smoother.rule, smoother.period)
     seen, is_open = noise, smoother.rule.is_automatic and smoother.rule.correlation is None

@@ -55,6 +55,10 @@ class Smoother(ABC):
         """The same, or a cheaper one that is good enough for a start."""
         return self
 
+    def on_some(self, rows: Source) -> "Smoother":
+        """The same, for a start on some of the rows, which may span less of x."""
+        return self
+
     def sharpened(self, measured: Any, curve: Any, lam: float) -> LinearCurve | None:
         """The exact `step` from a curve that is a coarse stand-in; None if it is none."""
         return None

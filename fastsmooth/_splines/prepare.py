@@ -123,7 +123,7 @@ def penalized_pieces(
         rows: Source, noise: Noise | None = None, options: PenaltyOptions = options
     ) -> Problems:
         if knots is not None:
-            return PenalizedProblem(rows, placing.given_space(rows), options, noise)
+            return PenalizedProblem(rows, options.knots.given_space(rows), options, noise)
         if counts is None:
             return GrowingKnots(rows, options, noise)
         spaces = placing.placed_spaces(rows, sorted({int(count) for count in counts[:, 0]}))

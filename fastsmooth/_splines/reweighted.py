@@ -99,6 +99,14 @@ class Penalized(Smoother):
     def for_pilot(self) -> "Penalized":
         return Penalized(replace(self._options, most_intervals=_PILOT_INTERVALS), self._prepare)
 
+    def on_some(self, rows: Source) -> "Penalized":
+        placing = self._options.knots
+        if placing.knots is None or placing.period:
+            return self
+        # Knots on a bound are dropped.
+        within = replace(placing, knots=placing.knots.clip(*placing.limits(rows)))
+        return Penalized(replace(self._options, knots=within), self._prepare)
+
     def problems(self, rows: Source, noise: Noise | None) -> Problems:
         return self._prepare(rows, noise, self._options)
 

@@ -53,6 +53,44 @@ def test_a_regression_spline_is_least_squares_on_the_bulk(far):
 
 
 @BOTH
+@FAR
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_a_fit_s_own_knots_give_it_back(function, far, as_dates):
+    x, y = rows(far)
+    grid = np.linspace(x.min() - 1, x.max() + 1, 200)
+    if as_dates:
+        x, grid = (np.datetime64("2020-01-01", "ms") + (1e6 * v).astype(int) for v in (x, grid))
+    fit = function(x, y)
+    own = {"lam": fit.lam} if function is fs.penalized_spline else {}
+    again = function(x, y, knots=fit.knots, **own)
+    assert_allclose(again(grid), fit(grid), atol=1e-5)
+    assert_allclose(again.df, fit.df, 1e-6)
+
+
+def test_a_given_corner_leaves_an_interval_with_rows_free_to_bend():
+    x = np.linspace(0, 2, 41)
+    y = np.abs(x - 1) ** 3
+    assert_allclose(fs.regression_spline(x, y, knots=[1, 1, 1]).fitted, y, atol=1e-12)
+    with pytest.raises(ValueError, match="undetermined"):
+        fs.regression_spline(np.r_[x, 30], np.r_[y, 0], knots=[2, 2, 2, 9])
+
+
+def test_a_df_that_is_the_least_but_for_rounding_is_taken():
+    fit = fs.penalized_spline(*rows([30]), knots=[0.5, 0.9, 0.9, 0.9], df=3 - 1e-15)
+    assert fit.lam == np.inf
+
+
+@pytest.mark.parametrize(("n", "loss"), [(25, {"robust_iters": 2}), (40_000, {"quantile": 0.5})])
+def test_other_losses_take_knots_beyond_the_rows_that_they_start_on(n, loss):
+    x, y = rows([3, 30, 31], n)
+    y[-2:] += 9, -9
+    fit = fs.penalized_spline(x, y, knots=[0.25, 0.5, 0.75, 30.5], **loss)
+    assert_array_equal(fit.knots, [0.25, 0.5, 0.75, 30.5])
+    with pytest.raises(ValueError, match="within the bounds"):
+        fs.penalized_spline(x, y, knots=[0.5, 32], **loss)
+
+
+@BOTH
 def test_a_far_cluster_keeps_its_own_shape(function):
     x, y = rows(50 + np.linspace(0, 1, 200), n=2000)
     assert np.abs(function(x, y).fitted - np.sin(6 * x)).max() < 0.25

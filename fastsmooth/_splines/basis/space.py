@@ -99,9 +99,8 @@ class Space:
         size = self.size - skipped
         count = min(self.degree + 1, size)
         owners, shares = self._owners()
-        start = np.maximum((self.first if self.period else owners[self.first, 0]) - skipped, 0)[
-            :, None
-        ]
+        first = self.first if self.period else owners[self.first, 0]
+        start = np.maximum(first - skipped, 0)[:, None]
         if self.period:
             columns = np.sort((start + np.arange(count)) % size, axis=1)
         else:

@@ -12,7 +12,8 @@ import numpy as np
 from fastsmooth._data.ragged import Ragged
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
-from fastsmooth._runtime.compile import Floats
+from fastsmooth._runtime.compile import Floats, Ints
+from fastsmooth._splines.basis.space import Space
 
 Corners = tuple[Floats, Floats]
 """Those below the bulk of x and those above it, in increasing order."""
@@ -49,6 +50,28 @@ def corners_of_each(rows: Ragged, first: Floats, last: Floats) -> Corners:
     below = _corners_along(np.where(heavy & (lowest <= first), lowest, np.nan), last)
     above = _corners_along(np.where(heavy & (highest >= last), highest, np.nan), first)
     return below[:, ::-1], above
+
+
+def straight_ends(rows: Source, space: Space) -> tuple[int, int]:
+    """As `Space.straight`, for given knots: the outer intervals that hold no x and end in corners.
+
+    Nothing else could determine those, and this way a fit's own knots give it back.
+    """
+    knots, repeats = np.unique(space.knots, return_counts=True)
+    is_corner = (repeats == space.degree) & (space.degree > 1)
+    if space.ends != "polynomial" or not (is_corner[:1] | is_corner[-1:]).any():
+        return 0, 0
+    is_empty = rows.reduce(partial(_count_between, np.r_[space.low, knots, space.high])) == 0
+    if is_empty.all():
+        return 0, 0
+    below, above = is_empty[:-1] & is_corner, (is_empty[1:] & is_corner)[::-1]
+    return int(np.cumprod(below).sum()), int(np.cumprod(above).sum())
+
+
+def _count_between(edges: Floats, chunk: Sample) -> Ints:
+    """How many x lie strictly within each interval. The outer ones go on beyond the edges."""
+    inner = chunk.x[~np.isin(chunk.x, edges)]
+    return np.bincount(edges[1:-1].searchsorted(inner), minlength=edges.size - 1)
 
 
 def _is_heavy(low: Any, high: Any, first: Any, last: Any) -> Any:

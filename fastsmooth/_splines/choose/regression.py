@@ -14,6 +14,7 @@ from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums
 from fastsmooth._select.problem import Problem, by_value
+from fastsmooth._splines.choose.far import straight_ends
 from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.ladder import hides_detail
 from fastsmooth._splines.choose.sums import Trial, tables_of
@@ -120,7 +121,8 @@ class RegressionProblem(Problem):
     def _systems_for(self, counts: Sequence[float]) -> list[System]:
         new = [count for count in dict.fromkeys(counts) if count not in self._systems]
         if new and self.options.knots is not None:
-            spaces = [self.options.given_space(self.rows)]
+            space = self.options.given_space(self.rows)
+            spaces = [replace(space, straight=straight_ends(self.rows, space))]
         else:
             spaces = self.options.placed_spaces(self.rows, list(map(int, new))) if new else []
         for count, system in zip(new, systems_of(self.rows, spaces, None), strict=True):

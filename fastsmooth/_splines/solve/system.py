@@ -65,6 +65,7 @@ _CEILING = 1e60
 LARGEST_VARIANCE = 1e21
 """Of the terms of a cell's polynomial, over one row's. Rounding errors grow as its square root."""
 
+_ROUNDED_DF = 1e-12
 _MOST_SCANNED = 12 * WIDTH
 _CURVES_AT_ONCE = 64
 _CELLS_AT_ONCE = 1 << 13
@@ -187,6 +188,7 @@ class System:
     def lam_for(self, df: Floats) -> Floats:
         """The λ that gives each number of degrees of freedom."""
         low, high = self.free, round(self.df_at(np.zeros(1))[0])
+        df = np.where(abs(df - low) < _ROUNDED_DF, low, df)  # as a very smooth fit reports it
         if df.min() < low or df.max() > high:
             raise ValueError(
                 f"df must be from {low} to {high}, as many as these knots and distinct x allow; "
