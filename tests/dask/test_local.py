@@ -118,6 +118,7 @@ DESIGNS = {
     "a tight clump": np.where(RNG.random(N) < 0.7, 0.5 + 1e-9 * RNG.random(N), RNG.random(N)),
     "a lone row": np.r_[RNG.random(N - 1), 3.0],
     "three levels": RNG.integers(0, 3, N) / 2,
+    "clumps a window apart": RNG.integers(0, 5, N) / 5 + 1e-9 * RNG.random(N),
 }
 
 
@@ -134,6 +135,7 @@ DESIGNS = {
         ("a tight clump", "uniform", 1, 0.3),
         ("a tight clump", "tricube", 2, 0.2),
         ("a lone row", "biweight", 1, 0.001),
+        ("clumps a window apart", "uniform", 1, 0.2),
         ("three levels", "epanechnikov", 3, 0.1),
     ],
 )
@@ -192,6 +194,7 @@ def work_for_each_chunk(x, chunks):
         (lambda n: np.linspace(0, 1, n), 1.25),
         (np.random.default_rng(0).random, 1.8),  # with one more stage of the shuffle
         (np.random.default_rng(0).standard_cauchy, 1.8),
+        (lambda n: np.arange(n) % 5 / 5 + 1e-9 * np.random.default_rng(0).random(n), 1.8),
     ],
 )
 def test_the_work_for_a_chunk_does_not_go_with_their_number(draw, growth):

@@ -22,7 +22,7 @@ from fastsmooth._runtime.sorting import tie_starts
 
 _MOST_WHOLE_SLABS = 8
 """Beyond the targets' own. If the edges cut more, they are condensed between the very edges."""
-_ROOM = 1 + 1e-6
+_ROOM = 1 + 1e-12
 """A factor on distances, against their rounding."""
 
 
