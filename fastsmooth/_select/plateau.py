@@ -15,6 +15,9 @@ from fastsmooth._select.criteria import charged_df
 from fastsmooth._select.search import Path
 
 _FEWEST_DF = 6
+_MANY_DF = 100
+_STEPS = 2.0, 1.5
+"""In the price, for many df and for few. Among few, a weak wave has no ridge to save it."""
 _SHARE_KEPT = 0.45
 """At twice the price a curve with steps keeps half its df, and a smoother one keeps more."""
 _HIGHEST_RIDGE = 4
@@ -38,10 +41,13 @@ def off_plateaus(
 
 
 def _raised(path: Path, df: Floats, price: Floats) -> Floats:
-    """The price, doubled as often as that takes most of the df from the best fit on the path."""
+    """The price, raised by steps while each takes most of the df from the best fit on the path."""
     raised, doubtful = price, df > _FEWEST_DF
+    step = np.where(df > _MANY_DF, *_STEPS)
     while np.count_nonzero(doubtful):
-        dearer = Path(path.value, path.df, path.score + (2 * raised - price) * charged_df(path.df))
+        dearer = Path(
+            path.value, path.df, path.score + (step * raised - price) * charged_df(path.df)
+        )
         smoother, before = dearer.best(), df
         df = path.df[smoother]
         doubtful &= df < _SHARE_KEPT * before
@@ -49,6 +55,6 @@ def _raised(path: Path, df: Floats, price: Floats) -> Floats:
             break
         ridge = np.where((df < path.df) & (path.df < before), path.score, 0).max(axis=0)
         doubtful &= ridge < path.score[smoother] + _HIGHEST_RIDGE * raised
-        raised = np.where(doubtful, 2 * raised, raised)
+        raised = np.where(doubtful, step * raised, raised)
         doubtful &= df > _FEWEST_DF
     return raised

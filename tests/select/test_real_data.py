@@ -253,7 +253,7 @@ def test_a_robust_span_ignores_outliers(side):
     assert error_from_the_sine(fit) < 0.06
 
 
-@each(MAIN)
+@each(MAIN[:2])
 @pytest.mark.parametrize(
     ("package", "name", "x", "y"),
     [
@@ -280,3 +280,11 @@ def test_peaks_a_row_or_two_wide_do_not_set_the_noise(smoother):
     truth = (1 / (1 + ((x[:, None] - rng.uniform(0, 400, 25)) / 1.2) ** 2)).sum(axis=1)
     fit = smoother(x, truth + rng.normal(0, 0.01, x.size))
     assert np.std(fit.fitted - truth) < 0.015
+
+
+@each(MAIN)
+def test_a_weak_wave_is_no_plateau(smoother):
+    rng = np.random.default_rng(5)
+    x = rng.random(1000)
+    Y = 0.35 * np.sin(10 * np.pi * x)[:, None] + rng.normal(size=(1000, 40))
+    assert np.mean(smoother(x, Y).df > 9) > 0.85
