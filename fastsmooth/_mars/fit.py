@@ -125,7 +125,8 @@ class MARSFit(Stored, kind="mars"):
         """The least and the greatest prediction; infinite with ``cautious=False``.
 
         They lie beyond the range of y and `fitted` by 10% of it over √(1 − R²), or by 3% with
-        interactions. With a `family`, they and that range are of the fit on the link's scale.
+        interactions. Without those, they also leave room for any one column to go beyond its data
+        by the width of its middle 80%. With a `family`, all this is on the link's scale.
         """
         return self._shaped(self._contents.limits)
 

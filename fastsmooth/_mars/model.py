@@ -15,9 +15,10 @@ from fastsmooth._mars.backward import gcv_factor
 from fastsmooth._mars.design import SearchUnits
 from fastsmooth._mars.generalized import select_for
 from fastsmooth._mars.large import in_blocks, level_counts
+from fastsmooth._mars.passes import LEVEL
 from fastsmooth._mars.rules import Rules, read_roles
 from fastsmooth._mars.selection import Selection, gathered, select
-from fastsmooth._mars.terms import Evaluator, PlainTerm
+from fastsmooth._mars.terms import Evaluator, PlainTerm, factor_values
 from fastsmooth._runtime.compile import Floats
 from fastsmooth._runtime.options import one_of
 
@@ -26,6 +27,9 @@ _MARGIN = 0.1
 
 _MARGIN_OF_PRODUCTS = 0.03
 """That of a model with interactions, which grow faster away from the data."""
+
+_MIDDLE = [6, -7]
+"""The quantiles that hold the middle 80% of a column."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +83,13 @@ def fit_source(
     measure = partial(_outcome, family, Evaluator(chosen.terms), chosen.coef, chosen.units)
     outcome = in_blocks(source, measure)
     path, size = _path(chosen, outcome.rss, source, rules), len(chosen.terms)
-    limits = np.outer([-np.inf, np.inf], np.ones(len(responses)))
-    unexplained = 1 - path[size - 1, -1]
-    if rules.cautious and unexplained:  # the better the fit, the further it is trusted
-        share = _MARGIN_OF_PRODUCTS if max(map(len, chosen.terms)) > 1 else _MARGIN
-        margin = share * (outcome.high - outcome.low) / math.sqrt(unexplained)
-        limits = np.array([outcome.low - margin, outcome.high + margin])
+    unexplained = 1 - path[size - 1, -1] if rules.cautious else 0.0
     return Contents(
         added=chosen.added,
         path=path,
         size=size,
         coef=chosen.coef,
-        limits=limits,
+        limits=_limits(chosen, outcome, unexplained),
         loss=chosen.loss,
         quantiles=chosen.quantiles,
         responses=responses,
@@ -118,6 +117,34 @@ def _outcome(
     scaled *= np.sqrt((rows.w[:, None] if rows.w.size else 1.0) / units.heaviest)
     low, high = np.minimum(y, fitted).min(axis=0), np.maximum(y, fitted).max(axis=0)
     return _Outcome(float(np.einsum("ij,ij", scaled, scaled)), low, high)
+
+
+def _limits(chosen: Selection, outcome: _Outcome, unexplained: float) -> Floats:
+    """The least and the greatest prediction. The better the fit, the further it is trusted."""
+    seen, outwards = np.array([outcome.low, outcome.high]), np.array([[-1], [1]])
+    if not unexplained:
+        return seen + outwards * np.inf
+    spread = (outcome.high - outcome.low) / math.sqrt(unexplained)
+    if max(map(len, chosen.terms)) > 1:
+        return seen + outwards * _MARGIN_OF_PRODUCTS * spread
+    return seen + outwards * np.maximum(_MARGIN * spread, _room_for_trends(chosen))
+
+
+def _room_for_trends(chosen: Selection) -> Floats:
+    """The most that an additive model falls, and rises, as one column goes on beyond its data.
+
+    It goes by the width of its middle: most of the range of a column of times, but little of that
+    of a heavy-tailed one.
+    """
+    changes = np.zeros((len(chosen.quantiles), 2, chosen.coef.shape[1]))
+    for (factor,), coef in zip(chosen.terms[1:], chosen.coef[1:], strict=True):
+        column, _, kind = factor
+        if kind != LEVEL:
+            x = chosen.quantiles[column]
+            ends, steps = x[[0, -1]], np.ptp(x[_MIDDLE]) * np.array([-1, 1])
+            moves = factor_values(factor, ends + steps) - factor_values(factor, ends)
+            changes[column] += np.outer(moves, coef)
+    return np.array([-changes.min(axis=(0, 1)), changes.max(axis=(0, 1))])
 
 
 def _path(chosen: Selection, own_rss: float, source: Source, rules: Rules) -> Floats:

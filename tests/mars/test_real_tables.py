@@ -113,6 +113,23 @@ def test_a_clear_trend_is_continued():
     assert fit(2) == pytest.approx(2, abs=0.05)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_noisy_trend_in_time_is_followed_for_most_of_its_span(family, sign):
+    rng = np.random.default_rng(0)
+    t, other = np.linspace(0, 1, 2000), rng.random(2000)
+    y = {
+        "gaussian": np.exp(4 * t) * rng.normal(1, 0.1, t.size),
+        "binomial": rng.random(t.size) < 0.1 + 0.5 * t,
+        "poisson": rng.poisson(np.exp(t + other)),
+    }[family]
+    fit = fs.mars(np.c_[sign * t, other], y, family=family)
+    ahead = np.c_[sign * np.linspace(1, 1.75, 10), np.full(10, 0.9)]
+    assert np.ptp(fit(ahead)) > 0
+    assert_allclose(fit(ahead, "link"), fit.basis(ahead) @ fit.coef, rtol=1e-12)
+    assert fit([[sign * 1e4, 0.5]], "link") in fit.limits
+
+
 def test_an_exact_product_is_trusted_far_away():
     X = np.random.default_rng(0).random((200, 2))
     assert_allclose(fs.mars(X, X.prod(axis=1), max_degree=2)([[30, 40]]), 1200)
