@@ -244,6 +244,14 @@ def test_many_curves_have_their_own_bandwidths():
     assert "bandwidth=[" in repr(fit)
 
 
+def test_tied_rows_that_are_fetched_get_the_search_in_memory():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=70_000).round(2)
+    y = np.sin(3 * x) + rng.normal(size=x.size)
+    fit = fsd.local_polynomial(*uneven(x, y))
+    assert_allclose(fit.bandwidth, fs.local_polynomial(x, y).bandwidth, rtol=1e-9)
+
+
 def test_too_few_distinct_x_lower_the_degree():
     x = np.arange(30) % 2
     assert_allclose(fsd.local_polynomial(*uneven(x, 2 * x + 1), degree=3)([0.5, 2]), [2, 5])

@@ -1,7 +1,6 @@
 """The automatic rule where other rows stand in for the data: its inliers, or its pooled cells."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -61,14 +60,21 @@ class ChunkedLocalProblem(Problem):
         self._chunked, self._settings = rows, settings
 
     @property
-    def on_rows(self) -> Callable[[Sample], Problem]:
-        return partial(LocalProblem, settings=self._settings, rule=self.rule)
+    def on_rows(self) -> Callable[[Sample], Problem] | None:
+        """Rows that are fetched are searched as in memory, which does not pool few levels."""
+        return self._in_memory if self.rows.n_rows > FEW_ROWS else self._stand_in.on_rows
+
+    def on_stretches(self, smooth: Floats) -> Problem:
+        return self._stand_in.on_stretches(smooth)
+
+    def _in_memory(self, sample: Sample) -> Problem:
+        return LocalProblem(sample, self._settings, self.rule)
 
     @cached_property
     def _stand_in(self) -> Problem:
         if self.rows.n_rows > FEW_ROWS:
-            return PooledProblem(self, self.on_rows, FEW_ROWS)
-        return self.on_rows(self.rows.within(np.array([-np.inf]), np.array([np.inf])))
+            return PooledProblem(self, self._in_memory, FEW_ROWS)
+        return self._in_memory(self.rows.within(np.array([-np.inf]), np.array([np.inf])))
 
     @property
     def rounding(self) -> Floats:
