@@ -83,7 +83,15 @@ def test_periods_that_are_shorter_than_a_cell():
     assert (upper - lower)[1] / (upper - lower)[0] == pytest.approx(1.9 / 1.1, rel=0.05)
 
 
-def test_a_fit_too_rough_for_the_cells_is_refused_and_drawn_without_a_band():
+@pytest.mark.parametrize(("most", "rtol"), [(1 << 22, 1e-8), (390_000, 0.02)])
+def test_a_rough_fit_has_its_rows_fetched_or_else_more_cells(monkeypatch, most, rtol):
+    monkeypatch.setattr("fastsmooth._results.stand_ins._MOST_HELD", most)
+    lazy, plain = both("smoothing_spline", *make(400_000), df=6000)
+    assert_allclose(lazy.se(POINTS, noise="constant"), plain.se(POINTS, noise="constant"), rtol)
+
+
+def test_a_fit_too_rough_for_the_cells_is_refused_and_drawn_without_a_band(monkeypatch):
+    monkeypatch.setattr("fastsmooth._results.stand_ins._MOST_HELD", 1 << 18)
     x, y, _ = make(300_000)
     fit = fsd.smoothing_spline(*uneven(x, y), lam=1e-14)
     with pytest.raises(ValueError, match="too rough"):
