@@ -165,7 +165,7 @@ def _search_from(problem: Problem, values: Floats, is_scan: bool = True) -> Path
         path = path.replaced(raised, path_at(price, raised))
         df = path.df[path.best()]
     if is_scan:  # a user's few candidates do not show what lies between them
-        path, price = off_plateaus(path, df, price, path_at)
+        path, price = off_plateaus(path, df, price, problem.noise, path_at)
     return without_swings(path, price, problem.noise.correlation, partial(swings, problem))
 
 

@@ -41,6 +41,7 @@ class Noise(NamedTuple):
     correlation of ``correlation * decay ** (k - 1)``. `shared` says that tied rows share noise.
     `sparse_excess`, 1 or more, is how much noisier the rows are where x is sparse.
     `finest_detail` is the fewest rows whose means show detail that is worth its df, or ``inf``.
+    `unevenness` is the finest variance over that in the quiet places.
     """
 
     variance: Floats
@@ -50,6 +51,7 @@ class Noise(NamedTuple):
     shared: Any
     sparse_excess: Floats
     finest_detail: Floats
+    unevenness: Floats
 
     def take(self, columns: Ints) -> "Noise":
         """The noise of some of the curves."""
@@ -100,7 +102,8 @@ def measure_noise(
     _settle(counts, spare_rows, within, *evidence, shares, noise)
     if counts.min() <= _MOST_FOR_SIGNS:
         _find_noiseless(levels.x, levels.y, ends, within, noise[0])
-    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4], noise[5])
+    unevenness = found.variance[:, 0] / found.quiet[:, min(2, found.quiet.shape[1] - 1), 2]
+    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4], noise[5], unevenness)
 
 
 @loop

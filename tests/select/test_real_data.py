@@ -268,10 +268,23 @@ def test_wiggles_that_barely_pay_their_way_are_left_out(smoother, package, name,
 
 @each(MAIN)
 def test_a_faint_ripple_is_no_plateau(smoother):
-    x = np.linspace(0, 1, 20_000)
-    ripple = 0.085 * np.sin(1800 * x)
-    fit = smoother(x, ripple + np.random.default_rng(0).normal(0, 0.2, x.size))
-    assert np.std(fit.fitted - ripple) < 0.75 * ripple.std()
+    x = np.linspace(0, 1, 1000)
+    Y = 0.15 * np.sin(150 * x)[:, None] + np.random.default_rng(0).normal(0, 0.3, (1000, 40))
+    assert np.mean(smoother(x, Y, correlation=0).df > 30) > 0.85
+
+
+@each(MAIN)
+def test_narrow_spikes_are_no_plateau(smoother):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.random(80_000))
+    truth = np.sin(9 * x) + 8 * np.exp(-(((x * 20 % 1 - 0.5) / 0.002) ** 2))
+    assert np.mean((smoother(x, truth + rng.normal(size=x.size)).fitted - truth) ** 2) < 0.08
+
+
+@each(MAIN)
+def test_showers_do_not_show_in_the_rain_at_each_humidity(smoother):
+    hours = data("nycflights13", "weather").dropna(subset=["humid", "precip"])
+    assert smoother(hours["humid"], hours["precip"]).df < 75
 
 
 @each(MAIN[:2])
