@@ -179,6 +179,16 @@ def test_many_rows_without_noise_are_read_exactly():
         assert_close(fit.sample(GRID, 3, rng=0) - np.sin(8 * GRID), 0, atol=1e-8)
 
 
+def test_small_peaks_are_found_beside_a_huge_one():
+    x = np.linspace(0, 1, 6000)
+    huge, small = (np.exp(-(((x - at) / width) ** 2)) for at, width in [(0.2, 0.04), (0.7, 0.004)])
+    y = 1e7 * huge + 10 * small + np.random.default_rng(0).normal(size=x.size)
+    fit = fs.smoothing_spline(x, y, df=2100)
+    assert fit.se(x).max() < 1e-6 * np.ptp(y)
+    assert_close(fit.peaks()["x"], [0.2, 0.7], atol=0.002)
+    assert fit.integrate(0.5, 1)[1] == pytest.approx(0.5 / np.sqrt(3000), rel=0.2)
+
+
 def test_a_swing_between_the_rows_is_no_peak():
     x = np.repeat([0, 0.5, 1, 1.5, 2, 8, 9], 20)
     y = np.minimum(x, 2) + np.random.default_rng(0).normal(0, 0.05, x.size)

@@ -18,8 +18,11 @@ _VALUES_AT_A_TIME = 1 << 22
 
 _MANY_DF = 2000
 
-_NO_NOISE = 1e-6
-"""A standard error, as a share of the curve's range."""
+_NO_NOISE = 1e-10
+"""A median standard error, as a share of the curve's range. No instrument is that precise."""
+
+_AT_A_KINK = 1e-6
+"""The largest that data without noise are allowed, since the fit's misses pass for noise."""
 
 _ROUNDING = 1e-13
 """Differences below this share of the curve's size are not features of it."""
@@ -229,7 +232,8 @@ class CurveOfRows(Curve):
         if self.grid.size < _MANY_DF:
             return False
         se = self.predictor_se(self.grid, rougher=False)
-        return bool(se.max() < _NO_NOISE * np.ptp(self.predictor(self.grid)))
+        height = np.ptp(self.predictor(self.grid))
+        return bool(np.median(se) < _NO_NOISE * height and se.max() < _AT_A_KINK * height)
 
     def correlations(self, rougher: bool) -> Correlations:
         if self._is_exact:
