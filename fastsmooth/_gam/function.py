@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._data.arrays import as_floats, frozen, numbers
+from fastsmooth._data.arrays import as_floats, frozen, numbers, unwrap
 from fastsmooth._data.categories import is_categorical
 from fastsmooth._data.checks import check_lengths, check_nan_policy
 from fastsmooth._data.frames import label
@@ -14,15 +14,8 @@ from fastsmooth._gam.choose.search import ModelRequest, Search
 from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, Names, PerRow, fitted_predictor
 from fastsmooth._gam.rows import gather, settle, survey
-from fastsmooth._gam.variables import (
-    FIRST_ROWS,
-    Formula,
-    Variable,
-    is_made_from,
-    named_columns,
-    read_formula,
-    stack,
-)
+from fastsmooth._gam.sources import is_made_from
+from fastsmooth._gam.variables import Formula, Variable, named_columns, read_formula, stack
 from fastsmooth._losses.families import read_family
 from fastsmooth._losses.options import read_level
 from fastsmooth._runtime.options import flag
@@ -186,6 +179,8 @@ def check_vector_shape(shape: tuple[float, ...], name: str, n: float) -> None:
 def _are_same(column: Any, values: Any) -> bool:
     if is_categorical(column) or is_categorical(values):
         return False
+    if unwrap(column, "X")[0].dtype.kind in "mM":
+        return False
     return np.array_equal(as_floats(column, "X"), as_floats(values, "y").ravel(), equal_nan=True)
 
 
@@ -193,7 +188,7 @@ def _is_source(X: Any, columns: dict[str, Any], y: Any, name: str) -> bool:
     """Whether y is made from a column. Those of an array are never y's."""
     if isinstance(X, np.ndarray | list | tuple) or np.shape(y)[:1] != (len(columns[name]),):
         return False
-    return is_made_from(columns[name][:FIRST_ROWS], y[:FIRST_ROWS], label(y, "") == name)
+    return is_made_from(columns[name], y, label(y, "") == name)
 
 
 def _read_vector(values: Any, name: str, n: int) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._data.arrays import as_floats, unwrap
+from fastsmooth._data.arrays import unwrap
 from fastsmooth._data.axis import Axis
 from fastsmooth._data.categories import factorize, is_categorical
 from fastsmooth._data.frames import frame_columns, label, library_of, quoted
@@ -18,10 +18,6 @@ from fastsmooth._runtime.threads import run_ranges
 UNSEEN = -1.0
 """The code of a level that no fitted row holds."""
 
-FIRST_ROWS = 256
-"""So many tell whether y is made from a column."""
-
-_TRANSFORMS = np.positive, np.log, np.log1p, np.log2, np.log10, np.sqrt
 _BLOCK_VALUES = 1 << 17
 
 
@@ -40,7 +36,7 @@ class Variable(NamedTuple):
             if array.ndim != 1:
                 raise ValueError(f"X[{name!r}] holds several values in a row; give each a column")
             return cls(name, axis), array
-        codes, found = _codes(values)
+        codes, found = codes_of(values)
         # A dtype that lists its categories knows their order best.
         listed = list(getattr(getattr(values, "dtype", None), "categories", ()))
         order = {str(level): k for k, level in enumerate(listed)}
@@ -53,7 +49,7 @@ class Variable(NamedTuple):
         """New values as numbers, with NaN for a missing one."""
         if self.levels is None:
             return self.axis.positions(values, f"X[{self.name!r}]")
-        codes, found = _codes(values)
+        codes, found = codes_of(values)
         return self.codes_of(found)[codes]
 
     def codes_of(self, levels: Sequence[Any]) -> Floats:
@@ -64,14 +60,14 @@ class Variable(NamedTuple):
     def refuse_unseen(self, values: Any) -> None:
         """Raise the error for new values that hold a level without a coefficient."""
         known = set(self.levels or ())
-        unseen = [level for level in _codes(values)[1] if level not in known]
+        unseen = [level for level in codes_of(values)[1] if level not in known]
         raise ValueError(
             f"X[{self.name!r}] holds {quoted(unseen)}, which the fit never saw; its levels are "
             f"{quoted(self.levels or ())}. Only re({self.name}) can predict for a new level"
         )
 
 
-def _codes(values: Any) -> tuple[NDArray[Any], tuple[Any, ...]]:
+def codes_of(values: Any) -> tuple[NDArray[Any], tuple[Any, ...]]:
     """As `factorize`, which walks an array of numbers in Python, and knows no NaN in Arrow's."""
     if is_categorical(values):
         return factorize(values)
@@ -169,30 +165,6 @@ def read_formula(
     ]
     variables = list(dict.fromkeys(key for keys in wanted for key in keys))
     return Formula(terms, variables, [tuple(map(variables.index, keys)) for keys in wanted])
-
-
-def is_made_from(column: Any, y: Any, has_its_name: bool) -> bool:
-    """Whether y is a column transformed, to judge by their first rows.
-
-    A name alone proves nothing, since ``table.a + noise`` keeps that of a. Nor does order alone,
-    since a running total rises with the date.
-    """
-    # A frame of one column would pass for text, by its name.
-    if (np.ndim(y) == 1 and is_categorical(y)) or (is_categorical(column) and not has_its_name):
-        return False
-    if has_its_name:
-        levels, y = _codes(column)[0], as_floats(y, "y").ravel()
-        levels, y = levels[kept := (levels >= 0) & np.isfinite(y)], y[kept]
-        steps = np.diff(y[order := levels.argsort()])
-        is_monotone = is_categorical(column) or (steps >= 0).all() or (steps <= 0).all()
-        return bool(is_monotone and steps.any() and not steps[np.diff(levels[order]) == 0].any())
-    column, y = np.asarray(unwrap(column, "X")[0]), np.ravel(unwrap(y, "y")[0])
-    if not (column.dtype.kind in "fiu" and y.dtype.kind in "fiu" and column.shape == y.shape):
-        return False
-    with np.errstate(all="ignore"):
-        made = np.array([transform(column) for transform in _TRANSFORMS], float)
-        agree = (np.abs(made - y) <= 1e-6 * np.abs(y)) | ~np.isfinite(y)
-    return bool(agree.all(axis=1).any()) and np.unique(y).size > 2
 
 
 def _check_kinds(term: Term, categorical: dict[str, bool]) -> None:

@@ -17,7 +17,8 @@ from fastsmooth._gam.estimate import estimate_of
 from fastsmooth._gam.fit import GAMFit, PerRow, fitted_predictor
 from fastsmooth._gam.function import check_vector_shape, names_of, read_request
 from fastsmooth._gam.rows import Cleaning, Survey, gather, settle, survey
-from fastsmooth._gam.variables import FIRST_ROWS, Variable, is_made_from, read_formula, stack
+from fastsmooth._gam.sources import is_made_from
+from fastsmooth._gam.variables import Variable, read_formula, stack
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.lazy import cached_property
 from fastsmooth.dask._arrays import (
@@ -197,7 +198,7 @@ def _is_source(columns: dict[str, Any], y: Any, name: str) -> bool:
     if not (is_frame(y) and is_frame(columns[name]) and y.ndim == 1 and y.name == name):
         return False
     column, made = dask.compute(columns[name].partitions[0], y.partitions[0])
-    return len(column) == len(made) and is_made_from(column[:FIRST_ROWS], made[:FIRST_ROWS], True)
+    return len(column) == len(made) and is_made_from(column, made, True)
 
 
 def _learn(columns: dict[str, Any], wanted: Sequence[tuple[str, bool]]) -> list[Variable]:

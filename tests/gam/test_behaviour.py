@@ -89,6 +89,25 @@ def test_the_column_that_y_is_made_from_gets_no_term(kind):
     assert list(fs.gam(total, np.exp(D["y"]).cumsum(), correlation=0)) == ["s(a)", "s(b)"]
 
 
+def test_a_true_predictor_keeps_its_term():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": np.arange(1.0, 601), "b": rng.random(600)})
+    a, b = frame.a, frame.b.to_numpy()
+    monotone, alike_at_first = 3 * a + b, a.to_numpy() + b * (a > 300).to_numpy()
+    for y in monotone, alike_at_first:
+        assert list(fs.gam(frame, y)) == ["s(a)", "s(b)"]
+    assert list(fs.gam(frame.assign(a=a + 1e9), a.to_numpy() + 1e9 + b)) == ["s(a)", "s(b)"]
+
+
+def test_the_source_of_y_is_told_by_all_its_rows():
+    frame = pd.DataFrame({"a": np.arange(1.0, 601), "b": np.random.default_rng(0).random(600)})
+    a = frame.a
+    for y in a > 400, a // 100, (a - a.mean()) / a.std(), np.log(a / (601 - a)), a**0.3:
+        assert list(fs.gam(frame, y)) == ["s(b)"]
+    dated = frame.assign(a=pd.date_range("2020", periods=600))
+    assert list(fs.gam(dated, dated.a.dt.year)) == ["s(b)"]
+
+
 def test_the_column_that_events_are_made_from_gets_no_term():
     import dask.dataframe as dd
 
