@@ -24,8 +24,8 @@ _AMPLE_TAIL = 16
 _MOST_LEVERAGE = 8
 _FEWEST_IN_A_TAIL = 4
 _HALVINGS = 16
-_BASELINE = 0.05
-"""An expectile this far out is a baseline or an envelope."""
+_BASELINE = 0.025
+"""An expectile further out is a baseline or an envelope, and no longer the edge of a band."""
 _CEILING = 2.0
 """Times the median absolute residual where that is least, and so free of peaks."""
 
@@ -274,12 +274,13 @@ class Expectile(Asymmetric):
     typical_weight: float = 1.0
     ceiling: float = np.inf
     """On the light side, the loss of a residual grows linearly from here on, at weight 1."""
+    may_have_peaks: bool = True
 
     keyword = "expectile"
 
     @property
     def is_baseline(self) -> bool:
-        return min(self.tau, 1 - self.tau) <= _BASELINE
+        return self.may_have_peaks and min(self.tau, 1 - self.tau) < _BASELINE
 
     def for_choosing(self) -> Self:
         return (

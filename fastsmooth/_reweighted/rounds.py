@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fastsmooth._data.sample import Sample
 from fastsmooth._data.source import Source
+from fastsmooth._losses.asymmetric import Expectile
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.deviance import Deviance
 from fastsmooth._losses.robust import Robust
@@ -33,6 +34,8 @@ _ROWS_PER_DF = 500
 """A fit with fewer starts again from all the rows."""
 _STIFF_DF = 8.0
 """Those of a baseline's start."""
+_ONE_SIDED = 3.0
+"""Peaks rise this many times as far above the median as the lowest tenth of a curve lies below."""
 _HELD_WITHIN = 0.002, 0.998
 _MOST_ROUNDS = 10
 _SETTLED = 0.15
@@ -133,12 +136,20 @@ def _start(rows: WitnessedRows, loss: CurveLoss, first: Source | None = None) ->
 
 
 def _stiffened(rows: WitnessedRows, found: Found) -> Found:
-    """The loss's own fit with few degrees of freedom, which go as the fourth root of 1/λ."""
+    """The loss's own fit with few degrees of freedom, which go as the fourth root of 1/λ.
+
+    What that leaves out must be peaks, which stand out to one side. Waves are the curve's own.
+    """
+    assert isinstance(found.loss, Expectile)
     evidence = rows.evidence(found.curve, found.df)
     loss = found.loss.tuned(evidence)
     weight = rows.bins.mean(loss.expected_weight(rows.bins.x, evidence.eta))
     lam = found.lam * weight * (found.df / _STIFF_DF) ** 4
     step = minimise(rows, loss.for_choosing(), found.curve, lam, _LOOSE, _LOOSE_STEPS)
+    detail = evidence.eta - rows.evidence(step.curve, _STIFF_DF).eta
+    low, middle, high = np.quantile(detail * np.sign(0.5 - found.loss.tau), [0.1, 0.5, 1])
+    if high - middle < _ONE_SIDED * (middle - low):
+        return found._replace(loss=replace(found.loss, may_have_peaks=False))
     return found._replace(curve=step.curve, df=_STIFF_DF)
 
 

@@ -348,6 +348,14 @@ def test_a_far_expectile_passes_by_the_peaks_of_a_spectrum(name, sign):
     assert np.abs(fit.fitted - np.sin(6 * x)).max() < 0.25
 
 
+def test_a_far_expectile_follows_waves_and_that_of_a_band_a_peak():
+    rng = np.random.default_rng(0)
+    x, noise = rng.random(100), rng.normal(0, 0.2, 100)
+    for tau, truth in (0.01, 2 * np.sin(40 * x)), (0.05, 3 * np.exp(-(((x - 0.5) / 0.05) ** 2))):
+        fit = fs.penalized_spline(x, truth + noise, expectile=tau)
+        assert np.std(fit.fitted - truth) < 0.2
+
+
 @pytest.mark.parametrize("rho", [0, 0.9])
 def test_clusters_of_rare_events_are_noise(rho):
     x, white = np.linspace(0, 1, 5000), np.random.default_rng(0).normal(size=5000)
