@@ -28,7 +28,7 @@ def fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None) -> Fou
     def best(fits: list[Found]) -> Found:
         if not series or len(fits) == 1:
             return fits[0]
-        return min(fits, key=partial(_capped_score, rows, loss, series.deviation))
+        return min(fits, key=partial(_capped_score, rows, loss, series.deviations))
 
     if given is not None and len(given) == 1 and not rows.smoother.by_df:
         found = least_squares(starts[0], rows.smoother, loss, given)
@@ -40,10 +40,10 @@ def fit_robustly(rows: WitnessedRows, loss: Robust, given: Floats | None) -> Fou
     return best([_reweighted(rows, found._replace(curve=curve)) for curve in curves])
 
 
-def _capped_score(rows: WitnessedRows, loss: Robust, deviation: float, found: Found) -> float:
+def _capped_score(rows: WitnessedRows, loss: Robust, deviations: Floats, found: Found) -> float:
     """Mallows's Cp, in which an outlier counts as `_CAP`."""
     bins, y, eta, *_ = rows.evidence(found.curve, found.df)
-    sizes = np.minimum(np.abs(y - eta) / deviation, loss.spared(bins.x, np.full(y.size, _CAP)))
+    sizes = np.minimum(np.abs(y - eta) / deviations, loss.spared(bins.x, np.full(y.size, _CAP)))
     return float(sizes @ sizes) + 2 * found.df
 
 

@@ -7,8 +7,8 @@ peak by degrees.
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample, phase_of
-from fastsmooth._losses.along import Along, resolution
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample, phase_of
+from fastsmooth._losses.along import Along, Bins, median, resolution
 from fastsmooth._runtime.compile import Floats, In, Out, inline, loop
 
 _FEWEST_ROWS = 20
@@ -27,17 +27,20 @@ _LOWEST_PEAK = 5.0
 
 
 class Series:
-    """Rows in order of x or its phase, of which none tie, with the `deviation` of their noise."""
+    """Rows in order of x or its phase, of which none tie, with the `deviations` of their noise."""
 
     def __init__(self, rows: Sample, period: float) -> None:
         self._rows, self._period = rows, period
         self._x, self._y = phase_of(rows.x, period), rows.y[:, 0]
         # A low quantile, since a run of outliers disturbs two more differences than it has rows.
         # That of normal noise is 1.055σ.
-        bends = np.sort(np.abs(np.diff(self._y, 2)))
-        self.deviation = max(bends[bends.size // 3] / 1.055, resolution(self._y) / 2, 1e-150)
+        bends = np.abs(np.diff(self._y, 2))
+        usual = max(np.sort(bends)[bends.size // 3] / 1.055, resolution(self._y) / 2, 1e-150)
+        # Where the noise is larger, its own jumps would pass for runs and its own swings for peaks.
+        local = Bins(self._x[1:-1], UNIT_WEIGHTS, period).local_size(bends, usual / 4)(self._x)
+        self.deviations = usual * np.maximum(local / median(local), 1)
         self._kept = np.zeros(rows.n_rows)
-        _smoothest_path(self._y, self.deviation, self._kept)
+        _smoothest_path(self._y, self.deviations, self._kept)
 
     @classmethod
     def of(cls, rows: Sample, period: float) -> "Series | None":
@@ -48,7 +51,7 @@ class Series:
     def peaks(self) -> Along | None:
         """A function that is 1 over each peak and dip, and else 0; if there are any."""
         inside = np.zeros(self._x.size)
-        _mark_peaks(self._y, self.deviation, self._kept, inside)
+        _mark_peaks(self._y, self.deviations, self._kept, inside)
         (changes,) = np.nonzero(np.diff(inside))
         ends = np.union1d(changes, changes + 1)
         return Along(self._x[ends], inside[ends], self._period) if ends.size else None
@@ -84,7 +87,7 @@ def _foot(y: Floats, top: int, way: int, sign: float, deviation: float) -> int:
 
 
 @loop
-def _mark_peaks(y: In, deviation: float, kept: In, inside: Out) -> None:
+def _mark_peaks(y: In, deviations: In, kept: In, inside: Out) -> None:
     """Mark each rise and fall, or fall and rise, that takes several steps on both sides.
 
     The smoothest path may skip the top of a sharp peak. What it skips beside a top are outliers.
@@ -92,6 +95,7 @@ def _mark_peaks(y: In, deviation: float, kept: In, inside: Out) -> None:
     for top in range(1, y.size - 1):
         sign = 1.0 if y[top] > y[top - 1] else -1.0
         if sign * (y[top] - y[top + 1]) >= 0:
+            deviation = deviations[top]
             left, right = _foot(y, top, -1, sign, deviation), _foot(y, top, 1, sign, deviation)
             for i in range(left + 1, right if left >= 0 else 0):
                 inside[i] = max(inside[i], kept[i], 1 - kept[top])
@@ -112,7 +116,7 @@ def _price(skipped: int) -> float:
 
 
 @loop
-def _smoothest_path(y: In, deviation: float, kept: Out) -> None:
+def _smoothest_path(y: In, deviations: In, kept: Out) -> None:
     """Mark the rows on the path of least bending, which may skip some at a price, by Viterbi.
 
     A state is the last row, and how many were skipped before it.
@@ -127,7 +131,7 @@ def _smoothest_path(y: In, deviation: float, kept: Out) -> None:
             for earlier in range(min(gaps, j)):
                 cost = costs[j, earlier] + _price(gap)
                 if cost < costs[k, gap]:
-                    cost += _bend(y, j - 1 - earlier, j, k, deviation)
+                    cost += _bend(y, j - 1 - earlier, j, k, deviations[j])
                     if cost < costs[k, gap]:
                         costs[k, gap], before[k, gap] = cost, earlier
     k, gap, least = n - 1, 0, np.inf

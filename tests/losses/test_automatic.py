@@ -7,6 +7,8 @@ from scipy import signal, stats
 from scipy.special import expit
 
 import fastsmooth as fs
+from fastsmooth._data.sample import UNIT_WEIGHTS, Sample
+from fastsmooth._reweighted.runs import Series
 from tests.functions import assert_close, call, each, noisy
 
 BOTH = ["smoothing_spline", "penalized_spline"]
@@ -350,10 +352,22 @@ def test_a_far_expectile_passes_by_the_peaks_of_a_spectrum(name, sign):
 
 def test_a_far_expectile_follows_waves_and_that_of_a_band_a_peak():
     rng = np.random.default_rng(0)
-    x, noise = rng.random(100), rng.normal(0, 0.2, 100)
-    for tau, truth in (0.01, 2 * np.sin(40 * x)), (0.05, 3 * np.exp(-(((x - 0.5) / 0.05) ** 2))):
-        fit = fs.penalized_spline(x, truth + noise, expectile=tau)
-        assert np.std(fit.fitted - truth) < 0.2
+    x = rng.random(100)
+    truth = 2 * np.sin(40 * x)
+    fit = fs.penalized_spline(x, rng.normal(truth, 0.2), expectile=0.02)
+    assert np.std(fit.fitted - truth) < 0.2
+    x = rng.random(1000)
+    truth = 3 * np.exp(-(((x - 0.5) / 0.03) ** 2))
+    fit = fs.penalized_spline(x, truth + rng.exponential(0.2, x.size), expectile=0.05)
+    assert np.std(fit.fitted - truth) < 0.05
+
+
+def test_large_noise_in_one_place_is_neither_runs_nor_peaks():
+    x = np.linspace(0, 1, 1000)
+    y = np.random.default_rng(0).normal(0, np.exp(4 * x))
+    series = Series(Sample(x, y[:, None], UNIT_WEIGHTS), 0.0)
+    assert series.without_runs().n_rows > 900
+    assert series.peaks() is None
 
 
 @pytest.mark.parametrize("rho", [0, 0.9])
