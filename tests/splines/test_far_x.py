@@ -40,6 +40,32 @@ def test_the_curve_runs_straight_from_the_bulk_through_each_far_x(function, far)
     assert -3 < lower.min() < upper.max() < 3
 
 
+@pytest.mark.parametrize("far", [[5e4], [-4e3, 4e4], [5e4, 2e5]], ids=str)
+def test_rounding_does_not_bend_the_way_to_a_far_x(far):
+    x, y = rows(far)
+    fit, levels = fs.penalized_spline(x, y), np.unique(x)
+    grid = np.linspace(1, x.max(), 50)
+    assert_allclose(fit(grid), np.interp(grid, levels, fit(levels)), atol=1e-10)
+    assert_allclose(fit(2 * x.max(), deriv=1), fit(0.9 * x.max(), deriv=1), 1e-9)
+
+
+def test_the_variance_between_corners_is_that_of_the_normal_equations():
+    x, y = rows([3, 4, 9])
+    knots, grid = [0.5, 1, 1, 1, 4, 4, 4], np.linspace(0.1, 11, 40)
+    fit = fs.penalized_spline(x, y, knots=knots, lam=50)
+    basis = BSpline(np.r_[[x.min()] * 4, knots, [9] * 4], np.eye(11), 3)
+    nodes, weights = np.polynomial.legendre.leggauss(2)
+    matrix = basis(x).T @ basis(x)
+    for low, high in pairwise([x.min(), 0.5, 1, 4, 9]):
+        bends = basis(low + (high - low) * (nodes + 1) / 2, 2)
+        matrix += 50 * (high - low) / 2 * bends.T * weights @ bends
+    design = basis(np.minimum(grid, 9)) + np.maximum(grid - 9, 0)[:, None] * basis(9, 1)
+    assert_allclose(fit(grid), design @ np.linalg.solve(matrix, basis(x).T @ y), atol=1e-8)
+    variance = np.einsum("ij,ji->i", design, np.linalg.solve(matrix, design.T))
+    ratio = fit.se(grid, noise="constant") / np.sqrt(variance)
+    assert_allclose(ratio, ratio[0], 1e-7)
+
+
 @FAR
 def test_a_regression_spline_is_least_squares_on_the_bulk(far):
     x, y = rows(far)
@@ -145,3 +171,19 @@ def test_short_curves_get_the_corners_and_the_scores_of_the_ordinary_solver():
         assert_allclose(fit(grid)[:, k], alone(grid), 1e-6, 1e-6)
         assert_allclose([fit.df[k], fit[k].df], alone.df)
         assert np.nanmin(fit.path["score"][:, k]) == pytest.approx(alone.path["score"].min())
+
+
+def test_short_penalized_curves_on_skewed_x_are_those_of_the_ordinary_solver():
+    rng = np.random.default_rng(0)
+    by = np.arange(30).repeat(rng.choice([12, 100, 300], 30))
+    x = np.where(by % 2, rng.standard_cauchy(by.size), rng.lognormal(0, 2, by.size))
+    y = (by % 3 > 0) * np.tanh(x) + rng.normal(0, 0.1, x.size)
+    fit = fs.penalized_spline(x, y, by=by)
+    assert sum(part.columns.size for part in fit._parts if part.ragged) > 25
+    assert (np.diff(fit.knots, axis=0) == 0).any(axis=0).sum() > 8
+    for k in range(30):
+        alone = fs.penalized_spline(x[by == k], y[by == k, None])[0]
+        grid = np.linspace(x[by == k].min() - 1, x[by == k].max() + 1, 50)
+        assert_array_equal(fit[k].knots, alone.knots)
+        assert_allclose(fit(grid)[:, k], alone(grid), 1e-6, 1e-6)
+        assert_allclose(fit.leverage[by == k], alone.leverage, atol=1e-6)

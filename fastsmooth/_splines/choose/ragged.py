@@ -15,6 +15,7 @@ from fastsmooth._runtime.lazy import cached_property
 from fastsmooth._select.criteria import Rule, Sums, price_of_df
 from fastsmooth._select.noise import Noise
 from fastsmooth._select.problem import Problem, RaggedProblem, by_value, noise_for
+from fastsmooth._splines.choose.far import Corners
 from fastsmooth._splines.choose.knots import KnotOptions
 from fastsmooth._splines.choose.ladder import (
     COSTLY,
@@ -25,6 +26,7 @@ from fastsmooth._splines.choose.ladder import (
     rungs_up_to,
 )
 from fastsmooth._splines.choose.ragged_knots import (
+    bulk_of,
     corners_of,
     count_of,
     nested,
@@ -40,8 +42,12 @@ from fastsmooth._splines.solve.system import LARGEST_VARIANCE, LAST_SCANNED, lat
 _FEWEST_LEVELS = 5
 _NARROWEST_GAP = 1e-9
 """Of the range of x. Nearer x, and ranges far from 1, are for the ordinary solvers' care."""
-_SMALLEST_ONSET = 1e-14
-"""Of the total weight: below this, the smoothest fits of a scan are too stiff for B-splines."""
+_SAFE_ONSET = 1e-14
+"""Of the total weight: above this, no knots crowd so that the band loses its digits."""
+_SMALLEST_ONSET = 1e-21
+"""Of the total weight, within the corners: below this, a scan ends too stiff for B-splines."""
+_ROUGHEST_VARIANCE = 1e12
+"""Of a coefficient, at the start of a scan. The band's df is off by up to 1e-16 times this."""
 _LARGEST_VARIANCE = 1e-6 * LARGEST_VARIANCE
 """Of a coefficient. The ordinary solver must agree, and the terms that it tests are larger."""
 
@@ -93,8 +99,18 @@ class _ShortRung:
         return self.curves.survey(self.knots)
 
     def scan(self) -> Floats:
-        onset = np.maximum(np.minimum(self.cells.onset, 1), _SMALLEST_ONSET)
-        return lattice(LAST_SCANNED, onset, 2) * self.curves.unit
+        return lattice(LAST_SCANNED, np.minimum(self.cells.onset, 1), 2) * self.curves.unit
+
+    def keeps_digits(self, corners: Corners) -> Flags:
+        """Whether the band can score each curve's whole scan."""
+        onset, (low, high) = self.cells.onset, self.curves.rows.bounds
+        if (sound := onset > _SAFE_ONSET).all():
+            return sound
+        first, last = bulk_of(*corners)
+        share = (np.fmin(last, high) - np.fmax(first, low)) / (high - low)
+        lams = np.where(sound, np.nan, self.scan()[:1])
+        tame = self.curves.fit(self.knots, lams).variance[0] < _ROUGHEST_VARIANCE
+        return sound | (tame & (onset > _SMALLEST_ONSET * share**3))
 
     def sums(self, values: Floats) -> Sums:
         return _sums(self.curves, self.curves.fit(self.knots, values))
@@ -198,9 +214,8 @@ class RaggedGrowth:
         self._rows, self._rule = rows, rule
 
     def split(self, given: Floats | None, shared: bool) -> Iterator[tuple[Ints, Problem]]:
-        """Problems for the usual curves with no far x that settle on few knots, none crowded."""
+        """Problems for the usual curves that settle on few knots, none crowded."""
         usual = _usual(self._rows)
-        usual = usual[count_of(np.hstack(corners_of(self._rows.take(usual)))) == 0]
         # The ladder is the same for all numbers of rows that have as many bits.
         for _, own in by_value(np.frexp(self._rows.n_rows[usual])[1], usual.size):
             yield from self._grown(usual[own])
@@ -212,13 +227,14 @@ class RaggedGrowth:
             if intervals > COSTLY:
                 return
             rows = curves.rows
-            knots = nested(rows, rungs_up_to(intervals))
+            corners = corners_of(rows)
+            knots = with_corners(nested(rows, rungs_up_to(intervals)), *corners)
             ladder = [_ShortRung(curves, own) for own in knots]
             finest = ladder[-1]
             is_last = last | (finest.cells.rank <= finest.size - 2)  # a knot at each distinct x
             hidden = hides_detail(noise, rows.n_rows / finest.size)
             chosen = first_enough(ladder, price_of_df(noise, rows.total_weight), hidden, is_last)
-            sound = finest.cells.onset > _SMALLEST_ONSET
+            sound = finest.keeps_digits(corners)
             for number, own in by_value(np.where(sound, chosen, -1), chosen.size):
                 if number >= 0:
                     rung = _ShortRung(curves.take(own), knots[number, own])

@@ -32,12 +32,17 @@ def corners_of(rows: Ragged) -> Corners:
     return corners_of_each(rows, *_quantiles(rows, OUTER_EIGHTHS, on_rows=True).T)
 
 
+def bulk_of(below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """Each curve's innermost corners, or NaN."""
+    return np.fmax.reduce(below, 1, initial=np.nan), np.fmin.reduce(above, 1, initial=np.nan)
+
+
 def with_corners(knots: Floats, below: Floats, above: Floats) -> Floats:
     """The knots between each curve's corners, and those three times each."""
     if not above.size:
         return knots
-    low, high = np.fmax.reduce(below, axis=1)[:, None], np.fmin.reduce(above, axis=1)[:, None]
-    between = np.where((knots <= low) | (knots >= high), np.nan, knots)
+    low, high = bulk_of(below, above)
+    between = np.where((knots <= low[:, None]) | (knots >= high[:, None]), np.nan, knots)
     corners = np.hstack((below, above))
     corners = corners[:, (corners == corners).any(axis=0)].repeat(3, axis=1)
     corners = np.broadcast_to(corners, (*knots.shape[:-1], corners.shape[1]))

@@ -181,8 +181,23 @@ def stiff_chain(space: Space, order: int, r: Floats) -> Chain:
     if mesh.mirrored:
         at_left[1] = to_one @ pieces[1]
     links, drops = _shifts(space.first, q, window)
+    if order == 2:
+        _take_chords(np.diff(space.first, prepend=0) > window, pieces[..., :window], at_left)
     links[:, window:] = (at_left / scales[:, :order])[:, ::-1]
     return _chain(space, order, r, space.with_tails(pieces), links, drops)
+
+
+def _take_chords(follows_corner: NDArray[np.bool_], bends: Floats, at_left: Floats) -> None:
+    """From a corner to the next or to the bound, let the state's slope be that of the chord.
+
+    The `bends`, f″'s part of the pieces, then vanish at both ends. If they had to cancel there,
+    their rounding errors would bend a wide, empty interval.
+    """
+    for cell in follows_corner.nonzero()[0].tolist():
+        is_last = cell == len(bends) - 2
+        if is_last or follows_corner[cell + 1]:
+            bends[cell : cell + 1 + is_last, 1] += bends[cell, 0]  # the tail shares the last state
+            bends[cell, 0] = at_left[cell, 0, : bends.shape[2]] = 0
 
 
 def _ring(space: Space, order: int | None, r: Floats, constant_apart: bool) -> Chain:

@@ -30,6 +30,8 @@ Rows = Annotated[tuple[Any, ...], tuple_of(In, In, In, IntsIn)]
 _NODES, _NODE_WEIGHTS = gauss_rule(4)
 _STRAIGHT = 1e12
 """Times the total weight: the λ that keeps an interval of unit width straight."""
+_STIFFEST = 1e5
+"""Times the total weight: the λ that leaves a line on a bulk of unit width, to about 1e-8."""
 
 _ROW = 5 * WIDTH  # of the band: a weight, three multipliers and a value
 
@@ -123,6 +125,21 @@ def _value_and_variance(band: Out, first: int, row: Any) -> tuple[Lanes, Lanes]:
     return value, variance
 
 
+@inline
+def _is_between_corners(t: Floats, span: int) -> bool:
+    return t[span - 2] == t[span] < t[span + 1] == t[span + 3]
+
+
+@inline
+def _largest_lam(t: Floats, size: int, mass: float) -> float:
+    """Where corners keep a curve from being one `_Line`, the λ that stands for all larger ones."""
+    bulk, has_corner = 0.0, False
+    for span in range(3, size):
+        bulk += 0.0 if _is_between_corners(t, span) else t[span + 1] - t[span]
+        has_corner |= t[span] == t[span + 1]
+    return _STIFFEST * mass * bulk * bulk * bulk if has_corner else np.inf
+
+
 class _Line(NamedTuple):
     """The fit at an infinite λ. Its x is from the lower bound, and has Σw(x − mean)² = `spread`."""
 
@@ -170,10 +187,12 @@ def fit_each(
         first, stop = starts[curve], starts[curve + 1]
         size = _knot_vector(knots[trial], x[first], x[stop - 1], t)
         mass, mean_x, mean_y, spread, slope = _tabulate(rows, curve, t, size, bsplines)
+        most = _largest_lam(t, size, mass)
         for job in range(trial * lams.shape[1], (trial + 1) * lams.shape[1], WIDTH):
             given = load(lams, job)
             if np.isnan(lane(given, 0)):
                 continue
+            given = where_less(given, most, given, most)
             lam, i = where_less(given, np.inf, given, 0.0), first
             for at in range(0, size * _ROW, WIDTH):
                 store(band, at, splat(0.0))
@@ -185,11 +204,10 @@ def fit_each(
                     is_empty &= not t[span] < x[i] < t[span + 1]
                     i += 1
                 # An empty interval between corners is straight, which no row can object to.
-                is_straight = is_empty and t[span - 2] == t[span] < t[span + 1] == t[span + 3]
-                is_straight &= not lane(given, 0)
+                is_straight = is_empty and _is_between_corners(t, span)
                 weight = splat(_STRAIGHT * mass * width**3) if is_straight else lam
                 # ∫f″² is the width times the square of its mean, and a twelfth of that of its rise.
-                for k in range(2 if is_straight or lane(given, 0) else 0):
+                for k in range(2 if is_straight or lane(given, 0) * width > 0 else 0):
                     bend = _bend(t, span, 1.0 - 2 * k)
                     _rotate(band, span - 3, weight * (width / (4 + 8 * k)), bend, 0.0)
             largest = where_less(given, np.inf, _invert(band, size), 0.0)
