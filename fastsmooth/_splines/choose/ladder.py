@@ -47,8 +47,8 @@ class Rung(Protocol):
         """As `Summary.exact`."""
 
     @property
-    def roughest(self) -> float:
-        """A λ that is as good as 0 here, and may be far cheaper to solve at than a lower one."""
+    def roughest(self) -> Any:
+        """The first λ of its scan, which stands for 0 and may be far cheaper to solve at."""
 
     def scan(self) -> Floats:
         """As `Problem.scan`, in increasing order."""

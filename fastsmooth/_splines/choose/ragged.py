@@ -81,8 +81,6 @@ def _sums(curves: ShortCurves, fits: ShortFits) -> Sums:
 class _ShortRung:
     """The `Rung` of short curves."""
 
-    roughest = 0.0
-
     def __init__(self, curves: ShortCurves, knots: Floats) -> None:
         self.curves, self.knots = curves, knots
 
@@ -98,6 +96,10 @@ class _ShortRung:
     def cells(self) -> ShortCells:
         return self.curves.survey(self.knots)
 
+    @property
+    def roughest(self) -> Floats:
+        return self.scan()[0]
+
     def scan(self) -> Floats:
         return lattice(LAST_SCANNED, np.minimum(self.cells.onset, 1), 2) * self.curves.unit
 
@@ -108,7 +110,7 @@ class _ShortRung:
             return sound
         first, last = bulk_of(*corners)
         share = (np.fmin(last, high) - np.fmax(first, low)) / (high - low)
-        lams = np.where(sound, np.nan, self.scan()[:1])
+        lams = np.where(sound, np.nan, self.roughest)[None]
         tame = self.curves.fit(self.knots, lams).variance[0] < _ROUGHEST_VARIANCE
         return sound | (tame & (onset > _SMALLEST_ONSET * share**3))
 

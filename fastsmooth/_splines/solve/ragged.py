@@ -1,5 +1,6 @@
 """The cubic regression or penalized splines of short curves, each on its own rows and knots."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,8 +17,10 @@ from fastsmooth._splines.solve.model import KnotModel
 from fastsmooth._splines.solve.short import evaluate_each, fit_each, survey
 
 _NOTHING = np.empty((0, 0))
-_SOUND_VARIANCE = 1e5
-"""Of a coefficient, over one row's. Up to here the band's leverages keep ten digits."""
+_SOUND_LEVERAGES = 1e5
+"""A coefficient's variance, over one row's. Up to here the band's leverages keep ten digits."""
+_SOUND_VALUES = 1e10
+"""Likewise for its curves, whose errors grow only as the square root."""
 
 
 class ShortFits(NamedTuple):
@@ -114,6 +117,7 @@ class RaggedKnotModel(RaggedModel):
         self.sample, self._curves, self._knots = curves.rows, curves, knots
         self._lam, self._order, self._bounds = lam, order, np.array(curves.rows.bounds)
         self._straight = straight
+        self._ordinary: dict[int, Model] = {}
 
     def settings(self) -> State:
         space = {"knots": self._knots, "bounds": self._bounds, "straight": self._straight}
@@ -135,24 +139,34 @@ class RaggedKnotModel(RaggedModel):
         return cls(ShortCurves(sample), *own)
 
     @cached_property
-    def _solved(self) -> tuple[Floats, Floats, dict[int, Model]]:
-        """The fitted values and the leverages, the coefficients, and the ordinary models."""
+    def _band(self) -> tuple[Floats, Floats, Floats]:
+        """The fitted values and the leverages, the coefficients, and their largest variance."""
         curves, rows, knots = self._curves, self.sample, self._knots
         at_rows, coef = np.empty((2, rows.x.size)), np.zeros((len(knots), knots.shape[1] + 4))
         variance = curves.fit(knots, self._lam[None], at_rows, coef).variance[0]
         at_rows[0] += rows.spread(curves.centre)
-        unsound = np.flatnonzero(~(variance < _SOUND_VARIANCE)).tolist()
-        models = {column: self.alone(KnotModel, column) for column in unsound}
-        for column, model in models.items():
-            own = slice(rows.starts[column], rows.starts[column + 1])
+        return at_rows, coef, variance
+
+    def _unsound(self, variance: Floats, most: float) -> Iterator[tuple[int, Model]]:
+        """The ordinary models of the curves whose variance is not below some limit."""
+        for column in np.flatnonzero(~(variance < most)).tolist():
+            if column not in self._ordinary:
+                self._ordinary[column] = self.alone(KnotModel, column)
+            yield column, self._ordinary[column]
+
+    @cached_property
+    def _at_rows(self) -> Floats:
+        (at_rows, _, variance), starts = self._band, self.sample.starts
+        for column, model in self._unsound(variance, _SOUND_LEVERAGES):
+            own = slice(starts[column], starts[column + 1])
             at_rows[:, own] = model.fitted()[:, 0], model.leverage()[:, 0]
-        return at_rows, coef, models
+        return at_rows
 
     def fitted(self) -> Floats:
-        return self._solved[0][0]
+        return self._at_rows[0]
 
     def leverage(self) -> Floats:
-        return np.minimum(self._solved[0][1], 1)
+        return np.minimum(self._at_rows[1], 1)
 
     @cached_property
     def df(self) -> Floats:
@@ -160,11 +174,11 @@ class RaggedKnotModel(RaggedModel):
         return np.where((self._lam == 0) | (self._lam == np.inf), np.rint(df), df)
 
     def evaluate_runs(self, points: Runs, deriv: int) -> Floats:
-        values, (_, coef, unsound) = np.full(points.x.size, np.nan), self._solved
+        values, (_, coef, variance) = np.full(points.x.size, np.nan), self._band
         if not deriv:
             evaluate_each(self._bounds, self._knots, coef, bool(self._order), *points, values)
             values += self._curves.centre.repeat(np.diff(points.starts))
-            for column, model in unsound.items():
+            for column, model in self._unsound(variance, _SOUND_VALUES):
                 own = slice(points.starts[column], points.starts[column + 1])
                 values[own] = model.evaluate(points.x[own], 0)[:, 0]
         return self.completed(KnotModel, values, points, deriv)
