@@ -452,3 +452,16 @@ def test_errors_of_a_fit(mixed):
         fit(D)
     with pytest.raises(ValueError, match="infinite"):
         fit["s(a)"](np.inf)
+
+
+@pytest.mark.parametrize("spread", [0.1, 1, 4])
+def test_the_modes_of_many_splines_are_those_of_the_penalty(spread):
+    from fastsmooth._gam.basis.margins import Margin, _penalty_root, modes
+
+    x = np.sort(np.random.default_rng(0).lognormal(0, spread, 5000))
+    space = Margin.place(0, x, 150, 0.0).space
+    functions, roughness = modes(space, straight=False)
+    assert_allclose(functions.T @ functions, np.eye(150), atol=1e-9)
+    assert np.ptp(functions[:, 0]) < 1e-12
+    root = _penalty_root(space) @ functions / np.sqrt(np.maximum(roughness, roughness[2]))
+    assert_allclose(root.T @ root, np.diag(roughness > 0), atol=1e-6)

@@ -18,6 +18,9 @@ _EVEN = 4.0
 """Intervals within this factor of the median width have the plain penalty, ∫(f″)²."""
 _STIFFENING = 2.0
 """Beyond that factor, the power of its width by which an interval's penalty is multiplied."""
+_MANY_SPLINES = 64
+_LEAST_ROUGHNESS = 1e-10
+"""Of the roughest mode's. The smoothest then keeps six digits."""
 
 
 class Margin(NamedTuple):
@@ -96,12 +99,12 @@ class Modes(NamedTuple):
 def modes(space: Space, straight: bool, sums: Floats | None = None) -> Modes:
     """All the modes, or only the `straight` ones; centred, if given the B-splines' sums."""
     count, size = spline_count(space), space.size
+    is_banded = not (straight or space.period) and sums is None
+    if is_banded and size > _MANY_SPLINES and (found := _banded_modes(space)):
+        return found
     wrap = np.eye(size)[np.arange(count) % size]
     root = _penalty_root(space) @ wrap
-    free = np.ones((size, 1))
-    if not space.period:
-        t = space.t - space.t[count // 2]
-        free = np.column_stack((free, t[1:-3] + t[2:-2] + t[3:-1]))
+    free = _lines(space)
     if sums is not None:
         sums = sums @ wrap
         free = np.column_stack((sums, (free - sums @ free / sums.sum())[:, 1:]))
@@ -111,13 +114,47 @@ def modes(space: Space, straight: bool, sums: Floats | None = None) -> Modes:
     if straight:
         return Modes(wrap @ flat, np.zeros(flat.shape[1]))
     _, strengths, turns = np.linalg.svd(root @ rest, full_matrices=False)
-    turns *= np.sign(turns @ np.sqrt(np.arange(2.0, len(turns) + 2)))[:, None]  # a stable sign
-    functions = wrap @ np.concatenate((flat, rest @ turns[::-1].T), axis=1)
+    functions = wrap @ np.concatenate((flat, rest @ _signed(turns[::-1].T)), axis=1)
     return Modes(functions, np.concatenate((np.zeros(flat.shape[1]), strengths[::-1] ** 2)))
 
 
+def _banded_modes(space: Space) -> Modes | None:
+    """Far sooner, from the penalty itself; unless squaring its root loses too many digits."""
+    from scipy.linalg import eig_banded
+
+    rows, first = _penalty_rows(space), space.first[1:-1]
+    products, bands = rows.mT @ rows, np.zeros((4, space.size))
+    for i, j in zip(*np.tril_indices(4), strict=True):
+        bands[i - j] += np.bincount(first + j, products[:, i, j], space.size)
+    roughness, functions = eig_banded(bands, lower=True)
+    if not roughness[2] > _LEAST_ROUGHNESS * roughness[-1]:
+        return None
+    flat, rest = np.linalg.qr(_lines(space))[0], _signed(functions[:, 2:])
+    roughness[:2] = 0
+    return Modes(np.hstack((flat, rest - flat @ (flat.T @ rest))), roughness)
+
+
+def _lines(space: Space) -> Floats:
+    """The coefficients of a constant, and without a period, of a line."""
+    ones, t = np.ones((space.size, 1)), space.t - space.t[spline_count(space) // 2]
+    return ones if space.period else np.column_stack((ones, t[1:-3] + t[2:-2] + t[3:-1]))
+
+
+def _signed(columns: Floats) -> Floats:
+    """Each with a sign that rounding does not change."""
+    return columns * np.sign(np.sqrt(np.arange(2.0, len(columns) + 2)) @ columns)
+
+
 def _penalty_root(space: Space) -> Floats:
-    """Rows L with ‖Lc‖² = ∫(f″)², but for intervals far wider or narrower than most.
+    """Rows L with the penalty ‖Lc‖²."""
+    rows = _penalty_rows(space)
+    root = np.zeros((len(rows), spline_count(space), 2))
+    root[np.arange(len(rows))[:, None], space.first[1:-1, None] + np.arange(4)] = rows.mT
+    return root.mT.reshape(2 * len(rows), -1)
+
+
+def _penalty_rows(space: Space) -> Floats:
+    """For each interval, a root of ∫(f″)² there, unless it is far wider or narrower than most.
 
     Where a skewed column's values crowd, its curve tends to bend sooner, as a logarithm does; and
     in a thin tail the plain penalty would let it swing through each row.
@@ -126,10 +163,7 @@ def _penalty_root(space: Space) -> Floats:
     usual = np.sort(width)[width.size // 2]
     excess = width / np.minimum(np.maximum(width, usual / _EVEN), usual * _EVEN)
     rows = penalty_rows(space.pieces, space.mesh.width, 2)[1:-1]
-    rows *= (excess ** (_STIFFENING / 2))[:, None, None]
-    root = np.zeros((width.size, spline_count(space), 2))
-    root[np.arange(width.size)[:, None], space.first[1:-1, None] + np.arange(4)] = rows.mT
-    return root.mT.reshape(2 * width.size, -1)
+    return rows * (excess ** (_STIFFENING / 2))[:, None, None]
 
 
 def shape_constraints(space: Space, shapes: tuple[str, ...]) -> Floats:

@@ -87,6 +87,7 @@ class Fitter:
         self.coef[0] = level.coef[0]
 
         system = self._system(self.coef, sums)
+        self._first = sums, system  # which the first step needs again
         self.range = Range.of(system, self.layout)
         self._lams = np.where(self.free, np.exp(self.range.start), known)
         information = system.gram.dense[0, 0]
@@ -164,7 +165,7 @@ class Fitter:
         return Parabola(coef, sums.height, layout.from_raw(score), gram.mapped(layout.functions))
 
     def _criterion(self, coef: Floats, sums: WorkingSums) -> Criterion:
-        system = self._system(coef, sums)
+        system = self._first[1] if sums is self._first[0] else self._system(coef, sums)
         floor = 1e-14 * sums.height + 1e-290  # the rounding error of a sum of squares
         if not self.family.is_least_squares:
             floor += 1e-16 * system.gram.dense[0, 0]
