@@ -12,6 +12,10 @@ from fastsmooth._losses.along import Along, Bins, median, resolution
 from fastsmooth._runtime.compile import Floats, In, Out, inline, loop
 
 _FEWEST_ROWS = 20
+_MANY_ROWS = 1 << 14
+_STRETCHES = 8
+"""Of more rows, so many are looked at first, in so many stretches."""
+_MOST_TIED = 0.1
 _LONGEST_RUN = 6
 _PRICE_OF_A_RUN = 6.0
 """In variances of the noise, as are the next two."""
@@ -27,7 +31,7 @@ _LOWEST_PEAK = 5.0
 
 
 class Series:
-    """Rows in order of x or its phase, of which none tie, with the `deviations` of their noise."""
+    """Rows in order of x or its phase, of which few tie, with the `deviation` of their noise."""
 
     def __init__(self, rows: Sample, period: float) -> None:
         self._rows, self._period = rows, period
@@ -37,24 +41,40 @@ class Series:
         bends = np.abs(np.diff(self._y, 2))
         usual = max(np.sort(bends)[bends.size // 3] / 1.055, resolution(self._y) / 2, 1e-150)
         # Where the noise is larger, its own jumps would pass for runs and its own swings for peaks.
-        local = Bins(self._x[1:-1], UNIT_WEIGHTS, period).local_size(bends, usual / 4)(self._x)
-        self.deviations = usual * np.maximum(local / median(local), 1)
+        local = Bins(self._x[1:-1], UNIT_WEIGHTS, period).local_size(bends, usual / 4)
+        ratios = np.maximum(local.values / median(local.values), 1)
+        self.deviation = local._replace(values=usual * ratios)
+        self._deviations = self.deviation(self._x)
         self._kept = np.zeros(rows.n_rows)
-        _smoothest_path(self._y, self.deviations, self._kept)
+        _smoothest_path(self._y, self._deviations, self._kept)
 
     @classmethod
     def of(cls, rows: Sample, period: float) -> "Series | None":
-        """None, if the rows are few or have no one order."""
-        is_series = rows.n_rows >= _FEWEST_ROWS and np.diff(phase_of(rows.x, period)).all()
+        """None, if the rows are few or have no one order, or are many and show nothing."""
+        if rows.n_rows > _MANY_ROWS:
+            length = _MANY_ROWS // _STRETCHES
+            starts = np.linspace(0, rows.n_rows - length, _STRETCHES).astype(np.int64)
+            some = cls.of(rows.rows((starts[:, None] + np.arange(length)).ravel()), period)
+            if not (some and (some._has_clear_runs() or some.peaks())):
+                return None
+        ties = np.count_nonzero(np.diff(phase_of(rows.x, period)) == 0)
+        is_series = rows.n_rows >= _FEWEST_ROWS and ties <= _MOST_TIED * rows.n_rows
         return cls(rows, period) if is_series else None
 
     def peaks(self) -> Along | None:
         """A function that is 1 over each peak and dip, and else 0; if there are any."""
         inside = np.zeros(self._x.size)
-        _mark_peaks(self._y, self.deviations, self._kept, inside)
+        _mark_peaks(self._y, self._deviations, self._kept, inside)
         (changes,) = np.nonzero(np.diff(inside))
         ends = np.union1d(changes, changes + 1)
         return Along(self._x[ends], inside[ends], self._period) if ends.size else None
+
+    def _has_clear_runs(self) -> bool:
+        """Whether outliers lie side by side far more often than by chance."""
+        (kept,) = np.nonzero(self._kept)
+        path = np.interp(np.arange(self._y.size), kept, self._y[kept])
+        far = (np.abs(self._y - path) > _LOWEST_PEAK * self._deviations).astype(float)
+        return bool(far[1:] @ far[:-1] > 2 * far.sum() * far.mean() + 2 * _STRETCHES)
 
     def without_runs(self) -> Sample | None:
         """The rows that are no outliers, if those come in runs."""
@@ -122,24 +142,28 @@ def _smoothest_path(y: In, deviations: In, kept: Out) -> None:
     A state is the last row, and how many were skipped before it.
     """
     n, gaps = y.size, _LONGEST_RUN + 1
-    costs, before = np.full((n, gaps), np.inf), np.zeros((n, gaps), np.int64)
+    recent, before = np.full((gaps + 1, gaps), np.inf), np.zeros((n, gaps), np.int8)
     for k in range(1, n):
+        here = k % (gaps + 1)  # the costs of earlier rows are no longer needed
+        for gap in range(gaps):
+            recent[here, gap] = np.inf
         for gap in range(min(gaps, k)):
             j = k - 1 - gap
             if j < gaps:  # the path may begin at j
-                costs[k, gap], before[k, gap] = _price(j) + _price(gap), -1
+                recent[here, gap], before[k, gap] = _price(j) + _price(gap), -1
             for earlier in range(min(gaps, j)):
-                cost = costs[j, earlier] + _price(gap)
-                if cost < costs[k, gap]:
+                cost = recent[j % (gaps + 1), earlier] + _price(gap)
+                if cost < recent[here, gap]:
                     cost += _bend(y, j - 1 - earlier, j, k, deviations[j])
-                    if cost < costs[k, gap]:
-                        costs[k, gap], before[k, gap] = cost, earlier
+                    if cost < recent[here, gap]:
+                        recent[here, gap], before[k, gap] = cost, earlier
     k, gap, least = n - 1, 0, np.inf
     for last in range(n - gaps, n):
         for other in range(gaps):
-            if costs[last, other] + _price(n - 1 - last) < least:
-                k, gap, least = last, other, costs[last, other] + _price(n - 1 - last)
+            cost = recent[last % (gaps + 1), other] + _price(n - 1 - last)
+            if cost < least:
+                k, gap, least = last, other, cost
     kept[k] = 1
     while gap >= 0:
-        k, gap = k - 1 - gap, before[k, gap]
+        k, gap = k - 1 - gap, int(before[k, gap])
         kept[k] = 1

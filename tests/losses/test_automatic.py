@@ -362,6 +362,23 @@ def test_a_far_expectile_follows_waves_and_that_of_a_band_a_peak():
     assert np.std(fit.fitted - truth) < 0.05
 
 
+@pytest.mark.parametrize("n", [2000, 20_000])
+def test_runs_and_peaks_are_found_among_many_rows_and_a_few_ties(n):
+    x, rng = np.arange(float(n)), np.random.default_rng(0)
+    x[1::15] = x[:-1:15]
+    smooth, noise = np.sin(x / 300), rng.normal(0, 0.1, n)
+    peaked = smooth + 4 * np.exp(-(((x % 500 - 200) / 3) ** 2))
+    for truth, clouds in (smooth, 1.5 * (np.arange(n) % 25 > 21)), (peaked, 0):
+        fit = fs.smoothing_spline(x, truth + noise - clouds, robust_iters=3)
+        assert np.std(fit.fitted - truth) < 0.1
+
+
+def test_many_rows_with_lone_outliers_are_not_searched_for_runs():
+    x, rng = np.arange(50_000.0), np.random.default_rng(0)
+    y = rng.normal(size=x.size) + 10 * (rng.random(x.size) < 0.1)
+    assert Series.of(Sample(x, y[:, None], UNIT_WEIGHTS), 0.0) is None
+
+
 def test_large_noise_in_one_place_is_neither_runs_nor_peaks():
     x = np.linspace(0, 1, 1000)
     y = np.random.default_rng(0).normal(0, np.exp(4 * x))
