@@ -187,3 +187,13 @@ def test_short_penalized_curves_on_skewed_x_are_those_of_the_ordinary_solver():
         assert_array_equal(fit[k].knots, alone.knots)
         assert_allclose(fit(grid)[:, k], alone(grid), 1e-6, 1e-6)
         assert_allclose(fit.leverage[by == k], alone.leverage, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 4])
+def test_a_heavy_tail_neither_swings_nor_stiffens_the_bulk(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=100_000)
+    x, truth = np.exp(2 * z), np.sin(1.5 * z)
+    fit = fs.penalized_spline(x, truth + rng.normal(0, 0.2, z.size))
+    assert np.sqrt(np.mean((fit.fitted - truth) ** 2)) < 0.03
+    assert np.abs(fit(np.linspace(0, x.max(), 500))).max() < 3

@@ -31,6 +31,8 @@ _SAME_PHASE = 1e-9
 
 _HEAVY_TAIL = 2
 """The outer sixteenth of the rows spans this many times what the middle seven eighths do."""
+_HALVINGS_SPARED = 4
+"""So a heavy tail's last interval holds about a dozen rows."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class KnotOptions:
 
     def nested_spaces(self, rows: Source, intervals: list[int]) -> list[Space]:
         """The spaces on `nested_knots`, from the fewest intervals to the most."""
-        nested = nested_knots(partial(self._place, rows, True), rows.n_rows, intervals)
+        place = partial(self._place, rows, True)
+        nested = nested_knots(place, rows.n_rows, intervals, self.bridging)
         corners = find_corners(rows, *nested[0, [1, 13]]) if self.bridging else NO_CORNERS
         return [self._merged(rows, knots[knots == knots], corners) for knots in nested]
 
@@ -180,12 +183,15 @@ def quantiles(at_ranks: Callable[[Ints], Floats], n: Any, shares: Floats, on_row
     return below + (above - below) * (places - ranks[0])
 
 
-def nested_knots(place: Callable[[Floats], Floats], n: int, intervals: list[int]) -> Floats:
+def nested_knots(
+    place: Callable[[Floats], Floats], n: int, intervals: list[int], bridging: bool
+) -> Floats:
     """Automatic knots for n rows, by rung; unsorted on the last axis, where NaN stands for none.
 
     `place` gives the positions for some shares, and `intervals` are powers of two from 16. A heavy
     tail gets more knots, at shares that halve to the last row: under one wide polynomial its
-    farthest rows would swamp the leave-one-out score.
+    farthest rows would swamp the leave-one-out score. Where corners take those rows, the knots stop
+    short: at the small λ that the bulk needs, the curve would swing through the last few.
     """
     halves, most = 0.5 ** np.arange(4, max(n.bit_length(), 4) + 1), max(intervals)
     placed = place(np.concatenate((halves, 1 - halves, _even_shares(most - 1))))
@@ -197,6 +203,7 @@ def nested_knots(place: Callable[[Floats], Floats], n: int, intervals: list[int]
     for tail in lower, upper:
         heavy = np.abs(tail[..., -1:] - tail[..., :1]) > _HEAVY_TAIL * middle
         if heavy.any():
+            tail = tail[..., : max(halves.size - _HALVINGS_SPARED * bridging, 1)]
             added = np.broadcast_to(np.where(heavy, tail, np.nan), (len(intervals), *tail.shape))
             nested = np.concatenate((nested, added), axis=-1)
     return nested

@@ -24,7 +24,7 @@ def placed(rows: Ragged, counts: Any, corners: Corners) -> Floats:
 def nested(rows: Ragged, intervals: list[int]) -> Floats:
     """The `nested_knots` of curves whose numbers of rows have as many bits."""
     place = partial(_quantiles, rows, on_rows=True)
-    return _merged(rows, nested_knots(place, int(rows.n_rows[0]), intervals))
+    return _merged(rows, nested_knots(place, int(rows.n_rows[0]), intervals, bridging=True))
 
 
 def corners_of(rows: Ragged) -> Corners:
