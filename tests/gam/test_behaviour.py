@@ -465,3 +465,14 @@ def test_the_modes_of_many_splines_are_those_of_the_penalty(spread):
     assert np.ptp(functions[:, 0]) < 1e-12
     root = _penalty_root(space) @ functions / np.sqrt(np.maximum(roughness, roughness[2]))
     assert_allclose(root.T @ root, np.diag(roughness > 0), atol=1e-6)
+
+
+def test_a_basis_that_grows_on_many_counts_ends_as_if_its_size_were_given():
+    rng = np.random.default_rng(0)
+    x = rng.random(100_000)
+    y = rng.poisson(np.exp(np.sin(90 * x)))
+    grown = fs.gam(x, y, family="poisson")
+    k = grown.coef.size
+    given = fs.gam(x, y, terms=f"s(x0, k={k})", family="poisson")
+    assert k > 50
+    assert_allclose(grown.fitted, given.fitted, rtol=2e-3)

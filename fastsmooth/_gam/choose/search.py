@@ -131,7 +131,7 @@ class Search:
         """The last fit that its larger bases improved."""
         while (grown := self._grown(sizes, stage)) != sizes:
             try:
-                larger = self._stage(self._terms.blocks(grown))
+                larger = self._stage(self._terms.blocks(grown), smaller=stage.fitter)
             except NotConverged:
                 break
             if not self._is_better(larger, stage):
@@ -139,7 +139,8 @@ class Search:
             sizes, stage = grown, larger
         return sizes, stage
 
-    def _fit(self, blocks: Sequence[Block], is_pilot: bool) -> Fitter:
+    def _fit(self, blocks: Sequence[Block], is_pilot: bool, smaller: Fitter | None) -> Fitter:
+        """Many rows start from the fit of a `smaller` basis, or else from a pilot."""
         rows, family = self.rows, self._family
         design = BlockDesign(blocks, self.border)
         level = Predictor(design, self._level, self.request.has_offset)
@@ -149,7 +150,7 @@ class Search:
         pilot = None
         if not (rows.are_few or family.is_least_squares):
             with suppress(NotConverged):
-                pilot = self._pilot(fit)
+                pilot = smaller if smaller and not smaller.is_separated else self._pilot(fit)
         return fit(rows.source, exact=rows.are_few, pilot=pilot)
 
     def _pilot(self, fit: "partial[Fitter]") -> Fitter | None:
@@ -161,8 +162,10 @@ class Search:
         pilot = fit(some, exact=False, is_pilot=True)
         return None if pilot.is_separated else pilot
 
-    def _stage(self, blocks: list[Block], is_pilot: bool = False) -> Stage:
-        fitter = self._fit(blocks, is_pilot)
+    def _stage(
+        self, blocks: list[Block], is_pilot: bool = False, smaller: Fitter | None = None
+    ) -> Stage:
+        fitter = self._fit(blocks, is_pilot, smaller)
         stage = self._reviewed(blocks, fitter)
         if fitter.is_separated and self.request.correlation is None:
             return stage  # the residuals of rows that are fitted exactly say nothing of the noise
