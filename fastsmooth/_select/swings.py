@@ -14,6 +14,8 @@ _MARGIN = 0.2
 """Of the range of y. A curve that leaves that range by more than this swings."""
 _SHARE_GIVEN_UP = 0.15
 """Of what the best fit explains. A calm fit may lose this, and the worth of some df."""
+_MOST_GIVEN_UP = 300
+"""In prices of a df. Among many rows, that share would make the curve plainly wrong at them."""
 _SAME_DF = 0.05
 _GRID = np.linspace(0, 1, 258)
 _CURVES_AT_A_TIME = 512
@@ -76,9 +78,8 @@ def without_swings(path: Path, price: Floats, correlation: Floats, swing: Swings
     explained = (
         np.where((eligible < np.inf) & (path.df <= df), eligible, lowest).max(axis=0) - lowest
     )
-    limit = (
-        lowest + decisive(df) * price + np.maximum(_SHARE_GIVEN_UP, correlation**4 / 2) * explained
-    )
+    given_up = np.minimum(_SHARE_GIVEN_UP * explained, _MOST_GIVEN_UP * price)
+    limit = lowest + decisive(df) * price + np.maximum(given_up, correlation**4 / 2 * explained)
     score, ranking = path.score.copy(), np.lexsort((path.df, eligible), axis=0)
     for rank in range(1, len(score)):
         columns = columns[eligible[ranking[rank, columns], columns] < limit[columns]]

@@ -301,3 +301,11 @@ def test_a_weak_wave_is_no_plateau(smoother):
     x = rng.random(1000)
     Y = 0.35 * np.sin(10 * np.pi * x)[:, None] + rng.normal(size=(1000, 40))
     assert np.mean(smoother(x, Y).df > 9) > 0.85
+
+
+@each(MAIN[:2])
+def test_a_swing_in_a_long_tail_does_not_cost_the_bulk(smoother):
+    rng = np.random.default_rng(5)
+    z = rng.normal(size=100_000)
+    fit = smoother(np.exp(2 * z), np.sin(1.5 * z) + rng.normal(0, 0.2, z.size))
+    assert np.std(fit.fitted - np.sin(1.5 * z)) < 0.04
