@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State = dict[str, Any]
 """Built-in values and NumPy arrays only, so that a pickle names no other code of ours."""

@@ -29,7 +29,14 @@ def results():
         yield call(name, x, y), x[:4] + 0.01
         yield call(name, dates, Y, weights=1 + x, nan_policy="omit"), dates[:4]
         yield call(name, x, y, by=["a", "b"] * 12), x[:4]
+    far = np.append(x[1:], 99)
+    for spline in fs.penalized_spline, fs.regression_spline:
+        yield spline(far, y), x[:4] + 50
+        yield spline(np.tile(far, 2), np.r_[y, -y], by=np.repeat([0, 1], 24)), x[:4] + 50
     steps = np.linspace(0, 1, 120)
+    spectrum = 9 * np.exp(-(((steps - 0.3) / 0.03) ** 2)) + noisy()[1]
+    yield fs.smoothing_spline(steps, spectrum, expectile=0.01), x[:4]
+    yield fs.smoothing_spline(steps, spectrum, robust_iters=2), x[:4]
     yield fs.smoothing_spline(steps, 4 * (steps > 0.5) + noisy()[1], adaptive=True), x[:4]
     yield fs.penalized_spline(x, y, period=1), x[:4] + 1
     yield fs.penalized_spline(x, y, shape="decreasing"), x[:4]
