@@ -23,7 +23,8 @@ def precompile() -> None:
     >>> import fastsmooth as fs
     >>> fs.precompile()  # doctest: +SKIP
     """
-    importlib.import_module("fastsmooth.jit")  # the only loops that the package does not import
+    for name in "jit", "_data.counting":  # the only loops that the package does not import
+        importlib.import_module(f"fastsmooth.{name}")
     unstored = [loop for loop in LOOPS if not loop.precompile()]
     if unstored:
         warnings.warn(

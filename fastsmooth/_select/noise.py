@@ -41,7 +41,8 @@ class Noise(NamedTuple):
     correlation of ``correlation * decay ** (k - 1)``. `shared` says that tied rows share noise.
     `sparse_excess`, 1 or more, is how much noisier the rows are where x is sparse.
     `finest_detail` is the fewest rows whose means show detail that is worth its df, or ``inf``.
-    `unevenness` is the finest variance over that in the quiet places.
+    `unevenness` is the finest variance over that in the quiet places. `most_df` is the number of
+    levels, if rows tie or nearly tie and all of them were seen, or else ``inf``.
     """
 
     variance: Floats
@@ -52,6 +53,7 @@ class Noise(NamedTuple):
     sparse_excess: Floats
     finest_detail: Floats
     unevenness: Floats
+    most_df: Floats
 
     def take(self, columns: Ints) -> "Noise":
         """The noise of some of the curves."""
@@ -92,7 +94,8 @@ def measure_noise(
         _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
     found = profile(designs, variances)
 
-    noise = np.empty((6, m))
+    noise = np.empty((7, m))
+    noise[6] = np.where((spare_rows > 0) & (counts + spare_rows == rows.n_rows), counts, np.inf)
     noise[0] = found.variance[:, 0] * long_run_gain(correlation or 0.0)
     noise[1:3] = correlation or 0.0
     if correlation is None:
@@ -103,7 +106,17 @@ def measure_noise(
     if counts.min() <= _MOST_FOR_SIGNS:
         _find_noiseless(levels.x, levels.y, ends, within, noise[0])
     unevenness = found.variance[:, 0] / found.quiet[:, min(2, found.quiet.shape[1] - 1), 2]
-    return Noise(noise[0], noise[3], noise[1], noise[2], shares > 0, noise[4], noise[5], unevenness)
+    return Noise(
+        variance=noise[0],
+        freedom=noise[3],
+        correlation=noise[1],
+        decay=noise[2],
+        shared=shares > 0,
+        sparse_excess=noise[4],
+        finest_detail=noise[5],
+        unevenness=unevenness,
+        most_df=noise[6],
+    )
 
 
 @loop

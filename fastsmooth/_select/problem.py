@@ -114,6 +114,8 @@ class Problem(ABC):
         """The rule's criterion. Scores at the level of rounding tie, so the smoothest is taken."""
         if self.rule.is_automatic:
             scores = automatic(sums, self.price if price is None else price)
+            # A fit that tells near ties apart has slopes there that throw it far out between them.
+            scores = np.where(sums.df > self.noise.most_df + 0.5, np.inf, scores)
         else:
             scores = self.rule.named_score(sums)
         return Scores(np.maximum(scores, self.rounding), sums.df)

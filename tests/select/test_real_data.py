@@ -309,3 +309,11 @@ def test_a_swing_in_a_long_tail_does_not_cost_the_bulk(smoother):
     z = rng.normal(size=100_000)
     fit = smoother(np.exp(2 * z), np.sin(1.5 * z) + rng.normal(0, 0.2, z.size))
     assert np.std(fit.fitted - np.sin(1.5 * z)) < 0.04
+
+
+@each(MAIN)
+def test_no_slope_is_fitted_between_near_ties(smoother):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 5, 2000) / 4 + 1e-9 * rng.random(2000)
+    fit = smoother(x, np.sin(5 * x) + rng.normal(0, 0.3, x.size))
+    assert np.abs(fit(np.linspace(-0.01, 1.01, 200))).max() < 1.2
