@@ -230,12 +230,12 @@ def choose_for_all(
         parts = (np.hstack(part)[:, voters] for part in zip(*each, strict=True))
         return Scores(*(part.mean(1, keepdims=True) for part in parts))
 
-    def any_swings(amount: Floats, df: Floats, _: Ints) -> NDArray[Any]:
-        def some(problem: Problem) -> bool:
+    def widest_swing(amount: Floats, df: Floats, _: Ints) -> Floats:
+        def widest(problem: Problem) -> float:
             m, value = problem.rows.n_curves, own(problem, amount[None])[0]
-            return bool(swings(problem, np.resize(value, m), df.repeat(m), np.arange(m)).any())
+            return swings(problem, np.resize(value, m), df.repeat(m), np.arange(m)).max()
 
-        return np.array([any(map(some, problems())) for _ in amount], bool)
+        return np.array([max(map(widest, problems())) for _ in amount])
 
     if given is None:
         scans = [own[~np.isnan(own)] for problem in problems() for own in problem.scan().T]
@@ -246,5 +246,5 @@ def choose_for_all(
         path = Path.of(mean_score, given)
     if kept[0].rule.is_automatic:
         price, correlation = prices[:, voters].mean(axis=1, keepdims=True)
-        path = without_swings(path, price, correlation, any_swings)
+        path = without_swings(path, price, correlation, widest_swing)
     return Choice.best_on(path)

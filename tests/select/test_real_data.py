@@ -317,3 +317,12 @@ def test_no_slope_is_fitted_between_near_ties(smoother):
     x = rng.integers(0, 5, 2000) / 4 + 1e-9 * rng.random(2000)
     fit = smoother(x, np.sin(5 * x) + rng.normal(0, 0.3, x.size))
     assert np.abs(fit(np.linspace(-0.01, 1.01, 200))).max() < 1.2
+
+
+@each(MAIN[:2])
+def test_a_step_within_a_tight_clump_throws_no_curve_far_out(smoother):
+    rng = np.random.default_rng(6)
+    centres = rng.random(12)
+    x = rng.normal(rng.choice(centres, 2000), 1e-4)
+    y = np.sin(5 * x) + 0.5 * (x > centres[0]) + rng.normal(0, 0.1, x.size)
+    assert overshoot(smoother(x, y), x, y) < 0.25

@@ -10,7 +10,7 @@ from fastsmooth._results.model import Model
 from fastsmooth._runtime.compile import Floats, Ints
 from fastsmooth._runtime.threads import reusing_threads
 from fastsmooth._select.noise import Noise, measure_noise
-from fastsmooth._select.swings import decisive, swings
+from fastsmooth._select.swings import MARGIN, decisive, swings
 from fastsmooth._smoothing.choose.balance import Balance
 from fastsmooth._smoothing.choose.outliers import without_outliers
 from fastsmooth._smoothing.choose.problem import SampleProblem
@@ -62,7 +62,8 @@ class AdaptiveProblem(SampleProblem):
             return AdaptiveModel(knots, LocalLam.constant(start), np.array([start]))
 
         def swinging(model: AdaptiveModel) -> bool:
-            return swings(self, model.lam, model.df, own, lambda x, *_: model.evaluate(x, 0))[0]
+            reach = swings(self, model.lam, model.df, own, lambda x, *_: model.evaluate(x, 0))
+            return reach[0] > MARGIN
 
         adapt = partial(_adapt, knots, neighbours, start, swinging)
         model = adapt(noise, correlation)
