@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from fastsmooth._gam.variables import Formula
 from fastsmooth._losses.asymmetric import Quantile
 from fastsmooth._losses.families import Family
 from fastsmooth._losses.reweighting import NotConverged
+from fastsmooth._runtime.blas import one_blas_thread
 from fastsmooth._runtime.compile import Floats
 
 _CROWDED = 0.8
@@ -38,6 +39,8 @@ _NEARLY = 0.9
 _MOST_GROWN_COLUMNS = 1500
 _ROWS_PER_FUNCTION = 3
 _TUNINGS = 3
+_MOST_FOR_ONE_THREAD = 1000
+"""Columns. On fewer, the threads of NumPy's BLAS and of SciPy's only get in each other's way."""
 _EXACT_FIT = 1e-10
 """The share of the deviance that is left when no larger basis is worth its time."""
 
@@ -165,8 +168,13 @@ class Search:
     def _stage(
         self, blocks: list[Block], is_pilot: bool = False, smaller: Fitter | None = None
     ) -> Stage:
-        fitter = self._fit(blocks, is_pilot, smaller)
-        stage = self._reviewed(blocks, fitter)
+        is_small = sum(block.size for block in blocks) <= _MOST_FOR_ONE_THREAD
+        with one_blas_thread() if is_small else nullcontext():
+            fitter = self._fit(blocks, is_pilot, smaller)
+            return self._allowing_for_noise(self._reviewed(blocks, fitter))
+
+    def _allowing_for_noise(self, stage: Stage) -> Stage:
+        blocks, fitter = stage.blocks, stage.fitter
         if fitter.is_separated and self.request.correlation is None:
             return stage  # the residuals of rows that are fitted exactly say nothing of the noise
         along = find_noise(blocks, fitter, stage.pooled, self.request.correlation)
