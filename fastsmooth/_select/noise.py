@@ -95,7 +95,9 @@ def measure_noise(
     found = profile(designs, variances)
 
     noise = np.empty((7, m))
-    noise[6] = np.where((spare_rows > 0) & (counts + spare_rows == rows.n_rows), counts, np.inf)
+    noise[6] = np.inf
+    if np.count_nonzero(spare_rows):
+        noise[6] = np.where((spare_rows > 0) & (counts + spare_rows == rows.n_rows), counts, np.inf)
     noise[0] = found.variance[:, 0] * long_run_gain(correlation or 0.0)
     noise[1:3] = correlation or 0.0
     if correlation is None:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import fastsmooth as fs
 
 from ..measure import startup_seconds
@@ -33,10 +35,11 @@ def default(name, target):
 
 
 def first_call(name):
+    seconds = partial(startup_seconds, FIRST_CALL.format(name))
     return Figure(
         f"first_{name}",
-        f"import and first `{name}`, n = 1e5, empty cache",
-        measure=lambda: startup_seconds(FIRST_CALL.format(name), cold=True),
+        f"compiling, in the first `{name}`, n = 1e5",
+        measure=lambda: seconds(cold=True) - seconds(cold=False),
         unit="s",
         at_most=5,
     )
@@ -47,8 +50,15 @@ ROWS = [
     *map(default, TARGETS, TARGETS.values()),
     *map(first_call, [*TARGETS, "nadaraya_watson", "loess", "lowess"]),
     Figure(
-        "first_cached",
-        "import and first `smoothing_spline`, n = 1e5, cached",
+        "process_cold",
+        "a whole process with one `smoothing_spline`, n = 1e5, empty cache",
+        measure=lambda: startup_seconds(FIRST_CALL.format("smoothing_spline"), cold=True),
+        unit="s",
+        at_most=5,
+    ),
+    Figure(
+        "process_cached",
+        "the same, cached",
         measure=lambda: startup_seconds(FIRST_CALL.format("smoothing_spline"), cold=False),
         unit="s",
         at_most=1.2,
