@@ -22,9 +22,8 @@ from fastsmooth._splines.choose.penalized import PenalizedProblem, PenaltyOption
 from fastsmooth._splines.reduce.rows import summaries_on
 from fastsmooth._splines.solve.system import System
 
-_CURVES_COPIED = 1024
 _MOST_WITH_A_SHAPE = 256
-_CURVES_COPIED = 1500
+_CURVES_COPIED = 750
 _DF_SHORTFALL = 0.01
 
 
@@ -107,12 +106,8 @@ class GrowingKnots(OpenKnots):
             looked_at = waiting if given is None else waiting[:1]
             ladder = self._ladder(intervals, looked_at)
             chosen = self._chosen(ladder, given, waiting, last)
-            for rung, alike in by_value(chosen, chosen.size):
-                if rung < 0:
-                    continue
-                # A share of the curves is copied, and so are its fitted values: a few at a time.
-                is_all = alike.size == self.rows.n_curves
-                for own in np.array_split(alike, 1 if is_all else 1 + alike.size // _CURVES_COPIED):
+            for rung, own in by_value(chosen, chosen.size):
+                if rung >= 0:
                     system = ladder[rung]
                     known = system.take(own) if looked_at.size == waiting.size else None
                     yield _Settled(waiting[own], system.space, known)
