@@ -76,10 +76,14 @@ class Ragged:
     @cached_property
     def widest_gap(self) -> Floats:
         """The longest stretch of x without a row."""
+        return np.maximum.reduceat(self.gaps(), self.starts[:-1])
+
+    def gaps(self) -> Floats:
+        """A new array of each row's distance from the one before it in its curve, or 0."""
         gaps = np.empty(self.x.size)
         np.subtract(self.x[1:], self.x[:-1], out=gaps[1:])
         gaps[self.starts[:-1]] = 0
-        return np.maximum.reduceat(gaps, self.starts[:-1])
+        return gaps
 
     @cached_property
     def levels(self) -> tuple[Ints | None, Ints]:

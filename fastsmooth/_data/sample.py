@@ -23,6 +23,9 @@ _ROWS_FOR_A_THREAD = 1 << 18
 _MOST_RESULTS = 32
 """A task's result may be large, so a pass holds no more than this many at a time."""
 
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+"""For drawing rows: its multiples modulo 1 spread evenly, and fall in step with no cycle."""
+
 UNIT_WEIGHTS: Floats = frozen(np.empty(0))
 """Stands for weights that are all 1. A loop reads ``w[i] if w.size else 1.0``."""
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample
+from fastsmooth._data.sample import GOLDEN_RATIO, Sample
 from fastsmooth._data.source import Source, add
 from fastsmooth._data.tables import Schema
 from fastsmooth._mars.basis import TermBasis
@@ -37,7 +37,6 @@ _TAIL_ROWS = 16
 
 _ROUND_STEPS = 12
 _BLOCK_VALUES = 1 << 18
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class AllRows(NamedTuple):
@@ -154,7 +153,7 @@ def _draw(source: Source, schema: Schema) -> tuple[Sample, Floats]:
 def _pick(rate: float, boosts: _Boosts | None, chunk: Sample) -> list[Sample]:
     """Draw rows by their position alone, so that it does not matter how they are cut in chunks."""
     chance = np.minimum(rate * (boosts.of(chunk) if boosts else np.ones(chunk.n_rows)), 1)
-    turns = chunk.x * _GOLDEN_RATIO  # spread evenly over any stretch, and over any short cycle
+    turns = chunk.x * GOLDEN_RATIO
     drawn = turns - np.floor(turns) < chance
     if boosts and boosts.levels:
         # Levels that come round in a long cycle can fall in step with the even draw.

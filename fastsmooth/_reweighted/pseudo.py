@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample, sort_sample
+from fastsmooth._data.sample import GOLDEN_RATIO, Sample, sort_sample
 from fastsmooth._data.source import Source
 from fastsmooth._losses.curve_loss import CurveLoss
 from fastsmooth._losses.deviance import Deviance
@@ -21,7 +21,6 @@ from fastsmooth._runtime.sorting import IN_ORDER, argsort, take_rows
 from fastsmooth._runtime.threads import run_ranges
 
 _IN_CACHE = 1 << 15
-_GOLDEN = 0.6180339887498949
 
 
 def pseudo_data(
@@ -103,4 +102,5 @@ def _share_of(share: float, chunk: Sample) -> list[Sample]:
         return [chunk]
     # One row from each of equal runs, at a place that never falls in step with a pattern.
     runs = np.arange(math.ceil(share * chunk.n_rows))
-    return [chunk.rows(((runs + runs * _GOLDEN % 1) * (chunk.n_rows / runs.size)).astype(np.int64))]
+    places = (runs + runs * GOLDEN_RATIO % 1) * (chunk.n_rows / runs.size)
+    return [chunk.rows(places.astype(np.int64))]

@@ -183,9 +183,9 @@ def _search_long(problem: Problem) -> Path | None:
         return None
     # The two ranges overlap, so that a minimum near the limit of the cells is inside both.
     smooth = on_cells.value[pooled.is_finer_than(2 * on_cells.df)]
-    stretches = problem.on_stretches(smooth)
-    scan = stretches.scan()
+    scan = problem.scan()
     count = scan[:, 0].searchsorted(smooth.min(initial=np.inf)) + 1
+    stretches = problem.on_stretches(scan[:count])
     rough = _search_from(stretches, scan[: count + -count % stretches.batch])
     # Cells score the smooth fits well, whatever detail they hide.
     on_each = [pooled.is_finer_than(path.df[path.best()]) for path in (on_cells, rough)]

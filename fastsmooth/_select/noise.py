@@ -94,10 +94,12 @@ def measure_noise(
         _level_variances(levels.x, levels.w, levels.y, ends, spare_rows, within, shares, variances)
     found = profile(designs, variances)
 
-    noise = np.empty((7, m))
-    noise[6] = np.inf
+    most_df = np.full(m, np.inf)
     if np.count_nonzero(spare_rows):
-        noise[6] = np.where((spare_rows > 0) & (counts + spare_rows == rows.n_rows), counts, np.inf)
+        all_seen = counts + spare_rows == rows.n_rows
+        most_df[:] = np.where((spare_rows > 0) & all_seen, counts, np.inf)
+
+    noise = np.empty((6, m))
     noise[0] = found.variance[:, 0] * long_run_gain(correlation or 0.0)
     noise[1:3] = correlation or 0.0
     if correlation is None:
@@ -117,7 +119,7 @@ def measure_noise(
         sparse_excess=noise[4],
         finest_detail=noise[5],
         unevenness=unevenness,
-        most_df=noise[6],
+        most_df=most_df,
     )
 
 

@@ -15,7 +15,7 @@ from fastsmooth._select.criteria import Rule, Sums, automatic, price_of_df
 from fastsmooth._select.noise import Noise, measure_noise
 from fastsmooth._select.search import Scores
 
-FEW_ROWS = 1 << 16
+MOST_UNPOOLED = 1 << 16
 """Up to this many rows, a search scores them as they are."""
 
 
@@ -88,15 +88,15 @@ class Problem(ABC):
     @property
     def is_long(self) -> bool:
         """Whether there are so many rows that a search could pool them."""
-        return self.rows.n_rows > FEW_ROWS
+        return self.rows.n_rows > MOST_UNPOOLED
 
     @property
     def on_rows(self) -> "Callable[[Sample], Problem] | None":
         """The same problem for other rows, if a search gains by pooling these ones."""
         return None
 
-    def on_stretches(self, smooth: Floats) -> "Problem":
-        """The problem for fits rougher than some values give, perhaps on a draw of the rows."""
+    def on_stretches(self, rough: Floats) -> "Problem":
+        """The problem for the `rough` end of its scan, perhaps on a draw of the rows."""
         return self
 
     def curves_at(self, x: Floats, values: Floats, columns: Ints) -> Floats:

@@ -32,7 +32,7 @@ CASES = {
 def test_stand_ins_choose_as_well_as_all_the_rows(monkeypatch, name):
     smoother, x, truth, size, w = CASES[name]
     quick = smoother(x, truth + size * NOISE, weights=w)
-    monkeypatch.setattr("fastsmooth._select.problem.FEW_ROWS", N)
+    monkeypatch.setattr("fastsmooth._select.problem.MOST_UNPOOLED", N)
     whole = smoother(x, truth + size * NOISE, weights=w)
     assert np.ptp(np.log(quick.path["value"])) < np.ptp(np.log(whole.path["value"]))
     errors = [np.average((fit.fitted - truth) ** 2, weights=w) for fit in (quick, whole)]

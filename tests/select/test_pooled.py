@@ -22,7 +22,7 @@ def test_cells_choose_as_the_rows_do(monkeypatch, smoother, name):
     x = XS[name]
     y = np.sin(8 * np.minimum(x, 1)) + NOISE
     pooled = smoother(x, y)
-    monkeypatch.setattr("fastsmooth._select.problem.FEW_ROWS", N)
+    monkeypatch.setattr("fastsmooth._select.problem.MOST_UNPOOLED", N)
     whole = smoother(x, y)
     assert pooled.path["df"].max() < whole.path["df"].max() / 4
     # On all the rows, the choice scores within two degrees of freedom's worth of the best.
@@ -75,5 +75,5 @@ def test_a_step_too_sharp_for_cells_is_chosen_as_on_all_the_rows(monkeypatch, no
     x = XS["even"]
     y = (x > 0.4) + noise * NOISE
     short = fs.smoothing_spline(x, y)
-    monkeypatch.setattr("fastsmooth._select.problem.FEW_ROWS", N)
+    monkeypatch.setattr("fastsmooth._select.problem.MOST_UNPOOLED", N)
     assert short.df == pytest.approx(fs.smoothing_spline(x, y).df, rel=0.03)

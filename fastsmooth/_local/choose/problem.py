@@ -69,7 +69,7 @@ class LocalProblem(Problem):
             return None
         return lambda cells: LocalProblem(cells, self._settings, self.rule, self._rows)
 
-    def on_stretches(self, smooth: Floats) -> Problem:
+    def on_stretches(self, rough: Floats) -> Problem:
         batches = map(self._curves, self._batches(np.arange(self._m)))
         drawn = copy.copy(self)  # which shares the sorted rows and the noise
         drawn._draw = draw_stretches(self._rows.levels, batches)

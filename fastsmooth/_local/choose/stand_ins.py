@@ -64,8 +64,8 @@ class ChunkedLocalProblem(Problem):
         """Rows that are fetched are searched as in memory, which does not pool few levels."""
         return self._in_memory if self.rows.n_rows > FEW_ROWS else self._stand_in.on_rows
 
-    def on_stretches(self, smooth: Floats) -> Problem:
-        return self._stand_in.on_stretches(smooth)
+    def on_stretches(self, rough: Floats) -> Problem:
+        return self._stand_in.on_stretches(rough)
 
     def _in_memory(self, sample: Sample) -> Problem:
         return LocalProblem(sample, self._settings, self.rule)

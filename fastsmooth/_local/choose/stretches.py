@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fastsmooth._data.sample import GOLDEN_RATIO
 from fastsmooth._local.reduce.rows import SortedCurves
 from fastsmooth._local.solve.errors import Draw
 from fastsmooth._runtime.compile import Floats, Ints
@@ -18,8 +19,6 @@ _STRETCHES = 1 << 12
 """Each is about as long as the narrowest window that the finest cells can score."""
 
 _USUAL_CHANCE = 1 / 16
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
-"""Its multiples spread the draw evenly, and fall in step with no cycle of the data."""
 
 
 def draw_stretches(levels: Floats, batches: Iterable[SortedCurves]) -> Draw:
@@ -32,7 +31,7 @@ def draw_stretches(levels: Floats, batches: Iterable[SortedCurves]) -> Draw:
         for means in curves.level_means.T:
             detail = _detail(levels, curves.level_weights, means, cuts)
             chances = np.maximum(chances, _chances(detail))
-    is_drawn = np.arange(sizes.size) * _GOLDEN_RATIO % 1 < chances
+    is_drawn = np.arange(sizes.size) * GOLDEN_RATIO % 1 < chances
     counts = (1 / chances[is_drawn]).repeat(sizes[is_drawn])
     return Draw(np.flatnonzero(is_drawn.repeat(sizes)), counts * (levels.size / counts.sum()))
 

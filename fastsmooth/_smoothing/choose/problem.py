@@ -233,13 +233,11 @@ class ChunkedProblem(LamProblem):
     def widest_gap(self) -> float:
         return self.knots.widest_gap
 
-    def on_stretches(self, smooth: Floats) -> Problem:
+    def on_stretches(self, rough: Floats) -> Problem:
         """Each chunk as a spline of its own, if so rough a fit is barely moved by the cuts."""
         apart = copy.copy(self)
         apart._chunks_apart = True
-        scan = self.scan()
-        last = min(scan[:, 0].searchsorted(smooth.min(initial=np.inf)), len(scan) - 1)
-        tried = apart.score(scan[np.linspace(0, last, self.batch).astype(int)])
+        tried = apart.score(rough[np.linspace(0, len(rough) - 1, self.batch).astype(int)])
         best_df = np.take_along_axis(tried.df, tried.score.argmin(axis=0)[None], axis=0)
         return apart if best_df.min() > _DF_A_CHUNK * len(self.knots.entries) else self
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._data.sample import Sample, sort_sample, take_columns
+from fastsmooth._data.sample import GOLDEN_RATIO, Sample, sort_sample, take_columns
 from fastsmooth._data.source import Source
 from fastsmooth._runtime.compile import Floats, In, Ints, IntsIn, Out, Out2, loop
 from fastsmooth._runtime.lazy import cached_property
@@ -25,7 +25,7 @@ FEW_KNOTS = 30_000
 """Up to this many, a pass over the knots costs less than the Python around it."""
 
 _GAPS_SAMPLED = 1024
-_SPREAD_OUT = np.arange(_GAPS_SAMPLED) * 0.6180339887498949 % 1  # never in step with a pattern
+_SPREAD_OUT = np.arange(_GAPS_SAMPLED) * GOLDEN_RATIO % 1
 
 
 class Panel(NamedTuple):

@@ -62,9 +62,7 @@ def is_default(options: KnotOptions, rule: Rule) -> bool:
 def _usual(rows: Ragged) -> Ints:
     """The curves with enough distinct x, none of which nearly tie."""
     (low, high), firsts, levels = rows.bounds, rows.starts[:-1], rows.levels[1]
-    gaps = np.empty(rows.x.size)
-    np.subtract(rows.x[1:], rows.x[:-1], out=gaps[1:])
-    gaps[firsts] = 0
+    gaps = rows.gaps()
     gaps[gaps == 0] = np.inf
     span, weight = high - low, rows.total_weight
     moderate = (np.minimum(span, weight) > 1e-20) & (np.maximum(span, weight) < 1e20)
